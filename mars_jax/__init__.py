@@ -1,0 +1,64 @@
+"""MarsExplorer in JAX: a rover with a LIDAR uncovers an unknown grid.
+
+Names load on first use, so that `mars-jax --help` need not wait for JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+if TYPE_CHECKING:
+    from mars_jax import agents, registry, tasks
+    from mars_jax.env import MarsExplorer
+    from mars_jax.evaluation import evaluate
+    from mars_jax.observations import Cell
+    from mars_jax.registry import make
+    from mars_jax.results import Results
+    from mars_jax.rollout import Recurrent
+    from mars_jax.state import Action, EnvParams, EnvState, Outcome
+
+__all__ = [
+    "Action",
+    "Cell",
+    "EnvParams",
+    "EnvState",
+    "MarsExplorer",
+    "Outcome",
+    "Recurrent",
+    "Results",
+    "agents",
+    "evaluate",
+    "make",
+    "registry",
+    "tasks",
+]
+
+_HOMES = {
+    "Action": "state",
+    "Cell": "observations",
+    "EnvParams": "state",
+    "EnvState": "state",
+    "MarsExplorer": "env",
+    "Outcome": "state",
+    "Recurrent": "rollout",
+    "Results": "results",
+    "evaluate": "evaluation",
+    "make": "registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"mars_jax.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"mars_jax.{name}")
+    raise AttributeError(f"module 'mars_jax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+# This runs at once if gymnax is loaded already, and otherwise when it is.
+wrapt.register_post_import_hook("mars_jax.registry:share_with_gymnax", "gymnax")

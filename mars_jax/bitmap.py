@@ -1,0 +1,159 @@
+"""Boolean maps packed 32 cells to a word. No other module knows the packing.
+
+A packed map is uint32[height, words]. Bit `x % 32` of word `x // 32` holds column x, and the
+bits past the last column are zero. `&`, `|` and `& ~` work on packed maps as on boolean ones.
+"""
+
+import functools
+import operator
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+WORD = 32
+
+Shape = tuple[int, int]
+"""Height, then width."""
+
+# Up to here, testing every rectangle against every word is faster than a scatter.
+_FEW_RECTANGLES = 128
+_EMPTY = np.uint32(0)
+
+
+def words(width: int) -> int:
+    """Words in one row of a packed map."""
+    return -(-width // WORD)
+
+
+def locate(x: int) -> tuple[int, np.uint32]:
+    """The word that holds column x, and the column's bit in it."""
+    return x // WORD, np.uint32(1 << x % WORD)
+
+
+def is_packed(array: jax.Array, shape: Shape) -> bool:
+    return array.dtype == np.uint32 and array.shape == (shape[0], words(shape[1]))
+
+
+def union(maps: Iterable[jax.Array]) -> jax.Array:
+    """The cells set in any of the maps."""
+    return functools.reduce(operator.or_, maps)
+
+
+def pack_on_host(cells: np.ndarray) -> np.ndarray:
+    """bool[H, W] -> uint32[H, words], with no device work."""
+    padded = np.zeros((cells.shape[0], words(cells.shape[1]) * WORD), bool)
+    padded[:, : cells.shape[1]] = cells
+    return np.packbits(padded, axis=1, bitorder="little").view("<u4")
+
+
+def pack(cells: jax.Array) -> jax.Array:
+    """bool[H, W] -> uint32[H, words]."""
+    width = cells.shape[1]
+    bits = jnp.where(cells, np.uint32(1) << np.arange(width, dtype=np.uint32) % WORD, _EMPTY)
+    strips = [lax.reduce_or(bits[:, x : x + WORD], (1,)) for x in range(0, width, WORD)]
+    return jnp.stack(strips, axis=1)
+
+
+def unpack(packed: jax.Array, width: int) -> jax.Array:
+    """uint32[..., H, words] -> bool[..., H, width]. NumPy input stays on the host."""
+    bits = (packed[..., None] >> np.arange(WORD, dtype=np.uint32)) & 1
+    return bits.reshape(*packed.shape[:-1], packed.shape[-1] * WORD)[..., :width] != 0
+
+
+def count(packed: jax.Array) -> jax.Array:
+    """uint32[..., H, words] -> int32[...], the cells that are set."""
+    size = packed.shape[-2] * packed.shape[-1]
+    per_word = lax.population_count(packed).astype(jnp.int32).reshape(*packed.shape[:-2], size)
+    return per_word @ np.ones(size, np.int32)  # On a CPU, five times as fast as `sum`.
+
+
+def get(packed: jax.Array, position: jax.Array) -> jax.Array:
+    """Whether the cells at int32[..., 2] (x, y) are set. Off the map the answer is arbitrary."""
+    x, y = position[..., 0], position[..., 1]
+    return (_take(packed, y, x >> 5) >> (x & 31).astype(jnp.uint32)) & 1 != 0
+
+
+def only_cell(packed: jax.Array) -> jax.Array:
+    """int32[2], the (x, y) of the one cell that is set."""
+    y, word = np.indices(packed.shape, np.int32).reshape(2, -1)
+    flat = packed.reshape(-1)
+    x = WORD * word + lax.population_count(flat - 1).astype(jnp.int32)
+    return jnp.where(flat != 0, jnp.stack([x, y]), 0) @ np.ones(len(flat), np.int32)
+
+
+def crop(packed: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
+    """Cut out the window whose top left is at `corner` (x, y). Off the map it is empty."""
+    rows = corner[1] + np.arange(shape[0], dtype=np.int32)
+    on_map = rows.astype(jnp.uint32) < len(packed)
+    window = _slide(_take(packed, rows), -corner[0], shape[1])
+    return jnp.where(on_map[:, None], window, _EMPTY)
+
+
+def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
+    """An empty map with the window's top left at `corner` (x, y), cut off at the edges."""
+    # A gather would be shorter, but a CPU then computes the window anew for each row it reads.
+    source = np.arange(shape[0], dtype=np.int32) - corner[1]
+    matches = source == np.arange(len(window), dtype=np.int32)[:, None]
+    rows = lax.reduce_or(jnp.where(matches, window.T[..., None], _EMPTY), (1,))
+    return _slide(rows.T, corner[0], shape[1])
+
+
+def grow(packed: jax.Array) -> jax.Array:
+    """Add each cell's four neighbours. The result may spill one column past the map."""
+
+    def rolled(by: int, axis: int) -> jax.Array:
+        padding = [(by, -by, 0) if i == axis else (0, 0, 0) for i in range(2)]
+        return lax.pad(packed, _EMPTY, padding)
+
+    carries = rolled(1, 1) >> 31 | rolled(-1, 1) << 31
+    return packed | packed << 1 | packed >> 1 | carries | rolled(1, 0) | rolled(-1, 0)
+
+
+def rectangles(boxes: jax.Array, shape: Shape) -> jax.Array:
+    """Paint int32[4, n] (x, y, height, width) rectangles, cut off at the right and bottom."""
+    x, y, tall, wide = boxes
+    height, width = shape
+    if len(x) > _FEW_RECTANGLES:
+        # Each rectangle marks its corners, and two running sums fill it: n + area, not n × area.
+        corners = jnp.zeros(shape, jnp.int32)
+        for row, column, sign in (
+            (y, x, 1),
+            (y + tall, x + wide, 1),
+            (y + tall, x, -1),
+            (y, x + wide, -1),
+        ):
+            corners = corners.at[row, column].add(sign, mode="drop")
+        return pack(corners.cumsum(0).cumsum(1) > 0)
+    starts = WORD * np.arange(words(width), dtype=np.int32)[:, None]
+    columns = _below(x + wide - starts) & ~_below(x - starts)
+    rows = np.arange(height, dtype=np.int32)[:, None]
+    covered = (rows - y).astype(jnp.uint32) < tall.astype(jnp.uint32)
+    return lax.reduce_or(jnp.where(covered, columns[:, None], _EMPTY), (2,)).T & _row(width)
+
+
+def _row(width: int) -> np.ndarray:
+    """uint32[words] with every column of the map set."""
+    return pack_on_host(np.ones((1, width), bool))[0]
+
+
+def _take(packed: jax.Array, *index: jax.Array) -> jax.Array:
+    return jnp.asarray(packed).at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def _slide(packed: jax.Array, columns: jax.Array, width: int) -> jax.Array:
+    """Move every row to the right by `columns`, into a map of this width."""
+    offsets = columns - WORD * np.arange(words(width), dtype=np.int32)
+    parts = (_shift(packed[:, i, None], offsets + WORD * i) for i in range(packed.shape[1]))
+    return union(parts) & _row(width)
+
+
+def _shift(word: jax.Array, columns: jax.Array) -> jax.Array:
+    # XLA shifts by 32 or more to zero, and that is what a negative amount becomes as unsigned.
+    return word << columns.astype(jnp.uint32) | word >> (-columns).astype(jnp.uint32)
+
+
+def _below(column: jax.Array) -> jax.Array:
+    return ~(~_EMPTY << jnp.maximum(column, 0).astype(jnp.uint32))

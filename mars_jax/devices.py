@@ -1,0 +1,38 @@
+"""Spread a batch over every device, in one process or many."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+_AXIS = "episodes"
+SPLIT = PartitionSpec(_AXIS)
+WHOLE = PartitionSpec()
+
+
+def mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), (_AXIS,))
+
+
+def per_device(function: Callable[[Any, Any], Any], on: Mesh) -> Callable[[Any, Any], Any]:
+    """Run `function(shared, batch)` on each device's share of the batch, with no exchange."""
+    # Users' policies should not have to annotate which of their values vary between devices.
+    return jax.shard_map(
+        function, mesh=on, in_specs=(WHOLE, SPLIT), out_specs=SPLIT, check_vma=False
+    )
+
+
+def gather(batch: Any, on: Mesh) -> Any:
+    """Inside `jit`: give every device, and so every process, the whole batch."""
+    return jax.lax.with_sharding_constraint(batch, NamedSharding(on, WHOLE))
+
+
+def pad(batch: Any, multiple: int) -> Any:
+    """Repeat the last entry of each NumPy array until its length is a multiple of this."""
+
+    def padded(leaf: np.ndarray) -> np.ndarray:
+        return np.concatenate([leaf, np.repeat(leaf[-1:], -len(leaf) % multiple, axis=0)])
+
+    return jax.tree.map(padded, batch)

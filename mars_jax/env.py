@@ -1,0 +1,147 @@
+"""The Gymnax shell round a game."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from gymnax.environments import environment, spaces
+
+from mars_jax import starts
+from mars_jax.config import Config
+from mars_jax.render import render
+from mars_jax.rules import Game, Info
+from mars_jax.state import Action, EnvParams, EnvState, Outcome
+
+Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
+
+
+@dataclasses.dataclass(frozen=True)
+class MarsExplorer(environment.Environment):
+    """What `make` returns. Its methods are pure, and `params` is optional in all of them."""
+
+    config: Config
+    env_id: str = dataclasses.field(default="MarsExplorer", compare=False)
+
+    @functools.cached_property
+    def game(self) -> Game:
+        return self.config.game()
+
+    @functools.cached_property
+    def default_params(self) -> EnvParams:
+        return self.config.params()
+
+    @property
+    def name(self) -> str:
+        return self.env_id
+
+    @property
+    def num_actions(self) -> int:
+        return len(Action)
+
+    def reset(self, key: jax.Array, params: EnvParams | None = None) -> tuple[jax.Array, EnvState]:
+        """Start on fresh terrain drawn from the key."""
+        return self._observed(self.game.reset(key))
+
+    reset_env = reset
+
+    def reset_task(
+        self, index: Any, params: EnvParams | None = None, split: str = "train"
+    ) -> tuple[jax.Array, EnvState]:
+        """Start a fixed task. A traced index out of range gives `Outcome.INVALID_RESET`."""
+        return self._observed(starts.on_task(self.config, index, split))
+
+    def reset_map(
+        self, obstacles: Any, params: EnvParams | None = None, start: Any = None
+    ) -> tuple[jax.Array, EnvState]:
+        """Start on bool[H, W] obstacles, at `start` (x, y) if it is given."""
+        return self._observed(starts.on_map(self.game, obstacles, start))
+
+    def step(
+        self, key: jax.Array, state: EnvState, action: Any, params: EnvParams | None = None
+    ) -> Any:
+        """Move, and if that ends the episode, start the one that `reset(key)` gives.
+
+        Returns `(obs, state, reward, done, info)`, or with `step_api="terminated_truncated"`
+        `(obs, state, reward, terminated, truncated, info)`.
+        """
+        return _step(self.game, self.config.step_api, key, state, action, self._or_default(params))
+
+    def step_env(
+        self, key: jax.Array, state: EnvState, action: Any, params: EnvParams | None = None
+    ) -> Step:
+        """Move, and never reset. Returns `(obs, state, reward, terminated, info)`."""
+        return _step_env(self.game, state, action, self._or_default(params))
+
+    def action_mask(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
+        """bool[4]: the moves that do not crash."""
+        return self.game.action_mask(state)
+
+    def get_obs(
+        self, state: EnvState, params: EnvParams | None = None, key: Any = None
+    ) -> jax.Array:
+        return self.game.observe(state)
+
+    def is_terminated(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
+        return state.terminated
+
+    def is_truncated(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
+        return state.truncated
+
+    def action_space(self, params: EnvParams | None = None) -> spaces.Discrete:
+        return spaces.Discrete(self.num_actions)
+
+    def observation_space(self, params: EnvParams | None = None) -> spaces.Box:
+        view = self.game.view
+        shape = view.aperture or self.game.shape
+        if view.encoding == "grid":
+            return spaces.Box(0, view.kinds - 1, shape, jnp.uint8)
+        return spaces.Box(0.0, 1.0, (*shape, view.table().shape[1]), jnp.float32)
+
+    def state_space(self, params: EnvParams | None = None) -> spaces.Dict:
+        height, width = shape = self.game.shape
+        return spaces.Dict(
+            {
+                "obstacles": spaces.Box(0, 1, shape, jnp.bool_),
+                "explored": spaces.Box(0, 1, shape, jnp.bool_),
+                "position": spaces.Box(0, jnp.array([width - 1, height - 1]), (2,), jnp.int32),
+                "time": spaces.Discrete(2**31 - 1),
+                "outcome": spaces.Discrete(len(Outcome)),
+            }
+        )
+
+    def render(
+        self,
+        state: EnvState,
+        params: EnvParams | None = None,
+        render_mode: str = "ascii",
+        **options: Any,
+    ) -> Any:
+        """Draw one episode on the host: a string for `"ascii"`, else uint8[h, w, 3]."""
+        return render(self.game, state, self._or_default(params), render_mode, **options)
+
+    def _observed(self, state: EnvState) -> tuple[jax.Array, EnvState]:
+        return self.game.observe(state), state
+
+    def _or_default(self, params: EnvParams | None) -> EnvParams:
+        return self.default_params if params is None else params
+
+
+# These are keyed on the game, not the env, so envs that differ only in params share their code.
+@functools.partial(jax.jit, static_argnums=0)
+def _step_env(game: Game, state: EnvState, action: jax.Array, params: EnvParams) -> Step:
+    state, reward, info = game.move(state, action, params)
+    return game.observe(state), state, reward, info["terminated"], info
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _step(
+    game: Game, step_api: str, key: jax.Array, state: EnvState, action: jax.Array, params: EnvParams
+) -> tuple:
+    last, reward, info = game.move(state, action, params)
+    state = game.restart_if_done(key, last)
+    if step_api == "done":
+        return game.observe(state), state, reward, last.done, info
+    info = {**info, "final_observation": game.observe(last)}
+    return game.observe(state), state, reward, last.terminated, last.truncated, info

@@ -1,0 +1,128 @@
+"""Obstacles and a position -> the cells in sight.
+
+Each ray is one bit of a word, and each cell of the window round the rover has a constant mask
+of the rays through it. Manhattan distance grows along every ray, so a cell is in sight if one
+of its rays met no obstacle on a nearer ring. That needs no scatter and no walk along the rays.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax import bitmap
+from mars_jax.bitmap import Shape
+
+Sensor = Callable[[jax.Array, jax.Array, Shape], jax.Array]
+"""(packed obstacles, int32[2] position, (H, W)) -> the cells in sight, packed. Hashable."""
+
+_SAMPLES_PER_CELL = 15
+_RAYS_PER_WORD = 32
+_NONE = np.uint32(0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Lidar:
+    """`rays` evenly spaced rays, each `reach` cells long."""
+
+    reach: int
+    rays: int
+
+    def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+        side = 2 * self.reach + 1
+        corner = position - self.reach
+        # A ray that leaves the map never returns, so off-map cells can pass for free ones.
+        window = bitmap.crop(obstacles, corner, (side, side))
+        return bitmap.paste(self.sweep(window), corner, shape)
+
+    def sweep(self, window: jax.Array) -> jax.Array:
+        """The packed obstacles of the (2 reach + 1)² window -> its cells in sight, packed."""
+        # Unrolled, the sweep is a single GPU kernel. A CPU runs the tables faster, and they
+        # compile in a twentieth of the time, which large sensors need everywhere.
+        unroll = jax.default_backend() == "gpu" and self.reach <= 8 and self.rays <= _RAYS_PER_WORD
+        sweep = sweep_by_cell if unroll else sweep_by_table
+        # The barriers keep XLA from repeating the sweep inside each of its consumers.
+        return lax.optimization_barrier(sweep(self, lax.optimization_barrier(window)))
+
+
+@functools.lru_cache(maxsize=64)
+def ray_masks(lidar: Lidar) -> np.ndarray:
+    """uint32[ray words, side, side]: the rays through each cell of the window."""
+    side = 2 * lidar.reach + 1
+    masks = np.zeros((math.ceil(lidar.rays / _RAYS_PER_WORD), side, side), np.uint32)
+    distances = np.arange(_SAMPLES_PER_CELL * lidar.reach + 1) / _SAMPLES_PER_CELL
+    for ray in range(lidar.rays):
+        angle = 2 * math.pi * ray / lidar.rays
+        x = np.rint(distances * math.cos(angle)).astype(int) + lidar.reach
+        y = np.rint(distances * math.sin(angle)).astype(int) + lidar.reach
+        masks[ray // _RAYS_PER_WORD, y, x] |= np.uint32(1 << ray % _RAYS_PER_WORD)
+    return masks
+
+
+def _cells(lidar: Lidar) -> list[tuple[int, int, int]]:
+    """(ring, y, x) of each window cell that a ray passes through, nearest ring first."""
+    cells = np.argwhere(ray_masks(lidar).any(0)).tolist()
+    return sorted((abs(y - lidar.reach) + abs(x - lidar.reach), y, x) for y, x in cells)
+
+
+class _Arc(NamedTuple):
+    """The cells on one side of the rover and in one word: at most one per ring and row.
+
+    Attributes:
+        columns: uint32[rings, side], the cell's bit in its row, or 0 for no cell.
+        rays: uint32[ray words, rings, side], the rays through the cell.
+    """
+
+    word: int
+    columns: np.ndarray
+    rays: np.ndarray
+
+
+def _arcs(lidar: Lidar) -> list[_Arc]:
+    masks, cells = ray_masks(lidar), _cells(lidar)
+    table = (cells[-1][0] + 1, masks.shape[1])
+    arcs: dict[tuple[int, bool], _Arc] = {}
+    for ring, y, x in cells:
+        word, column = bitmap.locate(x)
+        if (place := (word, x > lidar.reach)) not in arcs:
+            arcs[place] = _Arc(
+                word, np.zeros(table, np.uint32), np.zeros((len(masks), *table), np.uint32)
+            )
+        arcs[place].columns[ring, y] = column
+        arcs[place].rays[:, ring, y] = masks[:, y, x]
+    return list(arcs.values())
+
+
+def sweep_by_table(lidar: Lidar, window: jax.Array) -> jax.Array:
+    """Sweep all rings at once, in a dozen array operations whatever the sensor."""
+    arcs = _arcs(lidar)
+    hits = (jnp.where(window[:, arc.word] & arc.columns != 0, arc.rays, _NONE) for arc in arcs)
+    stopped = lax.reduce_or(bitmap.union(hits), (2,))  # [ray words, rings]
+    nearer = np.tri(stopped.shape[1], k=-1, dtype=bool)
+    alive = ~lax.reduce_or(jnp.where(nearer, stopped[:, None], _NONE), (2,))[..., None]
+    seen = [jnp.zeros(arcs[0].rays.shape, jnp.uint32)] * window.shape[1]
+    for arc in arcs:
+        seen[arc.word] |= jnp.where(alive & arc.rays != 0, arc.columns, _NONE)
+    return jnp.stack([lax.reduce_or(word, (0, 1)) for word in seen], axis=1)
+
+
+def sweep_by_cell(lidar: Lidar, window: jax.Array) -> jax.Array:
+    """Sweep with scalar operations alone. The rays and a window row must each fit one word."""
+    (masks,) = ray_masks(lidar)
+    rows = list(window[:, 0])
+    seen = [jnp.uint32(0)] * len(rows)
+    alive = surviving = ~jnp.uint32(0)
+    current_ring = 0
+    for ring, y, x in _cells(lidar):
+        if ring > current_ring:
+            alive, current_ring = surviving, ring
+        _, column = bitmap.locate(x)
+        seen[y] |= lax.select(alive & masks[y, x] != 0, column, _NONE)
+        surviving &= ~lax.select(rows[y] & column != 0, masks[y, x], _NONE)
+    return jnp.stack(seen)[:, None]

@@ -1,0 +1,113 @@
+"""A state -> what an agent sees. Nothing here reads an unexplored cell."""
+
+import dataclasses
+import enum
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax import bitmap
+from mars_jax.bitmap import Shape
+from mars_jax.state import EnvState
+
+OBSERVATION_TYPES = ("grid", "gray", "object", "color", "rgb")
+
+Color = tuple[int, int, int]
+
+
+class Cell(enum.IntEnum):
+    """The values of the `"grid"` observation. Only an aperture shows `OFF_MAP`."""
+
+    UNEXPLORED = 0
+    FREE = 1
+    OBSTACLE = 2
+    ROVER = 3
+    OFF_MAP = 4
+
+
+# In `Cell`'s order. The colours differ in lightness, so colour blindness keeps them apart.
+GRAYS = (0.0, 0.3, 1.0, 0.6, 0.8)
+COLORS: tuple[Color, ...] = (
+    (38, 30, 46),
+    (222, 152, 96),
+    (122, 52, 32),
+    (190, 240, 255),
+    (0, 0, 0),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """One of `OBSERVATION_TYPES`, of the whole map or of an aperture round the rover.
+
+    `colors` has an entry for each kind of cell.
+    """
+
+    encoding: str = "grid"
+    aperture: Shape | None = None
+    colors: tuple[Color, ...] = COLORS
+
+    def __call__(self, state: EnvState) -> jax.Array:
+        return self.encode(known_cells(state, self.aperture))
+
+    def encode(self, cells: jax.Array) -> jax.Array:
+        """uint8[h, w] kinds -> the same for `"grid"`, else float32[h, w, channels]."""
+        if self.encoding == "grid":
+            return cells
+        table = self.table()
+        encoded = jnp.zeros((*cells.shape, table.shape[1]), jnp.float32)
+        for kind, row in enumerate(table):  # Selects vectorise; a gather would not.
+            encoded = jnp.where(cells[..., None] == kind, row, encoded)
+        return encoded
+
+    @property
+    def kinds(self) -> int:
+        """How many kinds of cell can appear."""
+        last_is_off_map = len(self.colors) == len(Cell)
+        return len(self.colors) - (last_is_off_map and self.aperture is None)
+
+    def table(self) -> np.ndarray:
+        """float32[kinds, channels]: how each kind of cell is encoded."""
+        colors = self.colors[: self.kinds]
+        distinct = list(dict.fromkeys(colors))
+        rgb = np.array(colors) / 255
+        tables = {
+            "gray": np.array([*GRAYS, *rgb[len(GRAYS) :].mean(1)])[: self.kinds, None],
+            "object": np.eye(self.kinds),
+            "color": np.eye(len(distinct))[[distinct.index(color) for color in colors]],
+            "rgb": rgb,
+        }
+        return tables[self.encoding].astype(np.float32)
+
+
+def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
+    """uint8[h, w] of `Cell` values: the whole map, or the aperture centred on the rover."""
+    explored, obstacles = state.explored_bits, state.obstacle_bits
+    shape = (len(explored), state.width)
+    y, x = (np.arange(size, dtype=np.int32) for size in aperture or shape)
+    if aperture:
+        corner = state.position - np.array([aperture[1] // 2, aperture[0] // 2], np.int32)
+        explored, obstacles = (
+            bitmap.crop(bits, corner, aperture) for bits in (explored, obstacles)
+        )
+        x, y = x + corner[0], y + corner[1]
+    cells = bitmap.unpack(explored, len(x)).astype(jnp.uint8) + bitmap.unpack(
+        explored & obstacles, len(x)
+    )
+    if aperture:
+        off_map = ((y < 0) | (y >= shape[0]))[:, None] | (x < 0) | (x >= shape[1])
+        cells = jnp.where(off_map, np.uint8(Cell.OFF_MAP), cells)
+    rover = (y == state.position[1])[:, None] & (x == state.position[0])
+    return jnp.where(rover, np.uint8(Cell.ROVER), cells)
+
+
+def decode(observation: jax.Array) -> jax.Array:
+    """Any observation of an exploration env -> uint8[h, w] of `Cell` values."""
+    if observation.ndim == 2:
+        return observation
+    channels = observation.shape[-1]
+    encoding = {1: "gray", 3: "rgb"}.get(channels, "object")
+    table = View(encoding, aperture=(1, 1)).table()[:, :channels]
+    distances = jnp.abs(observation[..., None, :] - table).sum(-1)
+    return distances.argmin(-1).astype(jnp.uint8)

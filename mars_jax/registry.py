@@ -1,0 +1,91 @@
+"""An id -> an environment."""
+
+import functools
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from mars_jax import checks
+from mars_jax.config import Config, HostedConfig
+
+if TYPE_CHECKING:
+    from mars_jax.env import MarsExplorer
+
+ENV_CONFIGS: dict[str, Config] = {
+    "MarsExplorer-Small-v0": HostedConfig(
+        grid_size=(11, 11),
+        num_obstacles=5,
+        obstacle_size=(1, 2),
+        lidar_range=4,
+        max_steps_in_episode=150,
+        num_tasks=334,
+    ),
+    "MarsExplorer-Medium-v0": HostedConfig(
+        grid_size=(21, 21),
+        num_obstacles=12,
+        obstacle_size=(2, 2),
+        lidar_range=6,
+        max_steps_in_episode=400,
+        num_tasks=333,
+    ),
+    "MarsExplorer-Large-v0": HostedConfig(
+        grid_size=(41, 41),
+        num_obstacles=30,
+        obstacle_size=(2, 3),
+        lidar_range=8,
+        max_steps_in_episode=1000,
+        num_tasks=333,
+    ),
+}
+
+
+def configure(env_id: str, /, **overrides: Any) -> Config:
+    """The checked configuration of an id, with some keywords changed."""
+    return ENV_CONFIGS[checks.choice("environment id", env_id, ENV_CONFIGS)].replace(**overrides)
+
+
+def make(env_id: str, **overrides: Any) -> "MarsExplorer":
+    """Build an environment. A bad id, keyword or value raises `ValueError`."""
+    config = configure(env_id, **overrides)
+    # gymnax loads seaborn and matplotlib, seconds that `evaluate` and the text tool can spare.
+    from mars_jax.env import MarsExplorer
+
+    return MarsExplorer(config, env_id)
+
+
+def register(
+    env_id: str,
+    config: Config | str | Mapping[str, Any] = "MarsExplorer-Medium-v0",
+    **overrides: Any,
+) -> None:
+    """Add an id: a configuration or another id, with some keywords changed.
+
+    A mapping counts as keywords. Registering an id again replaces it, so that a notebook cell
+    can be rerun, but the ids that ship with mars-jax never change.
+    """
+    if not isinstance(env_id, str) or not env_id:
+        raise ValueError(f"an environment id is a non-empty string, not {checks.brief(env_id)}")
+    if isinstance(config, Mapping):
+        return register(env_id, **{**config, **overrides})
+    config = (
+        config.replace(**overrides)
+        if isinstance(config, Config)
+        else configure(config, **overrides)
+    )
+    if env_id in _BUILT_IN and config != ENV_CONFIGS[env_id]:
+        raise ValueError(f"{env_id} is built in and cannot change; give the new one its own id")
+    ENV_CONFIGS[env_id] = config
+    if "gymnax" in sys.modules:
+        share_with_gymnax(sys.modules["gymnax"])
+
+
+def share_with_gymnax(gymnax: Any) -> None:
+    """Let `gymnax.make` build every id, with the six values that its wrappers expect."""
+    for env_id in ENV_CONFIGS:
+        if env_id not in gymnax.registered_envs:
+            gymnax.register(
+                env_id, functools.partial(make, env_id, step_api="terminated_truncated")
+            )
+
+
+_BUILT_IN = frozenset(ENV_CONFIGS)

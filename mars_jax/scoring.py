@@ -1,0 +1,102 @@
+"""When an episode ends, and what a move earns."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mars_jax.state import EnvParams, Outcome
+
+
+class Attempt(NamedTuple):
+    """What came of trying a move, before it is judged. The arrays are scalars."""
+
+    off_map: jax.Array
+    blocked: jax.Array
+    explored_cells: jax.Array
+    all_cells: int
+
+
+Referee = Callable[[Attempt, jax.Array, EnvParams], tuple[jax.Array, jax.Array]]
+"""(attempt, steps before it, params) -> (steps after it, outcome)."""
+
+Reward = Callable[[Any, Any, Any, EnvParams], Any]
+"""(outcome, new cells, coverage, params) -> reward.
+
+Rewards are plain arithmetic, so the same function gives float32 under `jit` and exact Python
+floats on the host.
+"""
+
+
+def hosted_referee(
+    attempt: Attempt, time: jax.Array, params: EnvParams
+) -> tuple[jax.Array, jax.Array]:
+    """A crash comes first and is no step; then the goal; then the step limit."""
+    time = time + ~(attempt.off_map | attempt.blocked)
+    goal = cells_for_goal(params.coverage_goal, attempt.all_cells)
+    return time, first_outcome(
+        (attempt.off_map, Outcome.OUT_OF_BOUNDS),
+        (attempt.blocked, Outcome.COLLISION),
+        (attempt.explored_cells >= goal, Outcome.EXPLORATION_COMPLETE),
+        (time >= params.max_steps_in_episode, Outcome.MAX_STEPS),
+    )
+
+
+def first_outcome(*cases: tuple[jax.Array, Outcome]) -> jax.Array:
+    """The int32 outcome of the first case that applies, or RUNNING."""
+    result = jnp.int32(Outcome.RUNNING)
+    for applies, outcome in reversed(cases):
+        result = jnp.where(applies, jnp.int32(outcome), result)
+    return result
+
+
+def cells_for_goal(goal: jax.typing.ArrayLike, cells: int) -> jax.Array:
+    """The fewest explored cells whose share of `cells` (at most 2²⁰) reaches `goal`.
+
+    In float32, 0.6 × 25 is more than 15. So the goal is lowered by its own rounding error, and
+    multiplied as a 25-bit integer, nine bits at a time to stay within int32.
+    """
+    scaled = (jnp.clip(jnp.asarray(goal, jnp.float32), 0, 2) * 2**25).astype(jnp.int32) - 1
+    low = _shift_up((scaled & 511) * cells, 9)
+    middle = _shift_up((scaled >> 9 & 511) * cells + low, 9)
+    return _shift_up((scaled >> 18) * cells + middle, 7)
+
+
+def _shift_up(value: jax.Array, bits: int) -> jax.Array:
+    """Divide by 2 ** bits, rounding up."""
+    return -(-value >> bits)
+
+
+def dense_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams) -> Any:
+    """New cells less the movement cost. A terminal reward replaces that."""
+    ordinary = (outcome == Outcome.RUNNING) | (outcome == Outcome.MAX_STEPS)
+    return (
+        ordinary * (new_cells - params.movement_cost)
+        + (outcome == Outcome.EXPLORATION_COMPLETE) * params.bonus_reward
+        + (outcome == Outcome.COLLISION) * params.collision_reward
+        + (outcome == Outcome.OUT_OF_BOUNDS) * params.out_of_bounds_reward
+    )
+
+
+def coverage_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams) -> Any:
+    """Nothing until the end; then the explored fraction, halved after a crash."""
+    crashed = (outcome == Outcome.COLLISION) | (outcome == Outcome.OUT_OF_BOUNDS)
+    return (outcome != Outcome.RUNNING) * coverage - crashed * coverage / 2
+
+
+REWARDS: dict[str, Reward] = {"dense": dense_reward, "coverage": coverage_reward}
+
+
+def delay(
+    reward: jax.Array, pending: jax.Array | None, acts: jax.Array, ends: jax.Array
+) -> tuple[jax.Array, jax.Array | None]:
+    """Queue a reward behind float32[n] pending ones -> (what is paid now, what still waits).
+
+    Nothing is paid or queued unless the rover `acts`; everything is paid if the episode `ends`.
+    """
+    if pending is not None:
+        queue = jnp.append(pending, reward)
+        reward = jnp.where(ends, queue.sum(), queue[0])
+        pending = jnp.where(acts, jnp.where(ends, 0, queue[1:]), pending)
+    return jnp.where(acts, reward, jnp.float32(0)), pending

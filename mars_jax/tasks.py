@@ -1,0 +1,98 @@
+"""The 1,000 tasks of each split. A task is a tier and a seed; no map is stored."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from mars_jax import checks, registry
+from mars_jax.config import HostedConfig
+from mars_jax.terrain import FIRST_SEEDS
+
+TIERS = {
+    "small": "MarsExplorer-Small-v0",
+    "medium": "MarsExplorer-Medium-v0",
+    "large": "MarsExplorer-Large-v0",
+}
+SPLITS = tuple(FIRST_SEEDS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """`index` counts from 0 within the tier, as `reset_task` does."""
+
+    tier: str
+    index: int
+    split: str = "train"
+
+    @property
+    def id(self) -> str:
+        infix = "" if self.split == "train" else f"{self.split}_"
+        return f"mars_{self.tier}_{infix}{self.index:04d}"
+
+    @property
+    def seed(self) -> int:
+        return FIRST_SEEDS[self.split] + self.index
+
+    @property
+    def env_id(self) -> str:
+        return TIERS[self.tier]
+
+    @property
+    def config(self) -> HostedConfig:
+        config = registry.ENV_CONFIGS[self.env_id]
+        assert isinstance(config, HostedConfig)
+        return config
+
+    @property
+    def obstacles(self) -> np.ndarray:
+        """bool[H, W]."""
+        return self.config.rectangles.from_seed(self.seed, self.config.grid_size)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The JSON form that the hosted environment uses."""
+        config = self.config
+        return {
+            "id": self.id,
+            "seed": self.seed,
+            "grid_size": list(config.grid_size),
+            "num_obstacles": config.num_obstacles,
+            "obstacle_size": list(config.obstacle_size),
+            "max_steps": config.max_steps_in_episode,
+            "lidar_range": config.lidar_range,
+            "lidar_channels": config.lidar_channels,
+            "difficulty": self.tier,
+            "movement_cost": config.movement_cost,
+            "bonus_reward": config.bonus_reward,
+            "collision_reward": config.collision_reward,
+            "out_of_bounds_reward": config.out_of_bounds_reward,
+        }
+
+
+def check_tiers(tiers: str | Iterable[str] | None) -> list[str]:
+    """One tier, several or None for all -> their names, from small to large."""
+    names = TIERS if tiers is None else [tiers] if isinstance(tiers, str) else tiers
+    chosen = {checks.choice("tier", name, TIERS) for name in names}
+    if not chosen:
+        raise ValueError(f"no tier was given; choose from {', '.join(TIERS)}")
+    return [tier for tier in TIERS if tier in chosen]
+
+
+def list_tasks(split: str = "train", tiers: str | Iterable[str] | None = None) -> list[Task]:
+    """The tasks of a split: small, then medium, then large."""
+    checks.choice("split", split, SPLITS)
+    counts = {tier: registry.ENV_CONFIGS[TIERS[tier]].task_count for tier in check_tiers(tiers)}
+    return [Task(tier, index, split) for tier, count in counts.items() for index in range(count)]
+
+
+def get_task(task_id: str) -> Task:
+    """The task with this id, such as `mars_small_0017` or `mars_large_test_0000`."""
+    return _by_id()[checks.choice("task", task_id, _by_id())]
+
+
+@functools.cache
+def _by_id() -> dict[str, Task]:
+    return {task.id: task for split in SPLITS for task in list_tasks(split)}

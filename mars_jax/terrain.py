@@ -1,0 +1,69 @@
+"""A key or a seed -> obstacles."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax import bitmap
+from mars_jax.bitmap import Shape
+
+Terrain = Callable[[jax.Array, Shape], jax.Array]
+"""(key, (H, W)) -> the obstacles, as bool[H, W] or packed. It must be hashable."""
+
+FIRST_SEEDS = {"train": 0, "test": 1_000_000}
+"""Task i of a split has this seed plus i."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Rectangles:
+    """`count` rectangles that may overlap, with each side between `sides[0]` and `sides[1]`.
+
+    No anchor lies in the first row or column, so the start and its neighbours are free.
+    """
+
+    count: int
+    sides: tuple[int, int]
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        """Draw packed obstacles with JAX's PRNG."""
+        return bitmap.rectangles(draw_integers(key, self.ranges(shape), self.count), shape)
+
+    def from_seed(self, seed: int, shape: Shape) -> np.ndarray:
+        """The bool[H, W] obstacles of a task, from NumPy's frozen legacy stream."""
+        low, high = zip(*((span.start, span.stop) for span in self.ranges(shape)), strict=True)
+        boxes = np.random.RandomState(seed).randint(low, high, (self.count, 4))
+        obstacles = np.zeros(shape, bool)
+        for x, y, tall, wide in boxes.tolist():
+            obstacles[y : y + tall, x : x + wide] = True
+        return obstacles
+
+    def ranges(self, shape: Shape) -> list[range]:
+        """What x, y, height and width are drawn from, in the order of drawing."""
+        height, width = shape
+        side = range(self.sides[0], self.sides[1] + 1)
+        return [range(1, max(2, width - 1)), range(1, max(2, height - 1)), side, side]
+
+
+@functools.lru_cache(maxsize=8)
+def task_maps(terrain: Rectangles, shape: Shape, split: str, count: int) -> np.ndarray:
+    """uint32[count, H, words]: the packed obstacles of a split's tasks."""
+    seeds = range(FIRST_SEEDS[split], FIRST_SEEDS[split] + count)
+    return np.stack([bitmap.pack_on_host(terrain.from_seed(seed, shape)) for seed in seeds])
+
+
+def draw_integers(key: jax.Array, ranges: list[range], count: int) -> jax.Array:
+    """int32[len(ranges), count], each row uniform over its range to within one part in 65,536."""
+    sizes = [len(span) for span in ranges]
+    if math.prod(sizes) <= 2**16:
+        # Random bits are the dearest part of a reset, so one word serves as all the digits.
+        word = jax.random.bits(key, (count,), jnp.uint32)
+        words = [word // math.prod(sizes[:i]) for i in range(len(sizes))]
+    else:
+        words = list(jax.random.bits(key, (len(sizes), count), jnp.uint32))
+    rows = zip(words, ranges, strict=True)
+    return jnp.stack([(word % len(span)).astype(jnp.int32) + span.start for word, span in rows])
