@@ -1,0 +1,3 @@
+from mars_jax.cli import main
+
+main()

@@ -1,0 +1,106 @@
+"""What commands set up round their work: devices, the compilation cache and progress."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import platformdirs
+
+Item = TypeVar("Item")
+
+_CACHE_ENTRY_SECONDS = 0.05
+
+
+def start_jax(all_cores: bool = False, cluster: dict[str, Any] | None = None) -> None:
+    """Turn the compilation cache on and, if asked, make each CPU core a device.
+
+    JAX's own environment variables come first.
+    """
+    import jax
+
+    settings = jax.config.values
+    if settings["jax_compilation_cache_dir"] is None and (cache := _cache_folder()):
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", _CACHE_ENTRY_SECONDS)
+    chosen = settings["jax_num_cpu_devices"] >= 0 or "device_count" in os.getenv("XLA_FLAGS", "")
+    if all_cores and not chosen:
+        with contextlib.suppress(RuntimeError):  # JAX is running already, in a caller's process.
+            jax.config.update("jax_num_cpu_devices", _cores())
+    if cluster and any(value is not None for value in cluster.values()):
+        if not cluster["coordinator_address"]:
+            raise ValueError("--num-processes and --process-id need --coordinator")
+        jax.distributed.initialize(
+            **cluster, coordinator_bind_address=cluster["coordinator_address"]
+        )
+
+
+def cluster_options(command: Callable) -> Callable:
+    """The arguments of `jax.distributed.initialize`, for `start_jax`."""
+    options = [
+        click.option(
+            "--coordinator",
+            "coordinator_address",
+            metavar="HOST:PORT",
+            help="Share the work with other processes; this is the address of process 0.",
+        ),
+        click.option(
+            "--num-processes", type=click.IntRange(1), help="How many processes share it."
+        ),
+        click.option("--process-id", type=click.IntRange(0), help="This one's number, from 0."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def is_first_process() -> bool:
+    """All processes get the same results, and one of them reports."""
+    import jax
+
+    return jax.process_index() == 0
+
+
+@contextlib.contextmanager
+def progress(items: Sequence[Item], label: Callable[[Item], str]) -> Iterator[Iterator[Item]]:
+    """Iterate with a bar on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield iter(items)
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(
+        *columns,
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task("", total=len(items))
+
+        def advancing() -> Iterator[Item]:
+            for done, item in enumerate(items):
+                bar.update(task, completed=done, description=label(item))
+                yield item
+
+        yield advancing()
+
+
+def _cache_folder() -> Path | None:
+    folder = platformdirs.user_cache_path("mars-jax")
+    with contextlib.suppress(OSError):  # Without a cache the command is slower, no worse.
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if folder.is_dir() and os.access(folder, os.W_OK) else None
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,57 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Share compiled code with subprocesses, and leave the user's cache alone."""
+    import jax
+
+    folder = str(tmp_path_factory.mktemp("jax-cache"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `mars-jax` in this process -> (status, standard output, standard error)."""
+    from mars_jax.cli import main
+
+    def run(*arguments):
+        import jax
+
+        jax.devices()  # Started first, so that the command cannot change the device count.
+        try:
+            main([str(argument) for argument in arguments])
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def mistake(cli):
+    """Run a command that must fail in one line, and return the line."""
+
+    def run(*arguments):
+        status, out, err = cli(*arguments)
+        assert (status, out) == (2, "")
+        assert err.count("\n") == 1
+        return err
+
+    return run

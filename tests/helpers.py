@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import mars_jax
+from mars_jax.render import text
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+KEY = jax.random.key(0)
+SMALL, MEDIUM, LARGE = mars_jax.tasks.TIERS.values()
+UP, DOWN, LEFT, RIGHT = range(4)
+
+
+def recordings(name):
+    return [json.loads(line) for line in (DATA / f"{name}.jsonl").read_text().splitlines()]
+
+
+def actions(letters):
+    return ["UDLR".index(letter) for letter in letters]
+
+
+def cells(mask):
+    """bool[H, W] -> a set of (x, y)."""
+    return {(x, y) for y, x in np.argwhere(np.asarray(mask)).tolist()}
+
+
+def drawn(*rows, env_id=SMALL, **overrides):
+    """An env and its first state on a drawn map: # is an obstacle and @ the rover."""
+    symbols = np.array([list(row) for row in rows])
+    env = mars_jax.make(env_id, grid_size=symbols.shape, **overrides)
+    (start,) = cells(symbols == "@")
+    return env, env.reset_map(symbols == "#", start=start)[1]
+
+
+def walk(env, state, letters, params=None):
+    """-> the last state, and the reward and the info of each move."""
+    rewards, infos = [], []
+    for action in actions(letters):
+        _, state, reward, _, info = env.step_env(KEY, state, action, params)
+        rewards.append(float(reward))
+        infos.append(info)
+    return state, rewards, infos
+
+
+def termination(state):
+    return mars_jax.Outcome(int(state.outcome)).name.lower()
+
+
+def assert_replays(env, state, record):
+    initial = int(state.explored.sum())
+    assert initial == record["initial_explored"]
+    state, rewards, infos = walk(env, state, record["moves"])
+    np.testing.assert_allclose(rewards, record["rewards"], atol=1e-4)
+    assert (initial + np.cumsum([info["new_cells"] for info in infos])).tolist() == record[
+        "explored"
+    ]
+    assert not any(info["terminated"] or info["truncated"] for info in infos[:-1])
+    assert termination(state) == record["termination"]
+    assert (int(state.time), state.position.tolist()) == (record["steps"], record["position"])
+    assert text.map_rows(state) == record["final_map"]
+
+
+def python(*arguments, cwd=None, **environment):
+    """Run Python in a new process, and return its standard output."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, **environment},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
