@@ -112,21 +112,21 @@ def grow(packed: jax.Array) -> jax.Array:
     return packed | packed << 1 | packed >> 1 | carries | rolled(1, 0) | rolled(-1, 0)
 
 
-def rectangles(boxes: jax.Array, shape: Shape) -> jax.Array:
-    """Paint int32[4, n] (x, y, height, width) rectangles, cut off at the right and bottom."""
+def rectangles(boxes: jax.Array, longest: int, shape: Shape) -> jax.Array:
+    """Paint int32[4, n] (x, y, height, width) rectangles, cut off at the right and bottom.
+
+    No side may be longer than `longest`.
+    """
     x, y, tall, wide = boxes
     height, width = shape
-    if len(x) > _FEW_RECTANGLES:
-        # Each rectangle marks its corners, and two running sums fill it: n + area, not n × area.
-        corners = jnp.zeros(shape, jnp.int32)
-        for row, column, sign in (
-            (y, x, 1),
-            (y + tall, x + wide, 1),
-            (y + tall, x, -1),
-            (y, x + wide, -1),
-        ):
-            corners = corners.at[row, column].add(sign, mode="drop")
-        return pack(corners.cumsum(0).cumsum(1) > 0)
+    if len(x) > _FEW_RECTANGLES and 4 * longest**2 < height * words(width):
+        # Stamping each one costs n + area, where the test below costs n × area.
+        span = np.arange(longest, dtype=np.int32)
+        stamps = (span[:, None] < tall[:, None, None]) & (span < wide[:, None, None])
+        canvas = jnp.zeros((height + longest, width + longest), jnp.uint8)
+        at_corners = lax.ScatterDimensionNumbers((1, 2), (), (1, 0))
+        canvas = lax.scatter_max(canvas, boxes[:2].T, stamps.astype(jnp.uint8), at_corners)
+        return pack(canvas[:height, :width] != 0)
     starts = WORD * np.arange(words(width), dtype=np.int32)[:, None]
     columns = _below(x + wide - starts) & ~_below(x - starts)
     rows = np.arange(height, dtype=np.int32)[:, None]

@@ -99,7 +99,7 @@ class ExplorationConfig(Config):
     """What the hosted and the classic rules have in common."""
 
     grid_size: tuple[int, int] = option((21, 21), checks.pair, 2, MAX_SIDE)
-    num_obstacles: int = option(12, checks.integer, 0, MAX_SIDE**2)
+    num_obstacles: int = option(12, checks.integer, 0, 100_000)
     obstacle_size: tuple[int, int] = option((2, 2), check_sides)
     lidar_range: int = option(6, checks.integer, 1, 32)
     lidar_channels: int = option(32, checks.integer, 1, 360)

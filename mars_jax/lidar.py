@@ -104,8 +104,9 @@ def sweep_by_table(lidar: Lidar, window: jax.Array) -> jax.Array:
     arcs = _arcs(lidar)
     hits = (jnp.where(window[:, arc.word] & arc.columns != 0, arc.rays, _NONE) for arc in arcs)
     stopped = lax.reduce_or(bitmap.union(hits), (2,))  # [ray words, rings]
-    nearer = np.tri(stopped.shape[1], k=-1, dtype=bool)
-    alive = ~lax.reduce_or(jnp.where(nearer, stopped[:, None], _NONE), (2,))[..., None]
+    rings = np.arange(stopped.shape[1])
+    shadows = jnp.where(rings[:, None] < rings, stopped[..., None], _NONE)
+    alive = ~lax.reduce_or(shadows, (1,))[..., None]
     seen = [jnp.zeros(arcs[0].rays.shape, jnp.uint32)] * window.shape[1]
     for arc in arcs:
         seen[arc.word] |= jnp.where(alive & arc.rays != 0, arc.columns, _NONE)

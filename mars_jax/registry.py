@@ -81,6 +81,8 @@ def register(
 
 def share_with_gymnax(gymnax: Any) -> None:
     """Let `gymnax.make` build every id, with the six values that its wrappers expect."""
+    if not hasattr(gymnax, "register"):
+        return  # Foragax needs gymnax 0.0.9, and its import must not fail on our account.
     for env_id in ENV_CONFIGS:
         if env_id not in gymnax.registered_envs:
             gymnax.register(

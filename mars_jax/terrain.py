@@ -31,7 +31,9 @@ class Rectangles:
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         """Draw packed obstacles with JAX's PRNG."""
-        return bitmap.rectangles(draw_integers(key, self.ranges(shape), self.count), shape)
+        return bitmap.rectangles(
+            draw_integers(key, self.ranges(shape), self.count), self.sides[1], shape
+        )
 
     def from_seed(self, seed: int, shape: Shape) -> np.ndarray:
         """The bool[H, W] obstacles of a task, from NumPy's frozen legacy stream."""

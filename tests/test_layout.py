@@ -1,34 +1,14 @@
 import ast
+import re
 
 from helpers import ROOT
 
-LAYERS = [
-    "checks",
-    "files",
-    "devices",
-    "batching",
-    "bitmap",
-    "state",
-    "terrain",
-    "lidar",
-    "scoring",
-    "observations",
-    "rules",
-    "config",
-    "starts",
-    "render",
-    "env",
-    "variants",
-    "registry",
-    "tasks",
-    "rollout",
-    "results",
-    "evaluation",
-    "agents",
-    "adapters",
-    "cli",
-    "__main__",
-]
+LAYERS = re.findall(
+    r"\w+",
+    """checks files devices batching bitmap state terrain lidar scoring observations rules
+    config starts render env variants registry tasks rollout results evaluation throughput
+    agents adapters cli __main__""",
+)
 
 
 def imported_layers(path):

@@ -51,14 +51,16 @@ def test_key_drawn_maps_resemble_seeded_ones(env_id):
     assert not drawn[:, 0].any() and not drawn[:, :, 0].any()
 
 
-@pytest.mark.parametrize("count", [0, 1, 20, 200])
-def test_rectangles_are_painted_alike_whether_few_or_many(count):
+@pytest.mark.parametrize(("count", "longest"), [(0, 3), (1, 70), (20, 70), (200, 70), (200, 5)])
+def test_rectangles_are_painted_alike_whether_few_or_many(count, longest):
     shape = 90, 97
-    boxes = terrain.draw_integers(KEY, [range(97), range(90), range(1, 4), range(1, 70)], count)
+    boxes = terrain.draw_integers(
+        KEY, [range(97), range(90), range(1, 4), range(1, longest + 1)], count
+    )
     expected = np.zeros(shape, bool)
     for x, y, tall, wide in boxes.T.tolist():
         expected[y : y + tall, x : x + wide] = True
-    painted = jax.jit(bitmap.rectangles, static_argnums=1)(boxes, shape)
+    painted = jax.jit(bitmap.rectangles, static_argnums=(1, 2))(boxes, longest, shape)
     np.testing.assert_array_equal(painted, bitmap.pack_on_host(expected))
 
 

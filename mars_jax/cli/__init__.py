@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import click
 
-from mars_jax.cli import evaluate, show
+from mars_jax.cli import bench, evaluate, show
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -15,7 +15,7 @@ def cli() -> None:
     """MarsExplorer in JAX: a rover with a LIDAR uncovers an unknown grid."""
 
 
-for module in (evaluate, show):
+for module in (bench, evaluate, show):
     cli.add_command(module.command)
 
 

@@ -15,7 +15,9 @@ Item = TypeVar("Item")
 _CACHE_ENTRY_SECONDS = 0.05
 
 
-def start_jax(all_cores: bool = False, cluster: dict[str, Any] | None = None) -> None:
+def start_jax(
+    all_cores: bool = False, cluster: dict[str, Any] | None = None, cache: bool = True
+) -> None:
     """Turn the compilation cache on and, if asked, make each CPU core a device.
 
     JAX's own environment variables come first.
@@ -23,8 +25,8 @@ def start_jax(all_cores: bool = False, cluster: dict[str, Any] | None = None) ->
     import jax
 
     settings = jax.config.values
-    if settings["jax_compilation_cache_dir"] is None and (cache := _cache_folder()):
-        jax.config.update("jax_compilation_cache_dir", str(cache))
+    if cache and settings["jax_compilation_cache_dir"] is None and (folder := _cache_folder()):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _CACHE_ENTRY_SECONDS)
     chosen = settings["jax_num_cpu_devices"] >= 0 or "device_count" in os.getenv("XLA_FLAGS", "")
     if all_cores and not chosen:

@@ -1,0 +1,155 @@
+"""Time any JAX environment: `scan` of its vmapped step, on all devices."""
+
+import dataclasses
+import functools
+import platform
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax import checks, devices
+
+STREAMS = ("uniform", "safe")
+
+# Without a few lapses no safe episode would end before its step limit.
+_LAPSES_PER_256 = 16
+
+
+class Subject(NamedTuple):
+    """An environment, for one episode.
+
+    Attributes:
+        reset: key -> (observation, state).
+        step: (key, state, action) -> (observation, state, reward, done, ...). It resets itself.
+        choose: (state, uint32[] random bits) -> action.
+    """
+
+    reset: Callable[[jax.Array], tuple[jax.Array, Any]]
+    step: Callable[[jax.Array, Any, jax.Array], tuple]
+    choose: Callable[[Any, jax.Array], jax.Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Measurement:
+    """`peak_bytes` is what the compiled program holds at once, summed over the devices."""
+
+    batch: int
+    steps_per_second: float
+    reset_share: float
+    compile_seconds: float
+    peak_bytes: int
+    observation_bytes: int
+    state_bytes: int
+    checksum: int
+
+
+def subject(env: Any, stream: str) -> Subject:
+    """An env from `make`, with "uniform" actions or "safe" ones that seldom crash."""
+    safe = checks.choice("action stream", stream, STREAMS) == "safe"
+    choose = functools.partial(safe_action, env.action_mask) if safe else uniform_action
+    return Subject(env.reset, env.step, choose)
+
+
+def uniform_action(state: Any, bits: jax.Array, actions: int = 4) -> jax.Array:
+    return (bits % actions).astype(jnp.int32)
+
+
+def safe_action(action_mask: Callable[[Any], jax.Array], state: Any, bits: jax.Array) -> jax.Array:
+    """A random move that does not crash, but for one in 16 that is not checked."""
+    allowed = action_mask(state) | (bits >> 24 < _LAPSES_PER_256)
+    scores = (bits >> np.array([0, 6, 12, 18], np.uint32) & 63) + 1
+    return (scores * allowed).argmax().astype(jnp.int32)
+
+
+def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Measurement:
+    """The median of `runs` scans, each going on from the last, after one to warm up.
+
+    The batch is rounded up to a multiple of the device count.
+    """
+    mesh = devices.mesh()
+    batch += -batch % mesh.size
+
+    def each_episode(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return functools.partial(
+            devices.per_device(lambda _, share: jax.vmap(function)(share), mesh), ()
+        )
+
+    def start(index: jax.Array) -> _Carry:
+        key, reset_key = jax.random.split(jax.random.fold_in(jax.random.key(0), index))
+        return _Carry(key, *subject.reset(reset_key), *jnp.zeros(3, jnp.uint32))
+
+    def run(carry: _Carry) -> _Carry:
+        return jax.lax.scan(lambda carry, _: (_advance(subject, carry), None), carry, length=steps)[
+            0
+        ]
+
+    carry = jax.block_until_ready(jax.jit(each_episode(start))(np.arange(batch, dtype=np.uint32)))
+    began = time.perf_counter()
+    compiled = jax.jit(each_episode(run), donate_argnums=0).lower(carry).compile()
+    compile_seconds = time.perf_counter() - began
+
+    # Fetching totals from every device keeps processes in step, so each times the slowest.
+    totals = jax.jit(lambda carry: devices.gather((carry.resets.sum(), carry.checksum.sum()), mesh))
+    seconds = []
+    for _ in range(runs + 1):
+        began = time.perf_counter()
+        carry = compiled(carry)
+        resets, checksum = jax.device_get(totals(carry))
+        seconds.append(time.perf_counter() - began)
+
+    memory = compiled.memory_analysis()
+    return Measurement(
+        batch=batch,
+        steps_per_second=batch * steps / statistics.median(seconds[1:]),
+        reset_share=int(resets) / (batch * steps * (runs + 1)),
+        compile_seconds=compile_seconds,
+        peak_bytes=mesh.size * (memory.argument_size_in_bytes + memory.temp_size_in_bytes)
+        if memory
+        else 0,
+        observation_bytes=carry.observation.nbytes // batch,
+        state_bytes=sum(leaf.nbytes for leaf in jax.tree.leaves(carry.state)) // batch,
+        checksum=int(checksum),
+    )
+
+
+class _Carry(NamedTuple):
+    key: jax.Array
+    observation: jax.Array
+    state: Any
+    steps: jax.Array
+    resets: jax.Array
+    checksum: jax.Array
+
+
+def _advance(subject: Subject, carry: _Carry) -> _Carry:
+    key = jax.random.fold_in(carry.key, carry.steps)
+    bits, probe = jax.random.key_data(key)
+    # The action depends on a random cell of the last observation, so each is written in full.
+    cell = carry.observation.reshape(-1)[probe % carry.observation.size].astype(jnp.uint32)
+    action = subject.choose(carry.state, bits ^ cell)
+    observation, state, reward, done, *_ = subject.step(key, carry.state, action)
+    checksum = carry.checksum + cell + (reward > 0)
+    return _Carry(carry.key, observation, state, carry.steps + 1, carry.resets + done, checksum)
+
+
+def usual_batch() -> int:
+    """A batch that keeps this kind of device busy."""
+    return 1024 if jax.default_backend() == "cpu" else 131_072
+
+
+def hardware() -> str:
+    """The devices that `measure` runs on, in words."""
+    device = jax.devices()[0]
+    name = device.device_kind
+    if device.platform == "cpu":
+        listing = Path("/proc/cpuinfo")
+        lines = listing.read_text().splitlines() if listing.exists() else []
+        models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+        name = f"{models[0] if models else platform.machine()} CPU"
+    return f"{name}, {jax.device_count()} device(s), JAX {jax.__version__}"

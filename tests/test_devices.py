@@ -1,0 +1,83 @@
+"""Results must not depend on how many devices or processes share the work."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import KEY, python
+
+import mars_jax
+from mars_jax import throughput
+
+# Gloo would listen on whatever the machine's name resolves to; the test stays on loopback.
+ON_LOOPBACK = """
+import functools
+from jax._src.lib import _jax
+from mars_jax.cli import main
+_jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
+main()
+"""
+EVAL = ["eval", "--tier", "small", "--agent", "random", "--moves", "--out"]
+BENCH = [
+    "bench",
+    "--tier",
+    "small",
+    "--actions",
+    "uniform",
+    "--batch",
+    "30",
+    "--steps",
+    "5",
+    "--out",
+]
+
+
+def rows(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def on_four_devices(arguments, path):
+    python("-m", "mars_jax", *arguments, path, JAX_NUM_CPU_DEVICES="4")
+    return rows(path)
+
+
+def on_two_processes(arguments, path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        cluster = ["--coordinator", f"127.0.0.1:{server.getsockname()[1]}", "--num-processes", 2]
+
+    def run(i):
+        return python(
+            "-c",
+            ON_LOOPBACK,
+            *arguments,
+            path,
+            *cluster,
+            "--process-id",
+            i,
+            JAX_NUM_CPU_DEVICES="2",
+        )
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(run, range(2))
+    assert "small" in first and "small" not in second
+    return rows(path)
+
+
+@pytest.mark.parametrize("run", [on_four_devices, on_two_processes])
+def test_eval(run, tmp_path):
+    alone = mars_jax.evaluate(mars_jax.agents.random, KEY, tiers="small", record_moves=True)
+    assert run(EVAL, tmp_path / "rows.jsonl") == alone.rows()  # 334 tasks need padding.
+
+
+@pytest.mark.parametrize("run", [on_four_devices, on_two_processes])
+def test_bench(run, tmp_path):
+    subject = throughput.subject(mars_jax.make("MarsExplorer-Small-v0"), "uniform")
+    alone = throughput.measure(subject, 32, steps=5)
+    (row,) = run(BENCH, tmp_path / "rows.jsonl")
+    assert (row["batch"], row["checksum"], row["reset_share"]) == (
+        32,
+        alone.checksum,
+        alone.reset_share,
+    )
+    assert "4 device(s)" in row["hardware"]
