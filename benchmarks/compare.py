@@ -9,6 +9,7 @@ from collections.abc import Callable
 import click
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import mars_jax
 from benchmarks import peers
@@ -16,13 +17,14 @@ from benchmarks.plain import Plain
 from mars_jax import agents, tasks, throughput
 from mars_jax.cli import runtime
 from mars_jax.results import text_table
-from tests import oracle
+from tests import classic_oracle, oracle
 
 PEERS = {
     "XLand-MiniGrid Empty-16x16": ("xminigrid", "MiniGrid-Empty-16x16"),
     "gymnax FourRooms": ("gymnax", "FourRooms-misc"),
     "Foragax TwoBiomeLarge": ("foragax", "ForagaxTwoBiomeLarge-v1"),
 }
+CLASSIC, FORAGER = "MarsExplorer-Classic-v0", "MarsForager-TwoBiome-v0"
 LARGE = tasks.get_task("mars_large_0000").spec
 
 
@@ -58,6 +60,15 @@ def oracle_rate(steps: int = 1000) -> float:
     return steps / median_seconds(play)
 
 
+def classic_oracle_rate(scans: int = 300) -> float:
+    """Scans a second of the tests' NumPy sensor, which stands in for the 2021 program."""
+    obstacles = np.asarray(mars_jax.make(CLASSIC).reset(jax.random.key(0))[1].obstacles)
+    free = np.argwhere(~obstacles)[:scans, ::-1]
+    return scans / median_seconds(
+        lambda: [classic_oracle.scan(obstacles, at, 6, 32) for at in free]
+    )
+
+
 def bandwidth(size: int = 2**28) -> float:
     """Bytes read and written a second, by adding one to a buffer too large for any cache."""
     add_one = jax.jit(lambda words: words + 1, donate_argnums=0)
@@ -82,6 +93,8 @@ def main(batch: int | None, with_peers: bool) -> None:
         for stream in throughput.STREAMS
     }
     subjects["plain JAX large, uniform"] = throughput.subject(Plain(LARGE), "uniform")
+    subjects["mars-jax classic"] = throughput.subject(mars_jax.make(CLASSIC), "uniform")
+    subjects["mars-jax forager"] = throughput.subject(mars_jax.make(FORAGER), "uniform")
     found = {name: throughput.measure(subject, batch) for name, subject in subjects.items()}
     if with_peers:
         found |= {name: peers.run(*peer, batch) for name, peer in PEERS.items()}
@@ -92,6 +105,7 @@ def main(batch: int | None, with_peers: bool) -> None:
     bytes_per_second = bandwidth()
     rates = {name: measured.steps_per_second for name, measured in found.items()}
     rates["plain Python large, uniform"] = oracle_rate()
+    rates["NumPy classic sensor"] = classic_oracle_rate()
     rates["memory floor, large"] = bytes_per_second / least_bytes
 
     lines = [["", "steps/s", "large uniform ÷ this", "resets", "obs B", "state B", "compile s"]]
@@ -104,6 +118,9 @@ def main(batch: int | None, with_peers: bool) -> None:
     print(text_table(lines))
     print(f"batch {batch}; {throughput.hardware()}")
     print(f"floor: {least_bytes:.0f} B a step at {bytes_per_second / 1e9:.1f} GB/s")
+    for mine, other in ("classic", "NumPy classic sensor"), ("forager", "Foragax TwoBiomeLarge"):
+        if other in rates:
+            print(f"{mine} ÷ {other}: {rates[f'mars-jax {mine}'] / rates[other]:.1f}")
     seconds = median_seconds(lambda: mars_jax.evaluate(agents.frontier))
     print(f"all 1,000 tasks with frontier, compiled: {seconds:.2f} s")
 

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import wrapt
 
 if TYPE_CHECKING:
-    from mars_jax import agents, registry, tasks
+    from mars_jax import agents, registry, tasks, wrappers
+    from mars_jax.adapters.text_episode import TextEpisode
     from mars_jax.env import MarsExplorer
     from mars_jax.evaluation import evaluate
+    from mars_jax.maps import load_map
     from mars_jax.observations import Cell
     from mars_jax.registry import make
     from mars_jax.results import Results
@@ -27,11 +29,14 @@ __all__ = [
     "Outcome",
     "Recurrent",
     "Results",
+    "TextEpisode",
     "agents",
     "evaluate",
+    "load_map",
     "make",
     "registry",
     "tasks",
+    "wrappers",
 ]
 
 _HOMES = {
@@ -43,7 +48,9 @@ _HOMES = {
     "Outcome": "state",
     "Recurrent": "rollout",
     "Results": "results",
+    "TextEpisode": "adapters.text_episode",
     "evaluate": "evaluation",
+    "load_map": "maps",
     "make": "registry",
 }
 
@@ -60,5 +67,6 @@ def __dir__() -> list[str]:
     return __all__
 
 
-# This runs at once if gymnax is loaded already, and otherwise when it is.
+# Each runs at once if its package is loaded already, and otherwise when it is.
 wrapt.register_post_import_hook("mars_jax.registry:share_with_gymnax", "gymnax")
+wrapt.register_post_import_hook("mars_jax.registry:share_with_gymnasium", "gymnasium")

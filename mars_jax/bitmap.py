@@ -70,6 +70,18 @@ def count(packed: jax.Array) -> jax.Array:
     return per_word @ np.ones(size, np.int32)  # On a CPU, five times as fast as `sum`.
 
 
+def count_blocks(packed: jax.Array, block: int) -> jax.Array:
+    """A square map of side n × block -> int32[n, n], the cells set in each block."""
+    side = len(packed)
+    if block == 1:
+        return unpack(packed, side).astype(jnp.int32)
+    bands = pack_on_host(np.arange(side // block)[:, None] == np.arange(side) // block)
+    per_row = sum(
+        lax.population_count(packed[:, i, None] & bands[:, i]) for i in range(packed.shape[1])
+    )
+    return jnp.reshape(per_row, (-1, block, side // block)).sum(1, dtype=jnp.int32)
+
+
 def get(packed: jax.Array, position: jax.Array) -> jax.Array:
     """Whether the cells at int32[..., 2] (x, y) are set. Off the map the answer is arbitrary."""
     x, y = position[..., 0], position[..., 1]

@@ -5,7 +5,7 @@ import importlib
 import math
 import operator
 import reprlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any
 
@@ -52,6 +52,12 @@ def number(
     return float(_within(name, value, low, high))
 
 
+def boolean(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} must be True or False, not {brief(value)}")
+    return value
+
+
 def pair(name: str, value: Any, low: int, high: int) -> tuple[int, int]:
     """Two integers; a single one stands for both."""
     if hasattr(value, "tolist"):
@@ -60,6 +66,11 @@ def pair(name: str, value: Any, low: int, high: int) -> tuple[int, int]:
     if len(values) != 2:
         raise ValueError(f"{name} must be one integer or two, not {brief(value)}")
     return integer(name, values[0], low, high), integer(name, values[1], low, high)
+
+
+def optional(check: Callable[..., Any]) -> Callable[..., Any]:
+    """The same check, but None passes."""
+    return lambda name, value, *limits: None if value is None else check(name, value, *limits)
 
 
 def extra(module: str, name: str) -> ModuleType:

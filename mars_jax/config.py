@@ -49,13 +49,8 @@ def check_terrain(name: str, value: Any) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config:
-    """What every environment can be told. A subclass adds its keywords and builds its game."""
-
-    observation_type: str = option("grid", checks.choice, OBSERVATION_TYPES)
-    aperture_size: int | tuple[int, int] = option(-1, check_aperture)
-    reward_delay: int = option(0, checks.integer, 0, 1024)
-    step_api: str = option("done", checks.choice, STEP_APIS)
+class Checked:
+    """A frozen dataclass whose `option` fields are checked and put in canonical form."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -65,16 +60,28 @@ class Config:
 
     def replace(self, /, **overrides: Any) -> Self:
         """A copy with some keywords changed."""
+        for keyword in overrides:
+            checks.choice("keyword", keyword, [field.name for field in dataclasses.fields(self)])
+        return dataclasses.replace(self, **overrides)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config(Checked):
+    """What every environment can be told. A subclass adds its keywords and builds its game."""
+
+    observation_type: str = option("grid", checks.choice, OBSERVATION_TYPES)
+    aperture_size: int | tuple[int, int] = option(-1, check_aperture)
+    reward_delay: int = option(0, checks.integer, 0, 1024)
+    step_api: str = option("done", checks.choice, STEP_APIS)
+
+    def replace(self, /, **overrides: Any) -> Self:
         if "max_steps" in overrides:
             limit = overrides.pop("max_steps")
             if overrides.setdefault("max_steps_in_episode", limit) is not limit:
                 raise ValueError("give max_steps or max_steps_in_episode, not both")
         if overrides.get("aperture_size", -1) is None:
             del overrides["aperture_size"]
-        keywords = [field.name for field in dataclasses.fields(self)]
-        for keyword in overrides:
-            checks.choice("keyword", keyword, [*keywords, "max_steps"])
-        return dataclasses.replace(self, **overrides)
+        return super().replace(**overrides)
 
     def view(self) -> View:
         aperture = self.aperture_size

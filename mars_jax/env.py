@@ -93,11 +93,7 @@ class MarsExplorer(environment.Environment):
         return spaces.Discrete(self.num_actions)
 
     def observation_space(self, params: EnvParams | None = None) -> spaces.Box:
-        view = self.game.view
-        shape = view.aperture or self.game.shape
-        if view.encoding == "grid":
-            return spaces.Box(0, view.kinds - 1, shape, jnp.uint8)
-        return spaces.Box(0.0, 1.0, (*shape, view.table().shape[1]), jnp.float32)
+        return spaces.Box(0, *self.game.view.space(self.game.shape))
 
     def state_space(self, params: EnvParams | None = None) -> spaces.Dict:
         height, width = shape = self.game.shape

@@ -9,16 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import checks, registry, rollout, tasks
-from mars_jax.config import Config, HostedConfig
+from mars_jax import bitmap, checks, registry, rollout, tasks
+from mars_jax.config import Config
 from mars_jax.results import Results, Row
-from mars_jax.rollout import Policy, Recurrent
+from mars_jax.rollout import Policy, Recurrent, Tailored
 from mars_jax.rules import Game, jit_method
-from mars_jax.state import EnvState, Outcome
-from mars_jax.terrain import task_maps
+from mars_jax.scenarios import Scenario
+from mars_jax.state import LETTERS, EnvState, Outcome
+from mars_jax.terrain import FIRST_SEEDS, task_map
 
+MAX_EPISODES = 100_000
 MAX_RECORDED_MOVES = 10**9
-LETTERS = "UDLR"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,113 +37,150 @@ class Suite:
 
 
 def evaluate(
-    policy: Policy | Recurrent,
+    policy: Policy | Recurrent | Tailored,
     key: jax.Array | None = None,
     *,
     split: str = "train",
     tiers: str | Iterable[str] | None = None,
+    env_id: str | None = None,
+    episodes: int | None = None,
     record_moves: bool = False,
     **overrides: Any,
 ) -> Results:
-    """Play every task of a split once.
+    """Play every task of a split once or, with `env_id`, episodes on key-drawn terrain.
 
     Args:
         policy: `policy(key, obs) -> action` for one episode, or a `Recurrent`.
-        key: the policy's randomness; `jax.random.key(0)` by default.
+        key: the policy's randomness; `jax.random.key(0)` by default. It never changes a map.
         tiers: some of "small", "medium" and "large"; all by default.
+        env_id: any registered id, instead of the tiers.
+        episodes: how many to play on `env_id`; 100 by default.
         record_moves: give each row `moves`, a string of U, D, L and R.
         **overrides: keywords of `make`.
 
     Raises:
         ValueError: for a bad argument, or if the policy returns an action outside 0 to 3.
     """
-    suites = [tier_suite(tier, split, overrides) for tier in tasks.check_tiers(tiers)]
+    suites = choose_suites(split, tiers, env_id, episodes, overrides)
     return Results(
         [row for suite in suites for row in play_suite(policy, suite, key, record_moves)]
     )
 
 
-def tier_suite(tier: str, split: str, overrides: Mapping[str, Any]) -> Suite:
-    """The tasks of one tier."""
-    names = [task.id for task in tasks.list_tasks(split, tier)]
-    config = registry.configure(tasks.TIERS[tier], **overrides)
-    if not isinstance(config, HostedConfig) or config.task_count != len(names):
-        raise ValueError(
-            "terrain and num_tasks would replace the tier's tasks; register an id and pass env_id"
-        )
-    game = config.game()
-    return Suite(
-        tier,
-        names,
-        config,
-        lambda: begin_all(game, task_maps(config.rectangles, game.shape, split, len(names))),
-    )
+def choose_suites(
+    split: str,
+    tiers: str | Iterable[str] | None,
+    env_id: str | None,
+    episodes: int | None,
+    overrides: Mapping[str, Any],
+) -> list[Suite]:
+    """Check the arguments of `evaluate`, before any long work."""
+    if env_id is None:
+        if episodes is not None:
+            raise ValueError("a number of episodes needs an environment id; a tier has its tasks")
+        return [
+            task_suite(tasks.list_tasks(split, tier), overrides)
+            for tier in tasks.check_tiers(tiers)
+        ]
+    if tiers is not None:
+        raise ValueError("give tiers or an environment id, not both")
+    config = registry.configure(env_id, **overrides)
+    first = FIRST_SEEDS[checks.choice("split", split, FIRST_SEEDS)]
+    count = checks.integer("episodes", 100 if episodes is None else episodes, 1, MAX_EPISODES)
+    seeds = np.arange(first, first + count, dtype=np.uint32)
+    names = [f"{env_id}/{seed}" for seed in seeds]
+    return [Suite(env_id, names, config, lambda: _reset_all(config.game(), seeds))]
+
+
+def task_suite(chosen: Sequence[tasks.Task], overrides: Mapping[str, Any]) -> Suite:
+    """Tasks of one tier."""
+    config = chosen[0].config.replace(**overrides)
+    if config.terrain:
+        raise ValueError("a terrain would replace the tasks' maps; evaluate on an environment id")
+
+    def first_states() -> EnvState:
+        maps = [task_map(config.rectangles, config.grid_size, task.seed) for task in chosen]
+        return _begin_all(config.game(), np.stack(maps), np.zeros(2, np.int32))
+
+    return Suite(chosen[0].tier, [task.id for task in chosen], config, first_states)
+
+
+def scenario_suite(scenario: Scenario, episodes: int = 1) -> Suite:
+    """One setting, played as often as asked."""
+    count = checks.integer("episodes", episodes, 1, MAX_EPISODES)
+    names = [f"{scenario.name}/{i}" for i in range(count)] if count > 1 else [scenario.name]
+    maps = np.repeat(bitmap.pack_on_host(scenario.obstacles)[None], count, axis=0)
+    game, start = scenario.config.game(), np.array(scenario.start, np.int32)
+    return Suite(scenario.name, names, scenario.config, lambda: _begin_all(game, maps, start))
 
 
 @jit_method
-def begin_all(game: Game, maps: jax.Array) -> EnvState:
-    """uint32[episodes, H, words] packed obstacles -> the batch of first states."""
-    return jax.vmap(game.begin, (0, None))(maps, jnp.array(game.start, jnp.int32))
+def _begin_all(game: Game, maps: jax.Array, start: jax.Array) -> EnvState:
+    return jax.vmap(game.begin, (0, None))(maps, start)
+
+
+@jit_method
+def _reset_all(game: Game, seeds: jax.Array) -> EnvState:
+    return jax.vmap(lambda seed: game.reset(jax.random.key(seed)))(seeds)
 
 
 def play_suite(
-    policy: Policy | Recurrent,
+    policy: Policy | Recurrent | Tailored,
     suite: Suite,
     key: jax.Array | None = None,
     record_moves: bool = False,
 ) -> list[Row]:
     """One row per episode."""
     game, params = suite.config.game(), suite.config.params()
-    # Some rules allow one step past the limit.
-    recorded = params.max_steps_in_episode + 1 if record_moves else 0
+    recorded = game.horizon(params) if record_moves else 0
     checks.integer(
-        "episodes × max_steps, when moves are recorded,",
-        recorded * len(suite.names),
-        0,
-        MAX_RECORDED_MOVES,
+        "episodes × max_steps, to record moves,", recorded * len(suite.names), 0, MAX_RECORDED_MOVES
     )
-    played = rollout.play(
-        game, params, policy, suite.first_states(), episode_keys(key, suite.names), recorded
-    )
+    keys = _episode_keys(key, suite.names)
+    played = rollout.play(game, params, policy, suite.first_states(), keys, recorded)
     if played.refused.any():
         first = int(played.refused.argmax())
         raise ValueError(
             f"the policy returned the invalid action {played.action[first]:g} on move "
             f"{played.turns[first]} of {suite.names[first]}; actions are 0 to 3"
         )
-    rows = rows_of(played, suite.tier, suite.names)
+    rows = rows_of(suite, played.state, np.subtract(*played.total.T, dtype=np.float64))
+    if not played.state.done.any():  # These episodes never end.
+        rows = [row | {"reward_per_step": row["return"] / row["steps"]} for row in rows]
     if record_moves:
         for row, moves, turns in zip(rows, played.moves, played.turns, strict=True):
             row["moves"] = "".join(LETTERS[move] for move in moves[:turns])
     return rows
 
 
-def rows_of(played: rollout.Episode, tier: str, names: Sequence[str]) -> list[Row]:
-    returns = np.subtract(*played.total.T, dtype=np.float64).tolist()
-    coverages = played.state.explored.mean((1, 2)).tolist()
-    steps, outcomes = played.state.time.tolist(), played.state.outcome.tolist()
+def rows_of(suite: Suite, last: EnvState, returns: np.ndarray) -> list[Row]:
+    """A suite's last states, on the host, and its float64[N] returns -> rows."""
+    coverages = np.asarray(last.explored_cells) / suite.config.game().cells
+    columns = (column.tolist() for column in (returns, last.time, coverages, last.outcome))
     return [
-        {
-            "task": name,
-            "tier": tier,
-            # Further digits would only show float32's rounding of each reward.
-            "return": round(returns[i], 4 if abs(returns[i]) > 1 else 6),
-            "steps": steps[i],
-            "coverage": coverages[i],
-            "termination": Outcome(outcomes[i]).name.lower(),
-        }
-        for i, name in enumerate(names)
+        make_row(name, suite.tier, *values)
+        for name, *values in zip(suite.names, *columns, strict=True)
     ]
 
 
-def episode_keys(key: jax.Array | None, names: Sequence[str]) -> jax.Array:
+def make_row(task: str, tier: str, total: float, steps: int, coverage: float, outcome: int) -> Row:
+    return {
+        "task": task,
+        "tier": tier,
+        # Further digits would only show float32's rounding of each reward.
+        "return": round(total, 4 if abs(total) > 1 else 6),
+        "steps": steps,
+        "coverage": coverage,
+        "termination": Outcome(outcome).name.lower(),
+    }
+
+
+def _episode_keys(key: jax.Array | None, names: Sequence[str]) -> jax.Array:
     """A key per episode, from its name, so that it plays alike in any selection of tasks."""
     key = jax.random.key(0) if key is None else key
     try:
-        key = (
-            key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
-        )
-        (key,) = key.reshape(1)
+        typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        key = (key if typed else jax.random.wrap_key_data(key)).reshape(())
     except (AttributeError, TypeError) as error:
         raise ValueError(
             f"key must be one key, like jax.random.key(0), not {checks.brief(key)}"

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +51,14 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_rows(path: StrPath, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_rows(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
     """Write JSON Lines or CSV, as the name says."""
     path = check_output(path, ROW_SUFFIXES)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         if path.suffix.lower() == ".jsonl":
             file.writelines(json.dumps(row) + "\n" for row in rows)
             return
+        rows = list(rows)
         writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
         writer.writeheader()
         writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)

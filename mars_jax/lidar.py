@@ -23,7 +23,7 @@ Sensor = Callable[[jax.Array, jax.Array, Shape], jax.Array]
 """(packed obstacles, int32[2] position, (H, W)) -> the cells in sight, packed. Hashable."""
 
 _SAMPLES_PER_CELL = 15
-_RAYS_PER_WORD = 32
+RAYS_PER_WORD = 32
 _NONE = np.uint32(0)
 
 
@@ -45,7 +45,7 @@ class Lidar:
         """The packed obstacles of the (2 reach + 1)² window -> its cells in sight, packed."""
         # Unrolled, the sweep is a single GPU kernel. A CPU runs the tables faster, and they
         # compile in a twentieth of the time, which large sensors need everywhere.
-        unroll = jax.default_backend() == "gpu" and self.reach <= 8 and self.rays <= _RAYS_PER_WORD
+        unroll = jax.default_backend() == "gpu" and self.reach <= 8 and self.rays <= RAYS_PER_WORD
         sweep = sweep_by_cell if unroll else sweep_by_table
         # The barriers keep XLA from repeating the sweep inside each of its consumers.
         return lax.optimization_barrier(sweep(self, lax.optimization_barrier(window)))
@@ -55,13 +55,13 @@ class Lidar:
 def ray_masks(lidar: Lidar) -> np.ndarray:
     """uint32[ray words, side, side]: the rays through each cell of the window."""
     side = 2 * lidar.reach + 1
-    masks = np.zeros((math.ceil(lidar.rays / _RAYS_PER_WORD), side, side), np.uint32)
+    masks = np.zeros((math.ceil(lidar.rays / RAYS_PER_WORD), side, side), np.uint32)
     distances = np.arange(_SAMPLES_PER_CELL * lidar.reach + 1) / _SAMPLES_PER_CELL
     for ray in range(lidar.rays):
         angle = 2 * math.pi * ray / lidar.rays
         x = np.rint(distances * math.cos(angle)).astype(int) + lidar.reach
         y = np.rint(distances * math.sin(angle)).astype(int) + lidar.reach
-        masks[ray // _RAYS_PER_WORD, y, x] |= np.uint32(1 << ray % _RAYS_PER_WORD)
+        masks[ray // RAYS_PER_WORD, y, x] |= np.uint32(1 << ray % RAYS_PER_WORD)
     return masks
 
 
@@ -118,12 +118,44 @@ def sweep_by_cell(lidar: Lidar, window: jax.Array) -> jax.Array:
     (masks,) = ray_masks(lidar)
     rows = list(window[:, 0])
     seen = [jnp.uint32(0)] * len(rows)
-    alive = surviving = ~jnp.uint32(0)
-    current_ring = 0
-    for ring, y, x in _cells(lidar):
-        if ring > current_ring:
-            alive, current_ring = surviving, ring
+    alive = ~jnp.uint32(0)
+    for _, y, x in _cells(lidar):  # Two cells of one ring share no ray, so their order is free.
         _, column = bitmap.locate(x)
         seen[y] |= lax.select(alive & masks[y, x] != 0, column, _NONE)
-        surviving &= ~lax.select(rows[y] & column != 0, masks[y, x], _NONE)
+        alive &= ~lax.select(rows[y] & column != 0, masks[y, x], _NONE)
     return jnp.stack(seen)[:, None]
+
+
+def seen_from_any(lidar: Lidar, obstacles: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """On the host: the bool[H, W] cells in sight from any of the bool[H, W] positions."""
+    height, width = obstacles.shape
+    free = np.pad(~obstacles, lidar.reach)
+    seen = np.zeros_like(free)
+    masks, cells = ray_masks(lidar), _cells(lidar)
+    for ray in range(lidar.rays):
+        word, bit = divmod(ray, RAYS_PER_WORD)
+        alive = positions.copy()  # The positions from which this ray has met no obstacle yet.
+        for _, y, x in cells:
+            if masks[word, y, x] >> bit & 1:
+                seen[y : y + height, x : x + width] |= alive
+                alive &= free[y : y + height, x : x + width]
+    return seen[lidar.reach : -lidar.reach, lidar.reach : -lidar.reach]
+
+
+def count_in_sight(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array) -> jax.Array:
+    """int32[H, W]: how many of the bool[H, W] `wanted` cells a scan from each cell would see.
+
+    This is the ring sweep from all cells at once. The rays must fit one word.
+    """
+    (masks,) = ray_masks(lidar)
+    _, ys, xs = np.array(_cells(lidar), np.int32).T
+    kinds = jnp.pad(obstacles + 2 * wanted.astype(jnp.uint8), lidar.reach)
+
+    def visit(carry: tuple[jax.Array, jax.Array], cell: tuple[jax.Array, ...]) -> tuple:
+        (alive, counts), (y, x, rays) = carry, cell
+        kind = lax.dynamic_slice(kinds, (y, x), obstacles.shape, allow_negative_indices=False)
+        counts += (kind == 2) & (alive & rays != 0)
+        return (jnp.where(kind == 1, alive & ~rays, alive), counts), None
+
+    first = jnp.full(obstacles.shape, ~_NONE), jnp.zeros(obstacles.shape, jnp.int32)
+    return lax.scan(visit, first, (ys, xs, masks[ys, xs]), unroll=16)[0][1]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -67,6 +68,13 @@ class View:
         last_is_off_map = len(self.colors) == len(Cell)
         return len(self.colors) - (last_is_off_map and self.aperture is None)
 
+    def space(self, map_shape: Shape) -> tuple[int, tuple[int, ...], type]:
+        """An observation's highest value (the lowest is 0), its shape and its dtype."""
+        shape = self.aperture or map_shape
+        if self.encoding == "grid":
+            return self.kinds - 1, shape, np.uint8
+        return 1, (*shape, self.table().shape[1]), np.float32
+
     def table(self) -> np.ndarray:
         """float32[kinds, channels]: how each kind of cell is encoded."""
         colors = self.colors[: self.kinds]
@@ -102,11 +110,28 @@ def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
     return jnp.where(rover, np.uint8(Cell.ROVER), cells)
 
 
+def aperture_of(cells: Any, position: Any, aperture: Shape | None, off_map: Any, wrap: bool) -> Any:
+    """[H, W, ...] unpacked cells -> those in the aperture round (x, y), if there is one."""
+    if aperture is None:
+        return cells
+    height, width = cells.shape[:2]
+    y = (position[1] + np.arange(aperture[0], dtype=np.int32) - aperture[0] // 2)[:, None]
+    x = position[0] + np.arange(aperture[1], dtype=np.int32) - aperture[1] // 2
+    shown = wrap | (y >= 0) & (y < height) & (x >= 0) & (x < width)
+    return jnp.where(
+        shown.reshape(*aperture, *[1] * (cells.ndim - 2)), cells[y % height, x % width], off_map
+    )
+
+
 def decode(observation: jax.Array) -> jax.Array:
     """Any observation of an exploration env -> uint8[h, w] of `Cell` values."""
     if observation.ndim == 2:
         return observation
     channels = observation.shape[-1]
+    if channels not in (1, 3, len(Cell) - 1, len(Cell)):
+        raise ValueError(
+            f"an observation of shape {observation.shape} is not of an exploration env"
+        )
     encoding = {1: "gray", 3: "rgb"}.get(channels, "object")
     table = View(encoding, aperture=(1, 1)).table()[:, :channels]
     distances = jnp.abs(observation[..., None, :] - table).sum(-1)

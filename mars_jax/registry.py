@@ -1,12 +1,14 @@
 """An id -> an environment."""
 
 import functools
+import re
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from mars_jax import checks
 from mars_jax.config import Config, HostedConfig
+from mars_jax.variants import classic, forager
 
 if TYPE_CHECKING:
     from mars_jax.env import MarsExplorer
@@ -37,6 +39,8 @@ ENV_CONFIGS: dict[str, Config] = {
         num_tasks=333,
     ),
 }
+ENV_CONFIGS |= classic.CONFIGS
+ENV_CONFIGS |= forager.CONFIGS
 
 
 def configure(env_id: str, /, **overrides: Any) -> Config:
@@ -63,8 +67,8 @@ def register(
     A mapping counts as keywords. Registering an id again replaces it, so that a notebook cell
     can be rerun, but the ids that ship with mars-jax never change.
     """
-    if not isinstance(env_id, str) or not env_id:
-        raise ValueError(f"an environment id is a non-empty string, not {checks.brief(env_id)}")
+    if not isinstance(env_id, str) or not re.fullmatch(r"(?:[\w-]+/)?[\w.-]+", env_id):
+        raise ValueError(f"an environment id looks like 'MyMars-v0', not {checks.brief(env_id)}")
     if isinstance(config, Mapping):
         return register(env_id, **{**config, **overrides})
     config = (
@@ -75,8 +79,9 @@ def register(
     if env_id in _BUILT_IN and config != ENV_CONFIGS[env_id]:
         raise ValueError(f"{env_id} is built in and cannot change; give the new one its own id")
     ENV_CONFIGS[env_id] = config
-    if "gymnax" in sys.modules:
-        share_with_gymnax(sys.modules["gymnax"])
+    for name, share in ("gymnax", share_with_gymnax), ("gymnasium", share_with_gymnasium):
+        if name in sys.modules:
+            share(sys.modules[name])
 
 
 def share_with_gymnax(gymnax: Any) -> None:
@@ -87,6 +92,18 @@ def share_with_gymnax(gymnax: Any) -> None:
         if env_id not in gymnax.registered_envs:
             gymnax.register(
                 env_id, functools.partial(make, env_id, step_api="terminated_truncated")
+            )
+
+
+def share_with_gymnasium(gymnasium: Any) -> None:
+    """Let `gymnasium.make` and `gymnasium.make_vec` build every id."""
+    for env_id in ENV_CONFIGS:
+        if env_id not in gymnasium.registry:
+            gymnasium.register(
+                env_id,
+                entry_point="mars_jax.adapters.gym:GymEnv",
+                vector_entry_point="mars_jax.adapters.gym:GymVectorEnv",
+                kwargs={"env_id": env_id},
             )
 
 

@@ -13,7 +13,14 @@ Row = dict[str, Any]
 
 CRASHES = ("collision", "out_of_bounds")
 _Z95 = statistics.NormalDist().inv_cdf(0.975)
-_FORMATS = {"success": ".1%", "moves": ".1f", "coverage": ".1%", "return": ".1f", "crash": ".1%"}
+_FORMATS = {
+    "success": ".1%",
+    "moves": ".1f",
+    "coverage": ".1%",
+    "return": ".1f",
+    "crash": ".1%",
+    "reward_per_step": ".3f",
+}
 
 
 class Estimate(NamedTuple):
@@ -22,6 +29,10 @@ class Estimate(NamedTuple):
     mean: float
     low: float
     high: float
+
+
+Estimates = dict[str, tuple[int, dict[str, Estimate]]]
+"""Per tier: the number of episodes, and an estimate of each measure."""
 
 
 def mean_of(values: Sequence[float]) -> Estimate:
@@ -62,38 +73,46 @@ class Results:
 
     def summary(self) -> dict[str, dict[str, Estimate]]:
         """Per tier: `success`, `moves`, `coverage`, `return` and `crash`, over all its tasks."""
-        return {tier: _summarise(rows) for tier, rows in self._by_tier().items()}
+        return {tier: found for tier, (_, found) in self._estimates().items()}
 
     def __repr__(self) -> str:
-        header, *body = self._table()
-        # Each interval goes under its mean, so that the table fits 80 columns.
-        lines: list[Sequence[str]] = [[name for name, _ in header]]
-        for cells in body:
-            lines += zip(*cells, strict=True)
-        return text_table(lines) + "\nMeans, with 95% intervals in brackets."
+        return f"{estimates_text(self._estimates())}\nMeans, with 95% intervals in brackets."
 
     def _repr_html_(self) -> str:
         def line(tag: str, cells: list[tuple[str, str]]) -> str:
             texts = (f"{html.escape(mean)} <small>{interval}</small>" for mean, interval in cells)
             return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
 
-        header, *body = self._table()
+        header, *body = _cells(self._estimates())
         lines = line("th", header) + "".join(line("td", cells) for cells in body)
         return f"<table><caption>Means, with 95% intervals in brackets</caption>{lines}</table>"
 
-    def _by_tier(self) -> dict[str, list[Row]]:
+    def _estimates(self) -> Estimates:
         tiers: dict[str, list[Row]] = {}
         for row in self.episodes:
             tiers.setdefault(row["tier"], []).append(row)
-        return tiers
+        return {tier: (len(rows), _summarise(rows)) for tier, rows in tiers.items()}
 
-    def _table(self) -> list[list[tuple[str, str]]]:
-        """A header and a line per tier. Each cell is a value and its interval, if any."""
-        table = [[(name, "") for name in ("tier", *_FORMATS)]]
-        for tier, rows in self._by_tier().items():
-            estimates = [_format(value, _FORMATS[name]) for name, value in _summarise(rows).items()]
-            table.append([(tier, f"n={len(rows)}"), *estimates])
-        return table
+
+def estimates_text(estimates: Estimates) -> str:
+    """Each interval goes under its mean, so that the table fits 80 columns."""
+    header, *body = _cells(estimates)
+    lines: list[Sequence[str]] = [[name for name, _ in header]]
+    for cells in body:
+        lines += zip(*cells, strict=True)
+    return text_table(lines)
+
+
+def _cells(estimates: Estimates) -> list[list[tuple[str, str]]]:
+    """A header and a line per tier. Each cell is a value and its interval, if any."""
+    names = list(dict.fromkeys(name for _, found in estimates.values() for name in found))
+    table = [[(name, "") for name in ("tier", *names)]]
+    for tier, (count, found) in estimates.items():
+        cells = [
+            _format(found[name], _FORMATS[name]) if name in found else ("", "") for name in names
+        ]
+        table.append([(tier, f"n={count}"), *cells])
+    return table
 
 
 def text_table(lines: Sequence[Sequence[str]]) -> str:
@@ -109,6 +128,10 @@ def text_table(lines: Sequence[Sequence[str]]) -> str:
 
 
 def _summarise(rows: list[Row]) -> dict[str, Estimate]:
+    if "reward_per_step" in rows[0]:
+        return {
+            name: mean_of([row[name] for row in rows]) for name in ("reward_per_step", "return")
+        }
     return {
         "success": rate_of([row["termination"] == "exploration_complete" for row in rows]),
         "moves": mean_of([row["steps"] for row in rows]),

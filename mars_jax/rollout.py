@@ -35,6 +35,19 @@ class Recurrent:
     memory: Any
 
 
+@dataclasses.dataclass(frozen=True)
+class Tailored:
+    """A policy that `evaluate` builds for the game at hand. Called directly, it is `default`."""
+
+    build: Callable[[Game], Policy | Recurrent]
+    default: Callable[..., jax.Array] | None = None
+
+    def __call__(self, key: jax.Array, observation: jax.Array, **options: Any) -> jax.Array:
+        if self.default is None:
+            raise ValueError("this policy must know the game: use its build(env.game)")
+        return self.default(key, observation, **options)
+
+
 class Episode(NamedTuple):
     """An episode under way or, from `play`, a batch of finished ones.
 
@@ -58,7 +71,7 @@ class Episode(NamedTuple):
 def play(
     game: Game,
     params: EnvParams,
-    policy: Policy | Recurrent,
+    policy: Policy | Recurrent | Tailored,
     states: EnvState,
     keys: jax.Array,
     recorded: int = 0,
@@ -67,6 +80,7 @@ def play(
 
     Episode i depends only on `states[i]` and `keys[i]`, so not on the number of devices.
     """
+    policy = policy.build(game) if isinstance(policy, Tailored) else policy
     batch = jax.device_get((states, jax.random.key_data(keys)))
     settings = _Settings(game, recorded, devices.mesh(), jax.random.key_impl(keys))
     shared = jax.device_get((params, _as_recurrent(policy)))
@@ -126,8 +140,11 @@ def _play_one(
         action=jnp.float32(0),
         moves=jnp.zeros(settings.recorded, jnp.uint8),
     )
-    last = lax.while_loop(lambda episode: ~episode.state.done & ~episode.refused, take_turn, first)
-    return last._replace(memory=None)
+
+    def goes_on(episode: Episode) -> jax.Array:
+        return ~episode.state.done & ~episode.refused & (episode.turns < game.horizon(params))
+
+    return lax.while_loop(goes_on, take_turn, first)._replace(memory=None)
 
 
 def _add_compensated(total: jax.Array, reward: jax.Array) -> jax.Array:

@@ -105,15 +105,7 @@ class Game:
             outcome=jnp.where(acts, outcome, state.outcome),
             pending_rewards=pending,
         )
-        info = {
-            "terminated": state.terminated,
-            "truncated": state.truncated,
-            "outcome": state.outcome,
-            "new_cells": new_cells,
-            "coverage": coverage,
-            "invalid_action": ~valid,
-        }
-        return state, reward, info
+        return state, reward, report(state, new_cells, valid)
 
     @jit_method
     def observe(self, state: EnvState) -> jax.Array:
@@ -126,8 +118,28 @@ class Game:
     @jit_method
     def action_mask(self, state: EnvState) -> jax.Array:
         """bool[4]: the moves that do not crash."""
-        targets = state.position + DIRECTIONS
-        return ~off_map(targets, self.shape) & ~bitmap.get(state.obstacle_bits, targets)
+        return self.is_open(state, state.position + DIRECTIONS)
+
+    def is_open(self, state: EnvState, positions: jax.Array) -> jax.Array:
+        """int32[..., 2] -> bool[...]: on the map, and no obstacle."""
+        return ~off_map(positions, self.shape) & ~bitmap.get(state.obstacle_bits, positions)
+
+    def horizon(self, params: EnvParams) -> int:
+        """The most actions that an evaluation takes. A referee may allow one past the limit."""
+        return params.max_steps_in_episode + 1
+
+
+def report(state: EnvState, new_cells: jax.Array, valid: jax.Array) -> Info:
+    """The `info` of the move that led to this state."""
+    cells = len(state.explored_bits) * state.width
+    return {
+        "terminated": state.terminated,
+        "truncated": state.truncated,
+        "outcome": state.outcome,
+        "new_cells": new_cells,
+        "coverage": state.explored_cells.astype(jnp.float32) / cells,
+        "invalid_action": ~valid,
+    }
 
 
 def decode_action(action: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -51,13 +51,14 @@ def first_outcome(*cases: tuple[jax.Array, Outcome]) -> jax.Array:
     return result
 
 
-def cells_for_goal(goal: jax.typing.ArrayLike, cells: int) -> jax.Array:
-    """The fewest explored cells whose share of `cells` (at most 2²⁰) reaches `goal`.
+def cells_for_goal(goal: jax.typing.ArrayLike, cells: int, strictly: bool = False) -> jax.Array:
+    """The fewest explored cells whose share of `cells` (at most 2²⁰) reaches, or passes, `goal`.
 
-    In float32, 0.6 × 25 is more than 15. So the goal is lowered by its own rounding error, and
+    In float32, 0.6 × 25 is more than 15. So the goal is moved by its own rounding error, and
     multiplied as a 25-bit integer, nine bits at a time to stay within int32.
     """
-    scaled = (jnp.clip(jnp.asarray(goal, jnp.float32), 0, 2) * 2**25).astype(jnp.int32) - 1
+    scaled = (jnp.clip(jnp.asarray(goal, jnp.float32), 0, 2) * 2**25).astype(jnp.int32)
+    scaled += 1 if strictly else -1
     low = _shift_up((scaled & 511) * cells, 9)
     middle = _shift_up((scaled >> 9 & 511) * cells + low, 9)
     return _shift_up((scaled >> 18) * cells + middle, 7)

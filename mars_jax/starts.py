@@ -13,18 +13,18 @@ from mars_jax import bitmap, checks
 from mars_jax.config import Config, HostedConfig
 from mars_jax.rules import Game
 from mars_jax.state import EnvState
-from mars_jax.terrain import FIRST_SEEDS, task_maps
+from mars_jax.terrain import FIRST_SEEDS, task_map
 
 
 def on_task(config: Config, index: Any, split: str) -> EnvState:
     """Start task `index` of a split."""
-    checks.choice("split", split, FIRST_SEEDS)
+    first = FIRST_SEEDS[checks.choice("split", split, FIRST_SEEDS)]
     count = config.task_count
     if not isinstance(config, HostedConfig) or not count:
         raise ValueError("this environment has no fixed tasks; use reset(key) or reset_map")
     game = config.game()
     if not _traced(index):
-        seed = FIRST_SEEDS[split] + checks.integer("the task index", index, 0, count - 1)
+        seed = first + checks.integer("the task index", index, 0, count - 1)
         return on_map(game, config.rectangles.from_seed(seed, game.shape))
     if index.shape or not jnp.issubdtype(index.dtype, jnp.integer):
         raise ValueError(
@@ -32,7 +32,9 @@ def on_task(config: Config, index: Any, split: str) -> EnvState:
         )
     # The limit must fit the index's type, which may be as small as int8.
     valid = (index >= 0) & (index <= min(count - 1, jnp.iinfo(index.dtype).max))
-    maps = jnp.asarray(task_maps(config.rectangles, game.shape, split, count))
+    maps = jnp.asarray(
+        np.stack([task_map(config.rectangles, game.shape, first + i) for i in range(count)])
+    )
     obstacles = jnp.where(valid, maps[index.astype(jnp.int32)], np.uint32(0))
     return game.begin(obstacles, jnp.where(valid, np.array(game.start, np.int32), -1))
 

@@ -16,6 +16,9 @@ class Action(enum.IntEnum):
     RIGHT = 3
 
 
+LETTERS = "UDLR"
+"""How each action is written in a list of moves."""
+
 DIRECTIONS = np.array([(0, -1), (0, 1), (-1, 0), (1, 0)], np.int32)
 """int32[4, 2]: what each action adds to (x, y)."""
 

@@ -81,6 +81,11 @@ def check_tiers(tiers: str | Iterable[str] | None) -> list[str]:
     return [tier for tier in TIERS if tier in chosen]
 
 
+def nearest_tier(shape: tuple[int, int]) -> str:
+    """The tier whose side is nearest to a map's longer one."""
+    return min(TIERS, key=lambda tier: abs(Task(tier, 0).config.grid_size[0] - max(shape)))
+
+
 def list_tasks(split: str = "train", tiers: str | Iterable[str] | None = None) -> list[Task]:
     """The tasks of a split: small, then medium, then large."""
     checks.choice("split", split, SPLITS)
@@ -90,9 +95,9 @@ def list_tasks(split: str = "train", tiers: str | Iterable[str] | None = None) -
 
 def get_task(task_id: str) -> Task:
     """The task with this id, such as `mars_small_0017` or `mars_large_test_0000`."""
-    return _by_id()[checks.choice("task", task_id, _by_id())]
+    return by_id()[checks.choice("task", task_id, by_id())]
 
 
 @functools.cache
-def _by_id() -> dict[str, Task]:
+def by_id() -> dict[str, Task]:
     return {task.id: task for split in SPLITS for task in list_tasks(split)}

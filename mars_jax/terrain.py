@@ -23,11 +23,13 @@ FIRST_SEEDS = {"train": 0, "test": 1_000_000}
 class Rectangles:
     """`count` rectangles that may overlap, with each side between `sides[0]` and `sides[1]`.
 
-    No anchor lies in the first row or column, so the start and its neighbours are free.
+    `margins` are the rows and columns without anchors, at the top left and at the bottom right.
+    By default they keep (0, 0) and its neighbours free.
     """
 
     count: int
     sides: tuple[int, int]
+    margins: tuple[int, int] = (1, 1)
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         """Draw packed obstacles with JAX's PRNG."""
@@ -46,16 +48,33 @@ class Rectangles:
 
     def ranges(self, shape: Shape) -> list[range]:
         """What x, y, height and width are drawn from, in the order of drawing."""
-        height, width = shape
+        before, after = self.margins
+        y, x = (range(before, max(before + 1, size - after)) for size in shape)
         side = range(self.sides[0], self.sides[1] + 1)
-        return [range(1, max(2, width - 1)), range(1, max(2, height - 1)), side, side]
+        return [x, y, side, side]
 
 
-@functools.lru_cache(maxsize=8)
-def task_maps(terrain: Rectangles, shape: Shape, split: str, count: int) -> np.ndarray:
-    """uint32[count, H, words]: the packed obstacles of a split's tasks."""
-    seeds = range(FIRST_SEEDS[split], FIRST_SEEDS[split] + count)
-    return np.stack([bitmap.pack_on_host(terrain.from_seed(seed, shape)) for seed in seeds])
+@dataclasses.dataclass(frozen=True)
+class Cleared:
+    """A packed terrain with the start and its neighbours kept free."""
+
+    terrain: Terrain
+    start: tuple[int, int]
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        return self.terrain(key, shape) & ~around(self.start, shape)
+
+
+def around(position: tuple[int, int], shape: Shape) -> np.ndarray:
+    """The cell at (x, y) and its neighbours, packed."""
+    y, x = np.indices(shape)
+    return bitmap.pack_on_host(abs(x - position[0]) + abs(y - position[1]) <= 1)
+
+
+@functools.lru_cache(maxsize=2048)
+def task_map(terrain: Rectangles, shape: Shape, seed: int) -> np.ndarray:
+    """The packed obstacles of a task."""
+    return bitmap.pack_on_host(terrain.from_seed(seed, shape))
 
 
 def draw_integers(key: jax.Array, ranges: list[range], count: int) -> jax.Array:

@@ -12,6 +12,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# openreward's defaults reach the public service. Nothing in the tests may leave this machine.
+os.environ["OPENREWARD_DISABLE_UPDATE_CHECK"] = "1"
+for name in "OPENREWARD_URL", "OPENREWARD_API_URL", "OPENREWARD_SESSION_URL":
+    os.environ[name] = "http://127.0.0.1:9"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):

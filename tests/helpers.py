@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,7 @@ UP, DOWN, LEFT, RIGHT = range(4)
 
 
 def recordings(name):
-    return [json.loads(line) for line in (DATA / f"{name}.jsonl").read_text().splitlines()]
+    return read_jsonl(DATA / f"{name}.jsonl")
 
 
 def actions(letters):
@@ -78,3 +79,16 @@ def python(*arguments, cwd=None, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def words(letters):
+    return [mars_jax.Action(action).name.lower() for action in actions(letters)]
+
+
+def map_in(reply):
+    """The rows of the last map in a text, in either layout."""
+    return re.findall(r"^(?: *\d+ +)?([?.#@]{2,})$", reply.rpartition("Step: ")[2], re.MULTILINE)
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]

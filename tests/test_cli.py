@@ -4,10 +4,12 @@ import os
 import pty
 import subprocess
 import sys
+import termios
 import threading
+import time
 
 import pytest
-from helpers import python
+from helpers import SMALL, python
 
 from mars_jax.cli import cli as commands
 
@@ -90,13 +92,44 @@ def test_show(cli):
         ("eval --out rows.txt", "must end in .jsonl or .csv"),
         ("eval --out absent/rows.csv", "there is no folder absent"),
         ("eval --out .", "it is a folder"),
+        ("eval --episodes 3", "needs an environment id"),
+        ("eval --tier small --env MarsExplorer-Small-v0", "not both"),
+        ("eval --map absent.txt", "cannot read absent.txt"),
+        ("play mars_small_0000", "needs a terminal"),
         ("eval --moves", "needs --out"),
         ("eval --set lidar_range", "KEYWORD=VALUE"),
         ("eval --set lidar_range=99", "lidar_range must be from 1 to 32"),
         ("eval --process-id 0", "need --coordinator"),
         ("show mars_small_0334", "unknown task 'mars_small_0334'"),
-        ("show", "TASK"),
+        ("show", "give either a TASK"),
     ],
 )
 def test_mistakes_get_one_line(mistake, arguments, cause):
     assert cause in mistake(*arguments.split())
+
+
+def test_play_takes_arrows_and_letters():
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "mars_jax", "play", "mars_small_0000"]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE) as process:
+        while b"Q quits" not in process.stdout.readline():
+            assert process.poll() is None
+        while termios.tcgetattr(terminal)[3] & termios.ICANON:  # Until it waits for a key.
+            time.sleep(0.01)
+        os.write(screen, b"\x1b[CDx\x1b[1;5Asq")
+        shown = process.stdout.read().decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "Position: (2, 1)" in shown and shown.endswith("Return: 15.4. Moves: RRD\n")
+
+
+def test_a_missing_package_names_its_extra(mistake, monkeypatch):
+    monkeypatch.delitem(sys.modules, "mars_jax.adapters.mcp_server", raising=False)
+    monkeypatch.setitem(sys.modules, "pydantic", None)
+    assert "install mars-jax's 'mcp' extra" in mistake("mcp")
+
+
+def test_the_core_loads_no_server_trainer_or_video_package():
+    code = f"import mars_jax, sys; mars_jax.make('{SMALL}'); print(*sys.modules)"
+    heavy = {"av", "fastapi", "inspect_ai", "mcp", "moviepy", "openreward", "optax", "rejax"}
+    assert not heavy & set(python("-c", code).split())

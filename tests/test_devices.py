@@ -1,11 +1,10 @@
 """Results must not depend on how many devices or processes share the work."""
 
-import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import KEY, python
+from helpers import KEY, python, read_jsonl
 
 import mars_jax
 from mars_jax import throughput
@@ -15,7 +14,8 @@ ON_LOOPBACK = """
 import functools
 from jax._src.lib import _jax
 from mars_jax.cli import main
-_jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
+gloo = _jax.make_gloo_tcp_collectives
+_jax.make_gloo_tcp_collectives = functools.partial(gloo, hostname="127.0.0.1")
 main()
 """
 EVAL = ["eval", "--tier", "small", "--agent", "random", "--moves", "--out"]
@@ -33,13 +33,9 @@ BENCH = [
 ]
 
 
-def rows(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
 def on_four_devices(arguments, path):
     python("-m", "mars_jax", *arguments, path, JAX_NUM_CPU_DEVICES="4")
-    return rows(path)
+    return read_jsonl(path)
 
 
 def on_two_processes(arguments, path):
@@ -61,7 +57,7 @@ def on_two_processes(arguments, path):
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(run, range(2))
     assert "small" in first and "small" not in second
-    return rows(path)
+    return read_jsonl(path)
 
 
 @pytest.mark.parametrize("run", [on_four_devices, on_two_processes])

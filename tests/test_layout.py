@@ -5,9 +5,9 @@ from helpers import ROOT
 
 LAYERS = re.findall(
     r"\w+",
-    """checks files devices batching bitmap state terrain lidar scoring observations rules
-    config starts render env variants registry tasks rollout results evaluation throughput
-    agents adapters cli __main__""",
+    """checks files reading devices batching bitmap state terrain lidar scoring observations rules
+    config starts maps render env wrappers variants registry tasks scenarios rollout results
+    comparison evaluation replay throughput agents films adapters cli __main__""",
 )
 
 

@@ -6,7 +6,20 @@ from typing import NoReturn
 
 import click
 
-from mars_jax.cli import bench, evaluate, show
+from mars_jax.cli import (
+    bench,
+    compare,
+    evaluate,
+    llm,
+    mcp,
+    play,
+    plot,
+    record,
+    replay,
+    serve,
+    show,
+    train,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -15,7 +28,7 @@ def cli() -> None:
     """MarsExplorer in JAX: a rover with a LIDAR uncovers an unknown grid."""
 
 
-for module in (bench, evaluate, show):
+for module in (bench, compare, evaluate, llm, mcp, play, plot, record, replay, serve, show, train):
     cli.add_command(module.command)
 
 

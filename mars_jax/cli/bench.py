@@ -44,7 +44,7 @@ _HEADER = ("env", "actions", "batch", "M steps/s", "resets", "compile s", "peak 
     metavar="N",
     help="Timed runs; their median counts.",
 )
-@click.option("--out", metavar="FILE", help="Write the measurements to a .jsonl or .csv file.")
+@options.rows_out
 @options.overrides
 @runtime.cluster_options
 def command(
@@ -59,8 +59,6 @@ def command(
     **cluster: Any,
 ) -> None:
     """Measure steps a second, resets and observations included."""
-    if out is not None:
-        files.check_output(out, files.ROW_SUFFIXES)
     runtime.start_jax(all_cores=True, cluster=cluster, cache=False)
     from mars_jax import registry, tasks, throughput
     from mars_jax.results import text_table

@@ -12,8 +12,17 @@ from mars_jax.cli import options, runtime
 @options.agent
 @options.tiers
 @options.split
-@click.option("--out", metavar="FILE", help="Write a row per task to a .jsonl or .csv file.")
-@click.option("--moves", is_flag=True, help="Add each episode's moves to those rows.")
+@options.env_id
+@options.map_file
+@options.episodes
+@options.rows_out
+@click.option("--moves", is_flag=True, help="Add each episode's moves to the rows, for replay.")
+@click.option(
+    "--transcripts",
+    metavar="FILE",
+    callback=options.output(".jsonl"),
+    help="Write the episodes as chats, to a .jsonl file.",
+)
 @options.seed
 @options.overrides
 @runtime.cluster_options
@@ -21,33 +30,47 @@ def command(
     agent: str,
     tiers: tuple[str, ...],
     split: str,
+    env_id: str | None,
+    map_file: str | None,
+    episodes: int | None,
     out: str | None,
     moves: bool,
+    transcripts: str | None,
     seed: int,
     overrides: dict[str, Any],
     **cluster: Any,
 ) -> None:
     """Play every task and print a table per tier."""
-    if out is not None:
-        files.check_output(out, files.ROW_SUFFIXES)
-    elif moves:
+    if moves and out is None:
         raise ValueError("--moves needs --out FILE")
+    if transcripts and (env_id or map_file or overrides):
+        raise ValueError(
+            "--transcripts is for the tasks as they are, without --env, --map or --set"
+        )
+    if transcripts and transcripts == out:
+        raise ValueError("--transcripts and --out need different files")
     runtime.start_jax(all_cores=True, cluster=cluster)
     import jax
 
-    from mars_jax import evaluation, tasks
+    from mars_jax import evaluation
+    from mars_jax.adapters.text_episode import transcript
     from mars_jax.results import Results
 
     policy = options.load_agent(agent)
-    suites = [
-        evaluation.tier_suite(tier, split, overrides) for tier in tasks.check_tiers(tiers or None)
-    ]
+    suites = options.load_suites(split, tiers, env_id, map_file, episodes, overrides)
     rows = []
     with runtime.progress(suites, lambda suite: suite.tier) as pending, options.blaming(agent):
         for suite in pending:
-            rows += evaluation.play_suite(policy, suite, jax.random.key(seed), moves)
-    if runtime.is_first_process():
-        results = Results(rows)
-        click.echo(results)
-        if out is not None:
-            results.save(out)
+            rows += evaluation.play_suite(
+                policy, suite, jax.random.key(seed), moves or bool(transcripts)
+            )
+    if not runtime.is_first_process():
+        return
+    click.echo(Results(rows))
+    if out is not None:
+        files.write_rows(
+            out, [{k: v for k, v in row.items() if moves or k != "moves"} for row in rows]
+        )
+    if transcripts:
+        with runtime.progress(rows, lambda row: row["task"]) as played:
+            files.write_rows(transcripts, (transcript(row["task"], row["moves"]) for row in played))

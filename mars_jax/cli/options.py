@@ -5,37 +5,67 @@ import contextlib
 import importlib
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from mars_jax import checks
+from mars_jax import checks, files
 
-AGENTS = ("random", "frontier")
+if TYPE_CHECKING:
+    from mars_jax.evaluation import Suite
+    from mars_jax.scenarios import Scenario
+
+AGENTS = ("random", "frontier", "utility", "ppo", "greedy")
 
 
-def _keywords(
+def keywords(
     context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, Any]:
-    keywords = {}
+    found = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not equals:
             raise click.BadParameter(f"write KEYWORD=VALUE, not {checks.brief(pair)}")
         try:
-            keywords[name] = ast.literal_eval(text)
+            found[name] = ast.literal_eval(text)
         except (ValueError, SyntaxError):
-            keywords[name] = text
-    return keywords
+            found[name] = text
+    return found
 
 
+def output(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
+    """A callback that refuses, before any work, a file that could not be written."""
+    return lambda context, option, path: (
+        None if path is None else str(files.check_output(path, suffixes))
+    )
+
+
+rows_out = click.option(
+    "--out",
+    metavar="FILE",
+    callback=output(*files.ROW_SUFFIXES),
+    help="Write the rows to a .jsonl or .csv file.",
+)
+reward = click.option("--reward", default="dense", metavar="REWARD", help="dense or coverage.")
+env_id = click.option(
+    "--env",
+    "env_id",
+    metavar="ID",
+    help="A registered id, on key-drawn terrain, instead of the tasks.",
+)
+map_file = click.option(
+    "--map", "map_file", metavar="FILE", help="Your own map: text, Moving AI, CSV or PNG."
+)
+episodes = click.option(
+    "--episodes", type=int, metavar="N", help="With --env (default 100) or --map (default 1)."
+)
 agent = click.option(
     "--agent",
     default="frontier",
     metavar="NAME",
-    help=f"{', '.join(AGENTS)}, or module:function for your own.",
+    help=f"{', '.join(AGENTS)}; a checkpoint; or module:function.",
 )
 tiers = click.option(
     "--tier",
@@ -63,19 +93,74 @@ overrides = click.option(
     "overrides",
     multiple=True,
     metavar="KEYWORD=VALUE",
-    callback=_keywords,
+    callback=keywords,
     help="A keyword of mars_jax.make, such as lidar_range=3. Repeatable.",
 )
 
 
+def scenario(command: Callable) -> Callable:
+    """The arguments of `load_scenario`."""
+    return click.argument("task", required=False)(map_file(overrides(command)))
+
+
+def load_scenario(task: str | None, map_file: str | None, overrides: dict[str, Any]) -> "Scenario":
+    """A task or a map. For a map, say on standard error how much of it can be seen."""
+    from mars_jax import scenarios
+    from mars_jax.maps import Map
+
+    if task is not None and map_file is None:
+        return scenarios.from_task(task, **overrides)
+    if task is not None or map_file is None:
+        raise ValueError("give either a TASK, such as mars_small_0000, or --map FILE")
+    found = scenarios.from_map(map_file, **overrides)
+    config = found.config
+    share = Map(found.obstacles, found.start).attainable_coverage(
+        config.lidar_range, config.lidar_channels
+    )
+    note = f"Attainable coverage: {share:.2%}."
+    if share < config.coverage_goal:
+        note += (
+            f" The goal of {config.coverage_goal:.2%} cannot be reached on this map;"
+            f" try --set coverage_goal={int(share * 95) / 100}"
+        )
+    click.echo(note, err=True)
+    return found
+
+
+def load_suites(
+    split: str,
+    tiers: tuple[str, ...],
+    env_id: str | None,
+    map_file: str | None,
+    episodes: int | None,
+    overrides: dict[str, Any],
+) -> list["Suite"]:
+    from mars_jax import evaluation
+
+    if map_file is None:
+        return evaluation.choose_suites(split, tiers or None, env_id, episodes, overrides)
+    if tiers or env_id:
+        raise ValueError("give --map, or --tier or --env, not both")
+    return [
+        evaluation.scenario_suite(
+            load_scenario(None, map_file, overrides), 1 if episodes is None else episodes
+        )
+    ]
+
+
 def load_agent(name: str) -> Any:
-    """A built-in agent, or `module:function`, where the module may be a `.py` file's path."""
+    """A built-in agent, a checkpoint, or `module:function`, where the module may be a file."""
+    from mars_jax import agents
+
+    if name in AGENTS:
+        return getattr(agents, name)
+    if name.endswith(".npz") or Path(name).expanduser().exists():
+        return agents.load(name)
     if ":" not in name:
         try:
             checks.choice("agent", name, AGENTS)
         except ValueError as error:
-            raise ValueError(f"{error} For your own, write module:function.") from None
-        return getattr(importlib.import_module("mars_jax.agents"), name)
+            raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
     module, _, function = name.rpartition(":")
     folder = Path.cwd()
     if module.endswith(".py"):
@@ -88,19 +173,22 @@ def load_agent(name: str) -> Any:
 
 
 @contextlib.contextmanager
-def blaming(agent: str) -> Iterator[None]:
+def blaming(*agents: str) -> Iterator[None]:
     """Turn an error from a user's agent into one line that says where it arose."""
     try:
         yield
     except Exception as error:
-        if agent in AGENTS:
+        if not (own := [agent for agent in agents if ":" in agent]):
             raise
-        module = Path(agent.rpartition(":")[0].removesuffix(".py").replace(".", "/")).name
+        modules = [
+            Path(agent.rpartition(":")[0].removesuffix(".py").replace(".", "/")).name
+            for agent in own
+        ]
         frames = traceback.extract_tb(error.__traceback__)
         places = [
-            f" (line {frame.lineno})" for frame in frames if Path(frame.filename).stem == module
+            f" (line {frame.lineno})" for frame in frames if Path(frame.filename).stem in modules
         ]
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(
-            f"agent {agent}{''.join(places[-1:])}: {type(error).__name__}: {cause}"
+            f"agent {' or '.join(own)}{''.join(places[-1:])}: {type(error).__name__}: {cause}"
         ) from error

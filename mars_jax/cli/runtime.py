@@ -16,10 +16,14 @@ _CACHE_ENTRY_SECONDS = 0.05
 
 
 def start_jax(
-    all_cores: bool = False, cluster: dict[str, Any] | None = None, cache: bool = True
+    all_cores: bool = False,
+    cluster: dict[str, Any] | None = None,
+    cache: bool = True,
+    cpu_only: bool = False,
 ) -> None:
     """Turn the compilation cache on and, if asked, make each CPU core a device.
 
+    One episode at a time is quickest on the CPU, and `cpu_only` leaves accelerators alone.
     JAX's own environment variables come first.
     """
     import jax
@@ -28,6 +32,8 @@ def start_jax(
     if cache and settings["jax_compilation_cache_dir"] is None and (folder := _cache_folder()):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _CACHE_ENTRY_SECONDS)
+    if cpu_only and not settings["jax_platforms"]:
+        jax.config.update("jax_platforms", "cpu")
     chosen = settings["jax_num_cpu_devices"] >= 0 or "device_count" in os.getenv("XLA_FLAGS", "")
     if all_cores and not chosen:
         with contextlib.suppress(RuntimeError):  # JAX is running already, in a caller's process.

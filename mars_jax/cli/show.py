@@ -1,23 +1,26 @@
 """`mars-jax show`."""
 
+from typing import Any
+
 import click
 
 from mars_jax.cli import options, runtime
 
 
 @click.command("show")
-@click.argument("task")
+@options.scenario
 @options.layout
 @click.option("--reveal", is_flag=True, help="Print the whole terrain instead.")
-def command(task: str, layout: str, reveal: bool) -> None:
+def command(
+    task: str | None, map_file: str | None, overrides: dict[str, Any], layout: str, reveal: bool
+) -> None:
     """Print the first view of TASK, such as mars_small_0000."""
-    runtime.start_jax()
-    from mars_jax import starts, tasks
+    runtime.start_jax(cpu_only=True)
     from mars_jax.render import text
 
-    found = tasks.get_task(task)
-    state = starts.on_map(found.config.game(), found.obstacles)
+    scenario = options.load_scenario(task, map_file, overrides)
+    state = scenario.first_state()
     if reveal:
         click.echo("\n".join(text.map_rows(state, reveal=True)))
     else:
-        click.echo(text.describe(state, found.config.max_steps_in_episode, layout))
+        click.echo(text.describe(state, scenario.config.max_steps_in_episode, layout))

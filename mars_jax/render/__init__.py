@@ -1,20 +1,43 @@
-"""Host-side drawing of one episode."""
+"""Host-side drawing of one episode. A variant registers its own way with these functions."""
 
+import functools
 from typing import Any
+
+import numpy as np
 
 from mars_jax import checks
 from mars_jax.render import text
 from mars_jax.rules import Game
 from mars_jax.state import EnvParams, EnvState
 
-RENDER_MODES = ("ascii",)
+PICTURE_MODES = ("world", "world_true", "aperture")
 
 
 def render(game: Game, state: EnvState, params: EnvParams, mode: str, **options: Any) -> Any:
     """What `env.render` does."""
-    checks.choice("render_mode", mode, RENDER_MODES)
+    checks.choice("render_mode", mode, ("ascii", *picture_modes(game)))
     if state.time.ndim:
         raise ValueError(
             "render draws one episode; pick one with jax.tree.map(lambda x: x[i], state)"
         )
-    return text.describe(state, int(params.max_steps_in_episode), **options)
+    if mode == "ascii":
+        return as_text(game, state, params, **options)
+    return as_picture(game, state, mode, **options)
+
+
+@functools.singledispatch
+def picture_modes(game: Game) -> tuple[str, ...]:
+    return PICTURE_MODES
+
+
+@functools.singledispatch
+def as_text(game: Game, state: EnvState, params: EnvParams, layout: str = "documented") -> str:
+    return text.describe(state, int(params.max_steps_in_episode), layout)
+
+
+@functools.singledispatch
+def as_picture(game: Game, state: EnvState, mode: str, **options: Any) -> np.ndarray:
+    from mars_jax.render import pictures
+
+    aperture = game.view.aperture if mode == "aperture" else None
+    return pictures.finish(pictures.ground(game, state, mode), state.position, aperture, **options)

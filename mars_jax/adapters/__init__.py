@@ -1,0 +1,1 @@
+"""Host-side ways in: the text tool, its servers, and other libraries' interfaces."""

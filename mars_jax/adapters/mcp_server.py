@@ -1,0 +1,82 @@
+"""The `move` tool over the Model Context Protocol, with mcp 1.x or 2.x."""
+
+import dataclasses
+import importlib
+import json
+from typing import Annotated, Any
+
+import pydantic
+from mcp.types import CallToolResult
+
+from mars_jax import checks, tasks
+from mars_jax.adapters import text_episode
+from mars_jax.adapters.text_episode import TextEpisode
+
+_servers = importlib.import_module("mcp.server")
+_Server: Any = getattr(_servers, "MCPServer", None) or _servers.FastMCP
+
+
+class _StrictServer(_Server):
+    """Refuse a move's unknown parameters, and let the model read what it got wrong."""
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any
+    ) -> Any:
+        try:
+            if checks.choice("tool", name, ("list_tasks", "start_task", "move")) == "move":
+                text_episode.direction_of(arguments)
+            return await super().call_tool(name, arguments, *rest, **options)
+        except Exception as error:
+            cause = error.__cause__ or error
+            if not isinstance(cause, ValueError):
+                raise
+            return CallToolResult.model_validate(
+                {"content": [{"type": "text", "text": str(cause)[:400]}], "isError": True}
+            )
+
+
+def create_server(layout: str = "documented", reward: str = "dense") -> Any:
+    """A server with one episode at a time. Its tools never await, so calls cannot interleave."""
+    TextEpisode("mars_small_0000", layout, reward)  # Bad options fail now, not at the first task.
+    server = _StrictServer(
+        "mars-jax", instructions="Call start_task, then move until it is over.", log_level="WARNING"
+    )
+    episode: TextEpisode | None = None
+
+    @server.tool()
+    async def list_tasks(
+        split: str = "train", tier: str | None = None, offset: int = 0, limit: int = 20
+    ) -> CallToolResult:
+        """List task ids. Splits: train, test. Tiers: small, medium, large."""
+        ids = [task.id for task in tasks.list_tasks(split, tier)]
+        first = checks.integer("offset", offset, 0, len(ids))
+        listing = {
+            "total": len(ids),
+            "tasks": ids[first : first + checks.integer("limit", limit, 1, 1000)],
+        }
+        return _result(json.dumps(listing), listing)
+
+    @server.tool()
+    async def start_task(task: str | dict[str, Any]) -> CallToolResult:
+        """Start a task, by its id (such as mars_small_0000) or its spec. It replaces any other."""
+        nonlocal episode
+        episode = TextEpisode(task, layout, reward)
+        return _result(episode.prompt(), {"text": episode.prompt()})
+
+    @server.tool(description=text_episode.TOOL_DESCRIPTION)
+    async def move(
+        direction: Annotated[str, pydantic.Field(description=text_episode.DIRECTION_DESCRIPTION)],
+    ) -> CallToolResult:
+        if episode is None:
+            raise ValueError("no task is running; call start_task first")
+        reply = episode.move(direction)
+        return _result(reply.text, dataclasses.asdict(reply))
+
+    return server
+
+
+def _result(text: str, structured: dict[str, Any]) -> CallToolResult:
+    # The wire names are the same in both versions of mcp; the attribute names are not.
+    return CallToolResult.model_validate(
+        {"content": [{"type": "text", "text": text}], "structuredContent": structured}
+    )

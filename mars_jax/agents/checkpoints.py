@@ -1,0 +1,110 @@
+"""Checkpoints: NumPy `.npz` archives of named arrays and a JSON header. Never a pickle."""
+
+import dataclasses
+import io
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax import checks, files, reading
+from mars_jax.agents.learner import Settings
+from mars_jax.agents.network import Features, NetworkPolicy
+from mars_jax.state import Action
+
+FORMAT = "mars-jax-ppo"
+VERSION = 1
+MAX_BYTES = 2**31
+POLICY_FILE = "policy.npz"
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A file's header (`env_id`, `overrides`, `settings`, `seed` and more) and its arrays."""
+
+    path: Path
+    header: dict[str, Any]
+    settings: Settings
+    arrays: dict[str, np.ndarray]
+
+    def restore(self, template: Any) -> Any:
+        """The arrays as a pytree like `template`, whose shapes and dtypes they must have."""
+
+        def stored(place: jax.tree_util.KeyPath, expected: Any) -> np.ndarray:
+            found = self.arrays.get(name := _name(place))
+            if found is None or (found.shape, found.dtype) != (expected.shape, expected.dtype):
+                has = "nothing" if found is None else f"{found.dtype}{list(found.shape)}"
+                needs = f"{expected.dtype}{list(expected.shape)}"
+                raise ValueError(
+                    f"{self.path} does not match: {name} must be {needs}, but it has {has}"
+                )
+            if not np.isfinite(found).all():
+                raise ValueError(f"{self.path} is unusable: {name} is not finite")
+            return found
+
+        return jax.tree.map_with_path(stored, template)
+
+
+def save(path: Path, header: dict[str, Any], tree: Any) -> None:
+    """Write a pytree of arrays and a JSON header, atomically."""
+    arrays = {_name(place): leaf for place, leaf in jax.tree.leaves_with_path(tree)}
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header})
+    with files.replacing(path) as scratch:
+        np.savez(
+            scratch, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays
+        )
+
+
+def load(path: files.StrPath) -> Checkpoint:
+    """Read a checkpoint. The archive's checksums show any damage."""
+    content = reading.read_bytes(path, MAX_BYTES)
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            checks.integer(
+                "its size", sum(entry.file_size for entry in archive.infolist()), 0, MAX_BYTES
+            )
+            arrays = {
+                name.removesuffix(".npy"): np.load(
+                    io.BytesIO(archive.read(name)), allow_pickle=False
+                )
+                for name in archive.namelist()
+            }
+        header = json.loads(arrays.pop("header").tobytes())
+        checks.choice("format", header["format"], [FORMAT])
+        settings = Settings(**header["settings"]) if header["version"] == VERSION else None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        KeyError,
+        TypeError,
+        EOFError,
+        RuntimeError,
+    ) as error:
+        raise ValueError(f"{path} is damaged or is not a mars-jax checkpoint ({error})") from None
+    if settings is None:
+        raise ValueError(
+            f"{path} has format version {checks.brief(header['version'])}, "
+            f"but this mars-jax reads {VERSION}; upgrade it"
+        )
+    return Checkpoint(Path(path), header, settings, arrays)
+
+
+def load_policy(path: files.StrPath) -> NetworkPolicy:
+    """The policy in a checkpoint, or in the folder of a training run."""
+    path = Path(path).expanduser()
+    found = load(path / POLICY_FILE if path.is_dir() else path)
+    network = found.settings.network
+    inputs = found.arrays.get("weights.params.Dense_0.kernel", np.zeros(1)).shape[:1]
+    features = Features(jnp.zeros(inputs or 1), jnp.ones(len(Action), bool))
+    template = jax.eval_shape(network.init, jax.random.key(0), features)
+    return NetworkPolicy(found.restore({"weights": template})["weights"], network)
+
+
+def _name(place: jax.tree_util.KeyPath) -> str:
+    return jax.tree_util.keystr(place, simple=True, separator=".")

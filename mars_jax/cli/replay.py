@@ -1,0 +1,39 @@
+"""`mars-jax replay`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mars_jax.cli import options, runtime
+
+_MOST_MESSAGES = 50
+
+
+@click.command("replay")
+@click.argument("file")
+@options.rows_out
+@options.overrides
+def command(file: str, out: str | None, overrides: dict[str, Any]) -> None:
+    """Score the moves recorded in FILE again.
+
+    FILE is JSON Lines or CSV with `task`, `moves` and perhaps `return`. If a claimed return is
+    wrong, the exit status is 1.
+    """
+    runtime.start_jax()
+    from mars_jax import replay
+
+    recordings = replay.read_recordings(file)
+    if out is not None and Path(out).exists() and Path(out).samefile(file):
+        raise ValueError(f"--out would overwrite the moves in {file}; choose another name")
+    results, mismatches, overruns = replay.replay(recordings, **overrides)
+    click.echo(results)
+    if out is not None:
+        results.save(out)
+    for message in overruns[:_MOST_MESSAGES] + mismatches[:_MOST_MESSAGES]:
+        click.echo(message)
+    if claims := sum(recording.claimed is not None for recording in recordings):
+        click.echo(f"{len(mismatches)} of {claims} claimed returns differ.")
+    if mismatches:
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Other games, made by swapping the core's parts. The core knows none of them."""

@@ -1,0 +1,187 @@
+"""The MarsExplorer of Koutras et al. (2021): its own terrain, sensor and order of endings."""
+
+import dataclasses
+import functools
+import itertools
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax import bitmap, checks
+from mars_jax.bitmap import Shape
+from mars_jax.config import MAX_SIDE, ExplorationConfig, option
+from mars_jax.observations import OBSERVATION_TYPES
+from mars_jax.rules import Game
+from mars_jax.scoring import REWARDS, Attempt, cells_for_goal, first_outcome
+from mars_jax.state import EnvParams, Outcome
+from mars_jax.terrain import Cleared, Rectangles, draw_integers
+
+_POINTS_PER_PASS = 200
+
+LEVELS = {
+    level: {
+        "lattice": 3,
+        "lattice_noise": noise,
+        "lattice_size": size,
+        "bonus_reward": terminal,
+        "collision_reward": -terminal,
+        "out_of_bounds_reward": -terminal,
+        "coverage_goal": 0.99,
+    }
+    for level, (noise, size, terminal) in enumerate(
+        itertools.product((1, 2, 3), (2, 4), (0, 400)), 1
+    )
+}
+"""What `level=` stands for."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Lattice:
+    """`count` × `count` obstacles, each moved by [−noise, noise), with sides in [1, size)."""
+
+    count: int
+    noise: int
+    size: int
+    margin: int
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        last = shape[0] - 1
+        nodes = np.linspace(self.margin, last - self.margin, self.count).astype(np.int32)
+        jitter, side = range(-self.noise, max(1, self.noise)), range(1, self.size)
+        drawn = draw_integers(key, [jitter, jitter, side, side], self.count**2)
+        anchors = jnp.clip(np.reshape(np.meshgrid(nodes, nodes), (2, -1)) + drawn[:2], 0, last)
+        return bitmap.rectangles(jnp.concatenate([anchors, drawn[2:]]), self.size - 1, shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class TwoPassLidar:
+    """Each ray finds its nearest obstacle, then reveals its cells to half a cell past that."""
+
+    reach: int
+    rays: int
+
+    def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+        table, last = jnp.asarray(_passes(self)), np.array(shape[::-1], np.int32) - 1
+        parity = (position[0] & 1) + 2 * (position[1] & 1)
+
+        def clipped(offsets: jax.Array) -> jax.Array:
+            return jnp.clip(offsets.astype(jnp.int32), -position, last - position)
+
+        first = clipped(table[parity, :, self.reach])
+        squares = first[..., 0] ** 2 + first[..., 1] ** 2
+        nearest = jnp.where(bitmap.get(obstacles, position + first), squares, self.reach**2).min(1)
+        floors = (nearest[:, None] >= np.arange(1, self.reach + 1) ** 2).sum(1, dtype=jnp.int32)
+        second = clipped(table[parity, np.arange(self.rays), floors]).reshape(-1, 2).T + self.reach
+        side = 2 * self.reach + 1
+        window = bitmap.rectangles(
+            jnp.concatenate([second, jnp.ones_like(second)]), 1, (side, side)
+        )
+        return bitmap.paste(window, position - self.reach, shape)
+
+
+@functools.lru_cache(maxsize=16)
+def _passes(lidar: TwoPassLidar) -> np.ndarray:
+    """int8[4, rays, reach + 1, cells, 2]: a pass's (x, y) offsets, by parity, ray and distance.
+
+    Rounding half to even is all that ties a pass to the position, so four tables cover every
+    one. Short passes are padded with the rover's own cell.
+    """
+    origins = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) + 2 * lidar.reach
+    angles = 2 * np.pi * np.arange(lidar.rays) / lidar.rays
+    lengths = np.minimum(np.arange(lidar.reach + 1) + 0.5, lidar.reach)
+    spans = lengths[:, None] * np.stack([np.cos(angles), np.sin(angles)], -1)[:, None]
+    points = (np.linspace(origin, origin + spans, _POINTS_PER_PASS, axis=-2) for origin in origins)
+    offsets = np.stack(
+        [(np.rint(p) - o).astype(np.int8) for p, o in zip(points, origins, strict=True)]
+    )
+    # Manhattan distance grows along a pass, so it gives each cell a slot of its own.
+    slots = np.abs(offsets).sum(-1, keepdims=True, dtype=np.int8)
+    table = np.zeros((*offsets.shape[:3], slots.max() + 1, 2), np.int8)
+    np.put_along_axis(table, slots, offsets, axis=-2)
+    return table
+
+
+def classic_referee(
+    attempt: Attempt, time: jax.Array, params: EnvParams
+) -> tuple[jax.Array, jax.Array]:
+    """A crash is a step too. One step past the limit comes first; then the goal; then the crash."""
+    goal = cells_for_goal(params.coverage_goal, attempt.all_cells, strictly=True)
+    return time + 1, first_outcome(
+        (time >= params.max_steps_in_episode, Outcome.MAX_STEPS),
+        (attempt.explored_cells >= goal, Outcome.EXPLORATION_COMPLETE),
+        (attempt.off_map, Outcome.OUT_OF_BOUNDS),
+        (attempt.blocked, Outcome.COLLISION),
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClassicConfig(ExplorationConfig):
+    """With a `lattice`, its three keywords replace `num_obstacles` and `obstacle_size`."""
+
+    observation_type: str = option("gray", checks.choice, OBSERVATION_TYPES)
+    lattice: int | None = option(None, checks.optional(checks.integer), 1, 316)
+    lattice_noise: int = option(1, checks.integer, 0, MAX_SIDE)
+    lattice_size: int = option(2, checks.integer, 2, MAX_SIDE)
+    margin: int = option(1, checks.integer, 0, MAX_SIDE)
+    start: tuple[int, int] = option((0, 0), checks.pair, 0, MAX_SIDE - 1)
+    level: int | None = option(None, checks.optional(checks.integer), 1, len(LEVELS))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        side, width = self.grid_size
+        if side != width:
+            raise ValueError(
+                f"the classic rules need a square map, not {side}×{width}; try grid_size={side}"
+            )
+        checks.pair("start", self.start, 0, side - 1)
+        checks.integer(f"margin, on a map of side {side},", self.margin, 0, (side - 1) // 2)
+        if self.lattice:
+            name = f"lattice, on a map of side {side} with margin {self.margin},"
+            checks.integer(name, self.lattice, 1, side - 2 * self.margin)
+
+    def replace(self, /, **overrides: Any) -> Self:
+        """`level` sets several keywords, and any given beside it come first."""
+        level = checks.optional(checks.integer)("level", overrides.get("level"), 1, len(LEVELS))
+        return super().replace(**(LEVELS[level] if level else {}) | overrides)
+
+    def game(self) -> Game:
+        terrain = (
+            Lattice(self.lattice, self.lattice_noise, self.lattice_size, self.margin)
+            if self.lattice
+            else Rectangles(self.num_obstacles, self.obstacle_size, (self.margin, self.margin + 1))
+        )
+        return Game(
+            shape=self.grid_size,
+            terrain=Cleared(terrain, self.start),
+            sensor=TwoPassLidar(self.lidar_range, self.lidar_channels),
+            reward=REWARDS[self.reward],
+            view=self.view(),
+            referee=classic_referee,
+            start=self.start,
+            reward_delay=self.reward_delay,
+        )
+
+
+_EXPERIMENT = ClassicConfig(lattice_size=2, bonus_reward=0, coverage_goal=0.99)
+
+CONFIGS = {
+    "MarsExplorer-Classic-v0": ClassicConfig(),
+    "MarsExplorer-Classic-42-v0": _EXPERIMENT.replace(
+        grid_size=42,
+        lattice=6,
+        lattice_noise=2,
+        collision_reward=-50,
+        out_of_bounds_reward=-50,
+        max_steps=2500,
+    ),
+    "MarsExplorer-Classic-84-v0": _EXPERIMENT.replace(
+        grid_size=84,
+        lattice=12,
+        lattice_noise=3,
+        collision_reward=0,
+        out_of_bounds_reward=0,
+        max_steps=10_000,
+    ),
+}

@@ -1,0 +1,26 @@
+"""Continual Mars: biomes, samples that come back and rewards that drift. Episodes never end."""
+
+from mars_jax.variants.forager import drawing
+from mars_jax.variants.forager.config import ForagerConfig
+from mars_jax.variants.forager.greedy import greedy
+from mars_jax.variants.forager.objects import Biome, Delay, Kind, Zones
+from mars_jax.variants.forager.presets import CONFIGS
+from mars_jax.variants.forager.schedules import Constant, Fourier, Series, Sine, SquareWave
+from mars_jax.variants.forager.weather import load_series
+
+__all__ = [
+    "CONFIGS",
+    "Biome",
+    "Constant",
+    "Delay",
+    "ForagerConfig",
+    "Fourier",
+    "Kind",
+    "Series",
+    "Sine",
+    "SquareWave",
+    "Zones",
+    "drawing",
+    "greedy",
+    "load_series",
+]

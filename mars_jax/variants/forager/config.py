@@ -1,0 +1,77 @@
+"""The keywords of the forager ids."""
+
+import dataclasses
+import math
+
+from mars_jax import checks
+from mars_jax.config import MAX_SIDE, Config, check_aperture, check_sides, option
+from mars_jax.lidar import Lidar, Sensor
+from mars_jax.observations import COLORS, OBSERVATION_TYPES
+from mars_jax.scoring import dense_reward
+from mars_jax.terrain import Cleared, Rectangles
+from mars_jax.variants.forager.game import ForagerGame
+from mars_jax.variants.forager.objects import Biome, Zones, check_biomes
+from mars_jax.variants.forager.sight import ForagerView, WrappedLidar, everything
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ForagerConfig(Config):
+    """`max_steps_in_episode` ends nothing; it is how long an evaluation plays."""
+
+    observation_type: str = option("color", checks.choice, OBSERVATION_TYPES)
+    aperture_size: int | tuple[int, int] = option(5, check_aperture)
+    grid_size: tuple[int, int] = option(15, checks.pair, 2, MAX_SIDE)
+    biomes: tuple[Biome, ...] = option((), check_biomes)
+    num_obstacles: int = option(0, checks.integer, 0, 100_000)
+    obstacle_size: tuple[int, int] = option((1, 2), check_sides)
+    start: tuple[int, int] | None = option(None, checks.optional(checks.pair), 0, MAX_SIDE - 1)
+    wrap: bool = option(False, checks.boolean)
+    occlusion: bool = option(True, checks.boolean)
+    lidar_range: int | None = option(None, checks.optional(checks.integer), 1, 32)
+    lidar_channels: int | None = option(None, checks.optional(checks.integer), 1, 360)
+    random_shift_max_steps: int = option(0, checks.integer, 0, 2**30)
+    max_steps_in_episode: int = option(1000, checks.integer, 1, 10**9)
+    movement_cost: float = option(0.0, checks.number)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Zones(self.biomes).index(self.grid_size)
+        checks.integer("the number of kinds", len(Zones(self.biomes).kinds), 0, 250)
+        for axis, place, side in zip("xy", self.start or (0, 0), self.grid_size[::-1], strict=True):
+            checks.integer(f"the start's {axis}", place, 0, side - 1)
+        if self.wrap and self.lidar_range:
+            checks.integer(
+                "lidar_range, on a map that wraps,", self.lidar_range, 1, min(self.grid_size)
+            )
+
+    def view(self) -> ForagerView:
+        colors = (*COLORS, *(kind.color for kind in Zones(self.biomes).kinds))
+        return ForagerView(self.observation_type, super().view().aperture, colors, self.wrap)
+
+    def sensor(self) -> Sensor:
+        """By default the LIDAR just covers the aperture, with rays enough to skip no cell."""
+        if not self.occlusion:
+            return everything
+        height, width = self.view().aperture or (11, 11)
+        reach = self.lidar_range or min(
+            max(1, math.ceil(math.hypot(height // 2, width // 2))),
+            32,
+            *(self.grid_size if self.wrap else ()),
+        )
+        lidar = Lidar(reach, self.lidar_channels or max(32, 8 * reach))
+        return WrappedLidar(lidar) if self.wrap else lidar
+
+    def game(self) -> ForagerGame:
+        start = self.start or (self.grid_size[1] // 2, self.grid_size[0] // 2)
+        return ForagerGame(
+            shape=self.grid_size,
+            terrain=Cleared(Rectangles(self.num_obstacles, self.obstacle_size), start),
+            sensor=self.sensor(),
+            reward=dense_reward,  # Unused: objects carry the rewards.
+            view=self.view(),
+            start=start,
+            reward_delay=self.reward_delay,
+            zones=Zones(self.biomes),
+            wrap=self.wrap,
+            random_shift=self.random_shift_max_steps,
+        )

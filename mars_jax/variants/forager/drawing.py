@@ -1,0 +1,53 @@
+"""The forager's render modes."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from mars_jax import render
+from mars_jax.observations import Cell
+from mars_jax.state import EnvParams
+from mars_jax.variants.forager.game import ForagerGame, ForagerState
+
+_GAIN, _NOTHING, _LOSS = np.array([(0, 90, 200), (225, 225, 225), (200, 60, 0)])
+_SYMBOLS = np.array(list("?.#@ " + ("abcdefghijklmnopqrstuvwxyz" * 10)))
+
+
+@render.picture_modes.register
+def _modes(game: ForagerGame) -> tuple[str, ...]:
+    return (*render.PICTURE_MODES, "world_reward", "aperture_reward")
+
+
+@render.as_text.register
+def _as_text(game: ForagerGame, state: ForagerState, params: EnvParams) -> str:
+    rows = _SYMBOLS[np.asarray(game.view.cells(state))]  # type: ignore[attr-defined]
+    names = (
+        f"{symbol} = {kind.name}"
+        for symbol, kind in zip(_SYMBOLS[len(Cell) :], game.zones.kinds, strict=False)
+    )
+    legend = ", ".join(["Legend: @ = rover, # = obstacle, . = free, ? = out of sight", *names])
+    status = "Step: {} | Position: ({}, {})".format(state.time, *state.position.tolist())
+    return "\n".join([status, "", *map("".join, rows), "", legend])
+
+
+@render.as_picture.register
+def _as_picture(game: ForagerGame, state: ForagerState, mode: str, **options: Any) -> np.ndarray:
+    from mars_jax.render import pictures
+
+    state = jax.device_get(state)
+    objects, palette = np.asarray(state.objects), np.array(game.view.colors)
+    if mode.endswith("_reward"):
+        # Blue pays and red costs. The square root keeps small rewards visible beside large ones.
+        rewards = np.asarray(game.rewards(state.clock))[:, None]
+        strength = np.sqrt(np.abs(rewards) / max(np.abs(rewards).max(), 1.0))
+        shades = _NOTHING + strength * (np.where(rewards > 0, _GAIN, _LOSS) - _NOTHING)
+        colors = np.where(state.obstacles[..., None], 70, shades[objects])
+    else:
+        colors = pictures.ground(game, state, mode, fog=0.35)
+        shown = (objects > 0) & (np.asarray(state.explored) | (mode == "world_true"))
+        colors[shown] = palette[len(Cell) - 1 + objects[shown]]
+    aperture = game.view.aperture if mode.startswith("aperture") else None
+    if mode == "aperture_reward":
+        colors[~state.explored] = palette[Cell.UNEXPLORED]
+    return pictures.finish(colors, state.position, aperture, game.wrap, **options)

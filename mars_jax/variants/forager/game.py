@@ -1,0 +1,177 @@
+"""The forager's rules: the core's movement and sight, with objects that come and go."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from mars_jax import bitmap
+from mars_jax.rules import Game, Info, decode_action, jit_method, report
+from mars_jax.state import DIRECTIONS, EnvParams, EnvState
+from mars_jax.variants.forager.objects import LONGEST_WAIT, Kind, Zones
+
+
+@struct.dataclass
+class ForagerState(EnvState):
+    """Here `explored` is what is in sight now, and `obstacles` includes blocking objects.
+
+    Attributes:
+        homes: uint8[..., H, W], the object that belongs to each cell, there or on its way.
+        timers: int32[..., H, W], steps until it is back; once it is, minus its age.
+        clock: int32[...], `time` plus the random shift.
+        key: uint32[..., 2], the key data that decides delays and places.
+    """
+
+    pending_rewards: Any = None
+    homes: Any = None
+    timers: Any = None
+    clock: Any = None
+    key: Any = None
+
+    @property
+    def objects(self) -> jax.Array:
+        """uint8[..., H, W]: the objects on the map now. Kind i is i + 1, and 0 is none."""
+        return self.homes * (self.timers <= 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class ForagerGame(Game):
+    zones: Zones = Zones()  # noqa: RUF009
+    wrap: bool = False
+    random_shift: int = 0
+
+    def column(self, read: Callable[[Kind], Any], none: Any, dtype: type) -> jax.Array:
+        """[kinds + 1]: one property of every kind, to index with objects."""
+        return jnp.array([none, *map(read, self.zones.kinds)], dtype)
+
+    def rewards(self, clock: jax.Array) -> jax.Array:
+        """float32[kinds + 1]: what each kind pays at this time."""
+        return self.column(lambda kind: kind.reward(clock), 0, jnp.float32)
+
+    def horizon(self, params: EnvParams) -> int:
+        return params.max_steps_in_episode
+
+    @jit_method
+    def reset(self, key: jax.Array) -> ForagerState:
+        terrain_key, key = jax.random.split(key)
+        obstacles = self.pack(self.terrain(terrain_key, self.shape))
+        return self.begin(obstacles, jnp.array(self.start, jnp.int32), key)
+
+    @jit_method
+    def begin(
+        self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None
+    ) -> ForagerState:
+        """Sow the biomes on the free cells; without a key, always in the same way."""
+        sow_key, clock_key, key = jax.random.split(jax.random.key(0) if key is None else key, 3)
+        homes = self.zones.sow(sow_key, self.shape) * ~(
+            bitmap.unpack(obstacles, self.shape[1]) | self._at(position)
+        )
+        first = super().begin(obstacles | self.zones.blocks(homes), position)
+        longest = self.reward_delay + max((kind.digestion for kind in self.zones.kinds), default=0)
+        return ForagerState(
+            **vars(first) | {"pending_rewards": jnp.full(longest + 1, first.time, jnp.float32)},
+            homes=homes,
+            timers=jnp.full(self.shape, first.time),
+            clock=jax.random.randint(clock_key, (), 0, self.random_shift + 1, jnp.int32),
+            key=jax.random.bits(key, (2,), jnp.uint32),
+        )
+
+    @jit_method
+    def move(
+        self, state: ForagerState, action: jax.Array, params: EnvParams
+    ) -> tuple[ForagerState, jax.Array, Info]:
+        """A blocked move leaves the rover in place, and time passes all the same."""
+        direction, valid = decode_action(action)
+        target = self._wrapped(state.position + direction)
+        moves = self.is_open(state, target)
+        position = jnp.where(moves, target, state.position)
+        met = state.objects[position[1], position[0]] * moves
+
+        due = self.reward_delay + self.column(lambda kind: kind.digestion, 0, jnp.int32)[met]
+        queue = (
+            state.pending_rewards
+            + (np.arange(len(state.pending_rewards)) == due) * self.rewards(state.clock)[met]
+        )
+        after = self._regrow(dataclasses.replace(state, position=position), met)
+        after = dataclasses.replace(
+            after,
+            explored_bits=self.sensor(after.obstacle_bits, position, self.shape),
+            pending_rewards=jnp.pad(queue[1:], (0, 1)),
+            time=state.time + 1,
+            clock=state.clock + 1,
+        )
+        acts = valid & ~state.done
+        after = jax.tree.map(lambda new, old: jnp.where(acts, new, old), after, state)
+        reward = jnp.where(acts, queue[0] - jnp.asarray(params.movement_cost, jnp.float32), 0)
+        info = report(after, bitmap.count(after.explored_bits & ~state.explored_bits), valid)
+        return after, reward, info | {"object": (met * acts).astype(jnp.int32)}
+
+    def restart_if_done(self, key: jax.Array, state: EnvState) -> EnvState:
+        return state
+
+    @jit_method
+    def action_mask(self, state: EnvState) -> jax.Array:
+        """bool[4]: the moves that are not blocked."""
+        return self.is_open(state, self._wrapped(state.position + DIRECTIONS))
+
+    def _regrow(self, state: ForagerState, met: jax.Array) -> ForagerState:
+        """Age the objects, and take away the one collected and any that expire."""
+        kinds, here = self.zones.kinds, self._at(state.position)
+        key = jax.random.fold_in(
+            jax.random.wrap_key_data(state.key, impl="threefry2x32"), state.time
+        )
+        draws = jax.random.bits(key, (3,), jnp.uint32)
+        # An object waits for the rover to leave its cell before it comes back.
+        timers = jnp.maximum(
+            state.timers - 1, jnp.where(here & (state.timers > 0), 1, -LONGEST_WAIT)
+        )
+        homes, obstacles = state.homes, state.obstacle_bits
+        if any(kind.expiry for kind in kinds):
+            expired = (
+                -timers >= self.column(lambda kind: kind.expiry or 2**30, 2**30, jnp.int32)[homes]
+            )
+            each = jax.random.bits(jax.random.fold_in(key, 1), (2, *self.shape), jnp.uint32)
+            timers = jnp.where(expired, self._delays(homes, *each), timers)
+            obstacles = obstacles & ~self.zones.blocks(homes) | self.zones.blocks(
+                homes * (timers <= 0)
+            )
+
+        collected = self.column(lambda kind: kind.collectable, False, bool)[met]
+        home = here
+        if any(kind.anywhere for kind in kinds):
+            roams = self.column(lambda kind: kind.anywhere, False, bool)[met]
+            home = self._at(jnp.where(roams, self._free_cell(state, draws[2]), state.position))
+            homes = jnp.where(collected & home, met, homes * ~(collected & here))
+        timers = jnp.where(collected & home, self._delays(met, *draws[:2]), timers)
+        return dataclasses.replace(state, homes=homes, timers=timers, obstacle_bits=obstacles)
+
+    def _delays(self, objects: jax.Array, bits: jax.Array, more_bits: jax.Array) -> jax.Array:
+        """int32 respawn delays for objects, from two random words each."""
+        low = self.column(lambda kind: kind.respawn.low, 1, jnp.uint32)[objects]
+        high = self.column(lambda kind: kind.respawn.high, 1, jnp.uint32)[objects]
+        deviation = self.column(lambda kind: kind.respawn.deviation, 0, jnp.float32)[objects]
+        normal = jax.scipy.special.ndtri(((more_bits >> 9).astype(jnp.float32) + 0.5) / 2**23)
+        noise = jnp.round(deviation * normal).astype(jnp.int32)
+        return jnp.maximum((low + bits % (high - low + 1)).astype(jnp.int32) + noise, 1)
+
+    def _free_cell(self, state: ForagerState, bits: jax.Array) -> jax.Array:
+        """int32[2]: a uniform choice among the rover's cell and the vacant ones of its biome."""
+        biomes = jnp.asarray(self.zones.index(self.shape))
+        vacant = (state.homes == 0) & ~state.obstacles | self._at(state.position)
+        vacant &= biomes == biomes[state.position[1], state.position[0]]
+        totals = vacant.sum(1, dtype=jnp.int32).cumsum()
+        rank = (bits % totals[-1].astype(jnp.uint32)).astype(jnp.int32)
+        y = (totals <= rank).sum(dtype=jnp.int32)
+        in_row = vacant[y].cumsum(dtype=jnp.int32)
+        return jnp.stack([(totals[y] - in_row[-1] + in_row <= rank).sum(dtype=jnp.int32), y])
+
+    def _at(self, position: jax.Array) -> jax.Array:
+        y, x = np.ogrid[: self.shape[0], : self.shape[1]]
+        return (y == position[1]) & (x == position[0])
+
+    def _wrapped(self, position: jax.Array) -> jax.Array:
+        return position % np.array(self.shape[::-1], np.int32) if self.wrap else position

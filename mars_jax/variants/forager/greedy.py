@@ -1,0 +1,61 @@
+"""The greedy baseline."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax.observations import Cell
+from mars_jax.rules import Game
+from mars_jax.state import DIRECTIONS
+from mars_jax.variants.forager.game import ForagerGame
+
+
+def greedy(game: Game) -> tuple[functools.partial, tuple[jax.Array, jax.Array]]:
+    """The step and the first memory of a `Recurrent` policy for this game.
+
+    It heads for the object in view that pays most for its distance, avoids those that cost, and
+    otherwise tends to drive straight on. It knows the schedules, but not the clock's random
+    shift, and it averages the kinds that look alike.
+    """
+    if not isinstance(game, ForagerGame):
+        raise ValueError("greedy plays the MarsForager ids; pass one with --env")
+    return functools.partial(_step, game), (jnp.int32(0), jnp.int32(0))
+
+
+def _step(
+    game: ForagerGame, key: jax.Array, observation: jax.Array, memory: tuple[jax.Array, jax.Array]
+) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    clock, last_action = memory
+    looks = game.view.encode(jnp.arange(game.view.kinds, dtype=jnp.uint8)[None])[0]
+    matches = (jnp.atleast_3d(observation)[:, :, None] == looks.reshape(len(looks), -1)).all(-1)
+    rewards = jnp.concatenate([jnp.zeros(len(Cell), jnp.float32), game.rewards(clock)[1:]])
+    solid = np.array(
+        [cell in (Cell.OBSTACLE, Cell.OFF_MAP) for cell in Cell]
+        + [kind.blocking for kind in game.zones.kinds]
+    )
+    worth = matches @ rewards[: len(looks)] / jnp.maximum(matches.sum(-1), 1)
+    blocked = (matches & solid[: len(looks)]).any(-1)
+
+    y, x = np.indices(worth.shape)
+    rover_y, rover_x = jnp.unravel_index(matches[..., Cell.ROVER].argmax(), worth.shape)
+
+    def score(direction: jax.Array) -> jax.Array:
+        distance = abs(x - rover_x - direction[0]) + abs(y - rover_y - direction[1])
+        penalty = jnp.where(blocked, -1e6, jnp.minimum(worth, 0))
+        return (jnp.maximum(worth, 0) / (1 + distance)).max() + jnp.where(
+            distance == 0, penalty, 0
+        ).sum()
+
+    scores = jax.vmap(score)(jnp.asarray(DIRECTIONS))
+    # Noise breaks ties, and at times frees the rover from behind a wall.
+    wander = (
+        jax.random.gumbel(key, (4,))
+        + 2 * (np.arange(4) == last_action)
+        - 2 * (np.arange(4) == last_action ^ 1)
+    )
+    action = (
+        (scores + wander * (1e-6 + 0.05 * jnp.maximum(scores.max(), 0))).argmax().astype(jnp.int32)
+    )
+    return action, (clock + 1, action)

@@ -1,0 +1,173 @@
+"""Kinds of object, and the biomes in which they grow."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax import bitmap, checks
+from mars_jax.bitmap import Shape
+from mars_jax.config import MAX_SIDE, Checked, option
+from mars_jax.observations import Color
+from mars_jax.terrain import around
+from mars_jax.variants.forager.schedules import Constant
+
+LONGEST_WAIT = 10**7
+
+
+@dataclasses.dataclass(frozen=True)
+class Delay(Checked):
+    """Steps until an object is back: uniform in [low, high], plus normal noise; at least 1."""
+
+    low: int = option(1, checks.integer, 1, LONGEST_WAIT)
+    high: int = option(1, checks.integer, 1, LONGEST_WAIT)
+    deviation: float = option(0.0, checks.number, 0, LONGEST_WAIT)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.integer("high", self.high, self.low, LONGEST_WAIT)
+
+    @classmethod
+    def fixed(cls, steps: int) -> Self:
+        return cls(steps, steps)
+
+    @classmethod
+    def uniform(cls, low: int, high: int) -> Self:
+        return cls(low, high)
+
+    @classmethod
+    def normal(cls, mean: int, deviation: float) -> Self:
+        return cls(mean, mean, deviation)
+
+
+def _color(name: str, value: Any) -> Color:
+    if not isinstance(value, list | tuple) or len(value) != 3:
+        raise ValueError(f"{name} must be (red, green, blue), not {checks.brief(value)}")
+    red, green, blue = (checks.integer(name, part, 0, 255) for part in value)
+    return red, green, blue
+
+
+def _schedule(name: str, value: Any) -> Any:
+    return (
+        value
+        if callable(value) and isinstance(value, Hashable)
+        else Constant(checks.number(name, value))
+    )
+
+
+def _delay(name: str, value: Any) -> Delay:
+    return (
+        value
+        if isinstance(value, Delay)
+        else Delay.fixed(checks.integer(name, value, 1, LONGEST_WAIT))
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind(Checked):
+    """A kind of object.
+
+    Attributes:
+        reward: paid for driving onto it; a number or a `Schedule`.
+        respawn: a number of steps, or a `Delay`.
+        blocking: it stops the rover and the LIDAR, and so is never collected.
+        collectable: it goes when the rover drives onto it, and is back after `respawn`.
+        anywhere: once collected, it comes back on any free cell of its biome.
+        expiry: after so many steps on the map it goes, and is back in place after `respawn`.
+        digestion: steps by which its reward is late.
+    """
+
+    name: str
+    color: Color = option((255, 255, 255), _color)
+    reward: Any = option(0.0, _schedule)
+    blocking: bool = option(False, checks.boolean)
+    collectable: bool = option(True, checks.boolean)
+    respawn: Any = option(100, _delay)
+    anywhere: bool = option(False, checks.boolean)
+    expiry: int | None = option(None, checks.optional(checks.integer), 1, LONGEST_WAIT)
+    digestion: int = option(0, checks.integer, 0, 1024)
+
+
+def _frequencies(name: str, value: Any) -> tuple[tuple[Kind, float], ...]:
+    pairs = tuple(value.items()) if isinstance(value, Mapping) else value
+    if not isinstance(pairs, tuple) or not all(
+        isinstance(pair, tuple) and isinstance(pair[0], Kind) for pair in pairs
+    ):
+        raise ValueError(
+            f"{name} must map each Kind to a share of the cells, not {checks.brief(value)}"
+        )
+    pairs = tuple(
+        (kind, checks.number(f"the frequency of {kind.name}", share, 0, 1)) for kind, share in pairs
+    )
+    if (total := sum(share for _, share in pairs)) > 1 + 1e-9:
+        raise ValueError(f"a biome's frequencies may sum to 1 at most, not {total:g}")
+    return pairs
+
+
+@dataclasses.dataclass(frozen=True)
+class Biome(Checked):
+    """A rectangle from `start` (x, y) up to but not including `stop`, with `{kind: frequency}`."""
+
+    start: tuple[int, int] = option((0, 0), checks.pair, 0, MAX_SIDE)
+    stop: tuple[int, int] = option((1, 1), checks.pair, 1, MAX_SIDE)
+    frequencies: Any = option((), _frequencies)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.start[0] >= self.stop[0] or self.start[1] >= self.stop[1]:
+            raise ValueError(f"the biome from {self.start} to {self.stop} has no cells")
+
+
+def check_biomes(name: str, value: Any) -> tuple[Biome, ...]:
+    if not isinstance(value, list | tuple) or not all(isinstance(biome, Biome) for biome in value):
+        raise ValueError(f"{name} must be a list of Biome, not {checks.brief(value)}")
+    checks.integer("the number of biomes", len(value), 0, 255)
+    return tuple(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Zones(Checked):
+    """Biomes on a map; where they overlap, the later one holds.
+
+    As a `terrain=` of an exploration env, the blocking kinds become its obstacles.
+    """
+
+    biomes: tuple[Biome, ...] = option((), check_biomes)
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """In order of first mention. On a map of objects, kind i is i + 1, and 0 is none."""
+        return tuple(dict.fromkeys(kind for biome in self.biomes for kind, _ in biome.frequencies))
+
+    def index(self, shape: Shape) -> np.ndarray:
+        """uint8[H, W]: each cell's biome, from 1; 0 for none."""
+        index = np.zeros(shape, np.uint8)
+        for number, biome in enumerate(self.biomes, 1):
+            (left, top), (right, bottom) = biome.start, biome.stop
+            if bottom > shape[0] or right > shape[1]:
+                raise ValueError(
+                    f"the biome from {biome.start} to {biome.stop} "
+                    f"is off the {shape[0]}×{shape[1]} map"
+                )
+            index[top:bottom, left:right] = number
+        return index
+
+    def sow(self, key: jax.Array, shape: Shape) -> jax.Array:
+        """uint8[H, W] objects, each cell drawn on its own."""
+        shares = np.zeros((len(self.biomes) + 1, len(self.kinds)), np.float32)
+        for number, biome in enumerate(self.biomes, 1):
+            for kind, share in biome.frequencies:
+                shares[number, self.kinds.index(kind)] += share
+        # The shares of each kind and all after it: a draw lies below as many as its kind's number.
+        tails = shares[:, ::-1].cumsum(1)[:, ::-1][self.index(shape)]
+        return (jax.random.uniform(key, (*shape, 1), jnp.float32) < tails).sum(-1, dtype=jnp.uint8)
+
+    def blocks(self, objects: jax.Array) -> jax.Array:
+        """uint8[H, W] objects -> the blocking ones, packed."""
+        return bitmap.pack(jnp.array([False, *(kind.blocking for kind in self.kinds)])[objects])
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        return self.blocks(self.sow(key, shape)) & ~around((0, 0), shape)

@@ -1,0 +1,110 @@
+"""Rewards as functions of the clock.
+
+Each takes the clock modulo its period as an integer, before any float: float32 cannot count
+past 2²⁴.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax import checks
+from mars_jax.config import Checked, option
+
+Schedule = Callable[[jax.Array], jax.Array]
+"""int32[] clock -> float32[] reward. It must be hashable."""
+
+_LONGEST_PERIOD = 2**31 - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Constant(Checked):
+    value: float = option(0.0, checks.number)
+
+    def __call__(self, clock: jax.Array) -> jax.Array:
+        return jnp.float32(self.value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sine(Checked):
+    """mean + amplitude × sin(2π (clock / period + phase))."""
+
+    period: int = option(1000, checks.integer, 1, _LONGEST_PERIOD)
+    amplitude: float = option(1.0, checks.number)
+    mean: float = option(0.0, checks.number)
+    phase: float = option(0.0, checks.number, -1, 1)
+
+    def __call__(self, clock: jax.Array) -> jax.Array:
+        return self.mean + self.amplitude * jnp.sin(
+            _angle(clock, self.period) + 2 * np.pi * self.phase
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class SquareWave(Checked):
+    """`first` for half of each period, then `second`."""
+
+    period: int = option(1000, checks.integer, 2, _LONGEST_PERIOD)
+    first: float = option(1.0, checks.number)
+    second: float = option(-1.0, checks.number)
+
+    def __call__(self, clock: jax.Array) -> jax.Array:
+        early = clock % self.period < (self.period + 1) // 2
+        return jnp.where(early, np.float32(self.first), np.float32(self.second))
+
+
+@dataclasses.dataclass(frozen=True)
+class Fourier(Checked):
+    """A random sum of harmonics of the period, fixed by `seed`, that peaks at `amplitude`."""
+
+    seed: int = option(0, checks.integer, 0, 2**32 - 1)
+    period: int = option(10_000, checks.integer, 2, _LONGEST_PERIOD)
+    terms: int = option(10, checks.integer, 1, 100)
+    amplitude: float = option(1.0, checks.number)
+
+    def harmonics(self) -> tuple[np.ndarray, np.ndarray]:
+        """float[terms] each: harmonic n, from 1, is weight × sin(2π n clock / period + phase)."""
+        stream, orders = np.random.RandomState(self.seed), np.arange(1, self.terms + 1)
+        weights = stream.normal(size=self.terms) / orders
+        phases = stream.uniform(0, 2 * np.pi, self.terms)
+        angles = np.linspace(0, 2 * np.pi, 256 * self.terms)[:, None]
+        peak = np.abs(np.sin(orders * angles + phases) @ weights).max()
+        return weights * self.amplitude / peak, phases
+
+    def __call__(self, clock: jax.Array) -> jax.Array:
+        weights, phases = (values.astype(np.float32) for values in self.harmonics())
+        orders = np.arange(1, self.terms + 1, dtype=np.float32)
+        return (weights * jnp.sin(orders * _angle(clock, self.period) + phases)).sum()
+
+
+def _values(name: str, values: Any) -> tuple[float, ...]:
+    numbers = tuple(checks.number("each of a series' values", value) for value in values)
+    if len(set(numbers)) < 2:
+        raise ValueError(
+            f"the series is {'constant' if numbers else 'empty'}, so it cannot be scaled"
+        )
+    return numbers
+
+
+@dataclasses.dataclass(frozen=True)
+class Series(Checked):
+    """The values scaled to [−1, 1] and by `amplitude`, each held for `hold` steps, on repeat."""
+
+    values: tuple[float, ...] = option((), _values)
+    hold: int = option(1, checks.integer, 1, _LONGEST_PERIOD)
+    amplitude: float = option(1.0, checks.number)
+
+    def __hash__(self) -> int:  # Every call of a jitted step hashes this, so it must be quick.
+        return hash((self.values[:8], len(self.values), self.hold, self.amplitude))
+
+    def __call__(self, clock: jax.Array) -> jax.Array:
+        scaled = np.interp(self.values, (min(self.values), max(self.values)), (-1, 1))
+        return jnp.asarray(self.amplitude * scaled, jnp.float32)[clock // self.hold % len(scaled)]
+
+
+def _angle(clock: jax.Array, period: int) -> jax.Array:
+    return jnp.asarray(clock % period, jnp.float32) * (2 * np.pi / period)

@@ -1,0 +1,56 @@
+"""What a forager sees: sensors for open and wrapped worlds, and a view with objects."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax import bitmap
+from mars_jax.bitmap import Shape
+from mars_jax.lidar import Lidar
+from mars_jax.observations import Cell, View, aperture_of, known_cells
+
+
+def everything(obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+    """The sensor that nothing blocks."""
+    return obstacles | bitmap.pack_on_host(np.ones(shape, bool))
+
+
+@dataclasses.dataclass(frozen=True)
+class WrappedLidar:
+    """A LIDAR whose rays cross the edges. It reaches no further than the map's shorter side."""
+
+    lidar: Lidar
+
+    def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+        side = 2 * self.lidar.reach + 1
+        copies = np.array(list(itertools.product((-1, 0, 1), repeat=2))) * shape[::-1]
+        corners = position - self.lidar.reach + copies.astype(np.int32)
+        window = bitmap.union(
+            jax.vmap(lambda at: bitmap.crop(obstacles, at, (side, side)))(corners)
+        )
+        seen = self.lidar.sweep(window)
+        return bitmap.union(jax.vmap(lambda at: bitmap.paste(seen, at, shape))(corners))
+
+
+@dataclasses.dataclass(frozen=True)
+class ForagerView(View):
+    """The core's kinds of cell, then one for each kind of object."""
+
+    wrap: bool = False
+
+    def __call__(self, state: Any) -> jax.Array:
+        return self.encode(
+            aperture_of(
+                self.cells(state), state.position, self.aperture, np.uint8(Cell.OFF_MAP), self.wrap
+            )
+        )
+
+    def cells(self, state: Any) -> jax.Array:
+        """uint8[H, W] for the whole map."""
+        cells, objects = known_cells(state), state.objects
+        shown = (objects > 0) & (cells != Cell.UNEXPLORED) & (cells != Cell.ROVER)
+        return jnp.where(shown, objects + np.uint8(len(Cell) - 1), cells)

@@ -1,0 +1,111 @@
+"""Wrappers for trainers. Unlike gymnax's, they survive `deepcopy` and `pickle`."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from gymnax.environments import spaces
+
+
+@dataclasses.dataclass(frozen=True)
+class Wrapper:
+    """Passes everything on to `env`. Subclasses change first states or observations."""
+
+    env: Any
+
+    def __getattr__(self, name: str) -> Any:
+        # A copy is asked for attributes before it has an `env`, and must not ask `env` for one.
+        if name == "env" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, Any]:
+        return observation, state
+
+    def reset(self, *arguments: Any, **keywords: Any) -> tuple[jax.Array, Any]:
+        return self.started(*self.env.reset(*arguments, **keywords))
+
+    reset_env = reset
+
+    def reset_task(self, *arguments: Any, **keywords: Any) -> tuple[jax.Array, Any]:
+        return self.started(*self.env.reset_task(*arguments, **keywords))
+
+    def reset_map(self, *arguments: Any, **keywords: Any) -> tuple[jax.Array, Any]:
+        return self.started(*self.env.reset_map(*arguments, **keywords))
+
+
+class FlattenObservation(Wrapper):
+    """Observations as vectors, in either step convention."""
+
+    def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, Any]:
+        return observation.reshape(-1), state
+
+    def step(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple:
+        observation, *rest, info = self.env.step(key, state, action, params)
+        if "final_observation" in info:
+            info = {**info, "final_observation": info["final_observation"].reshape(-1)}
+        return observation.reshape(-1), *rest, info
+
+    def step_env(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple:
+        observation, *rest = self.env.step_env(key, state, action, params)
+        return observation.reshape(-1), *rest
+
+    def get_obs(self, *arguments: Any, **keywords: Any) -> jax.Array:
+        return self.env.get_obs(*arguments, **keywords).reshape(-1)
+
+    def observation_space(self, params: Any = None) -> spaces.Box:
+        space = self.env.observation_space(params)
+        return spaces.Box(space.low, space.high, (math.prod(space.shape),), space.dtype)
+
+
+@struct.dataclass
+class StatisticsState:
+    """The env's state, with the totals of the episode under way and of the last to end."""
+
+    env_state: Any
+    episode_returns: jax.Array
+    episode_lengths: jax.Array
+    returned_episode_returns: jax.Array
+    returned_episode_lengths: jax.Array
+    timestep: jax.Array
+
+
+class EpisodeStatistics(Wrapper):
+    """Adds purejaxrl's keys to the `info` of a five-value `step`.
+
+    They are `returned_episode_returns`, `returned_episode_lengths`, `returned_episode` and
+    `timestep`. Methods other than `step`, `render` and `action_mask` take `state.env_state`.
+    """
+
+    def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, StatisticsState]:
+        total, count = jnp.float32(0), jnp.int32(0)
+        return observation, StatisticsState(state, total, count, total, count, count)
+
+    def step(
+        self, key: jax.Array, state: StatisticsState, action: Any, params: Any = None
+    ) -> tuple:
+        stepped = self.env.step(key, state.env_state, action, params)
+        if len(stepped) != 5:
+            raise ValueError(
+                "EpisodeStatistics needs five values; for six, use gymnax's LogWrapper"
+            )
+        observation, env_state, reward, done, info = stepped
+        total, length = state.episode_returns + reward, state.episode_lengths + 1
+        reported = {
+            "returned_episode_returns": jnp.where(done, total, state.returned_episode_returns),
+            "returned_episode_lengths": jnp.where(done, length, state.returned_episode_lengths),
+            "timestep": state.timestep + 1,
+        }
+        state = StatisticsState(
+            env_state, jnp.where(done, 0, total), jnp.where(done, 0, length), **reported
+        )
+        return observation, state, reward, done, {**info, **reported, "returned_episode": done}
+
+    def action_mask(self, state: StatisticsState, *arguments: Any) -> jax.Array:
+        return self.env.action_mask(state.env_state, *arguments)
+
+    def render(self, state: StatisticsState, *arguments: Any, **keywords: Any) -> Any:
+        return self.env.render(state.env_state, *arguments, **keywords)

@@ -1,0 +1,58 @@
+"""Every example runs. Those that need a server are run beside that server's tests."""
+
+import json
+import runpy
+import sys
+
+import pytest
+from helpers import ROOT
+
+from mars_jax import registry
+
+EXAMPLES = ROOT / "examples"
+CASES = {
+    "quickstart": ([], "100.0%"),
+    "text_tool": ([], "exploration_complete"),
+    "observations": ([], "Wrote aperture.mp4"),
+    "visualise": (["small"], "Wrote coverage.png"),
+    "custom_terrain": ([], "MarsCraters-v0"),
+    "train_rejax": (["2048"], "mean return"),
+    "train_ppo": (["8192"], "seed 1"),
+    "forager_film": (["30"], "Wrote forager.mp4"),
+    "paper_scaling": (["1"], "Wrote scaling.png"),
+}
+WITH_THEIR_SERVERS = {"openreward_client", "mcp_client", "inspect_scripted"}
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "ENV_CONFIGS", dict(registry.ENV_CONFIGS))
+
+
+def test_no_example_is_left_out():
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == set(CASES) | WITH_THEIR_SERVERS
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_script(name, monkeypatch, capsys):
+    if name == "train_rejax":
+        pytest.importorskip("rejax")
+    arguments, expected = CASES[name]
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert expected in capsys.readouterr().out
+
+
+def test_the_notebook(tmp_path):
+    names = {}
+    for cell in json.loads((EXAMPLES / "tutorial.ipynb").read_text(encoding="utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["results"].summary()["small"]["success"].mean == 1
+    assert (tmp_path / "episode.gif").exists()
+
+
+def test_the_readme_shows_the_quickstart():
+    code = (EXAMPLES / "quickstart.py").read_text().partition('"""\n\n')[2]
+    assert f"```python\n{code}```" in (ROOT / "README.md").read_text(encoding="utf-8")

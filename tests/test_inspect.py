@@ -1,0 +1,151 @@
+"""The Inspect task against scripted models. No real model is called or scored."""
+
+import itertools
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from helpers import ROOT, python, read_jsonl
+
+import mars_jax
+from examples.text_tool import scripted_direction
+
+inspect_ai = pytest.importorskip("inspect_ai")
+
+# Inspect leaves some of its own streams for the garbage collector to close.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+
+@pytest.fixture(scope="module")
+def planner_rows():
+    return mars_jax.evaluate(mars_jax.agents.frontier, tiers="small", record_moves=True).rows()
+
+
+def run_scripted(script, tmp_path, **settings):
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
+
+    from mars_jax.adapters import inspect_task
+
+    def answer(messages, tools, tool_choice, config):
+        call = script(messages)
+        output = (
+            ModelOutput.for_tool_call("scripted", *call)
+            if call
+            else ModelOutput.from_content("scripted", "Hm.")
+        )
+        output.usage = ModelUsage()
+        return output
+
+    model = get_model("mockllm/model", custom_outputs=answer)
+    (log,) = inspect_ai.eval(
+        inspect_task.mars_explorer(**settings), model, log_dir=str(tmp_path), display="none"
+    )
+    assert log.status == "success"
+    return log, inspect_task.rows(log)
+
+
+def test_a_scripted_model_gets_the_planners_rows_with_a_bounded_history(tmp_path, planner_rows):
+    lengths = []
+
+    def script(messages):
+        lengths.append(len(messages))
+        return "move", {"direction": scripted_direction(messages[-1].text)}
+
+    log, rows = run_scripted(script, tmp_path, tiers="small", per_tier=2, history=3)
+    assert rows == planner_rows[:2]
+    assert max(lengths) == 1 + 3 * 2 and len(lengths) == sum(row["steps"] for row in rows)
+    means = {score.name: score.metrics["mean"].value for score in log.results.scores}
+    assert means["success"] == 1 and means["return"] == pytest.approx(
+        (rows[0]["return"] + rows[1]["return"]) / 2
+    )
+
+
+def test_turns_without_a_valid_call_are_bounded(tmp_path):
+    right = "move", {"direction": "right"}
+    useless = [
+        None,
+        ("move", {"direction": "east"}),
+        ("fly", {}),
+        ("move", {"direction": "down", "n": 2}),
+    ]
+    calls = iter([*useless[:3], right, *useless, right])
+    _, (row,) = run_scripted(
+        lambda messages: next(calls), tmp_path, task_ids="mars_small_0000", patience=4
+    )
+    assert (row["termination"], row["moves"], row["return"]) == ("no_valid_call", "R", 4.8)
+    assert list(calls) == [right]
+
+
+@pytest.fixture
+def chat_server(monkeypatch):
+    """A scripted chat-completions server. Its HTTP statuses come from `statuses`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status = next(server.statuses)
+            direction = scripted_direction(request["messages"][-1]["content"])
+            function = {"name": "move", "arguments": json.dumps({"direction": direction})}
+            message = {
+                "role": "assistant",
+                "tool_calls": [{"id": "c", "type": "function", "function": function}],
+            }
+            choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
+            reply = {
+                "id": "r",
+                "object": "chat.completion",
+                "created": 0,
+                "model": "scripted",
+                "choices": [choice],
+            }
+            body = json.dumps(reply if status == 200 else {"error": {"message": "busy"}}).encode()
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        monkeypatch.setenv("LOCAL_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("LOCAL_API_KEY", "unused")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_the_command_rides_out_429_and_500(cli, chat_server, tmp_path, planner_rows):
+    chat_server.statuses = itertools.chain([200, 429, 200, 200, 500], itertools.repeat(200))
+    command = ["llm", "--model", "openai-api/local/flaky", "--task", "mars_small_0002"]
+    status, out, _ = cli(*command, "--log-dir", tmp_path, "--out", tmp_path / "rows.jsonl")
+    assert status == 0 and "100.0%" in out
+    assert read_jsonl(tmp_path / "rows.jsonl") == [planner_rows[2]]
+
+
+def test_retries_are_bounded_and_a_failed_task_gets_no_row(mistake, chat_server, tmp_path):
+    chat_server.statuses = itertools.repeat(500)
+    command = [
+        "llm",
+        "--model",
+        "openai-api/local/down",
+        "--task",
+        "mars_small_0002",
+        "--retries",
+        0,
+    ]
+    assert "1 task(s) have no row" in mistake(*command, "--log-dir", tmp_path)
+
+
+def test_an_unknown_provider_is_named(mistake, tmp_path):
+    assert "cannot run nobody/model" in mistake(
+        "llm", "--model", "nobody/model", "--task", "mars_small_0000", "--log-dir", tmp_path
+    )
+
+
+def test_the_example(tmp_path):
+    assert "100.0%" in python(ROOT / "examples" / "inspect_scripted.py", cwd=tmp_path)
