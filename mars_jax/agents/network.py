@@ -86,7 +86,6 @@ class NetworkPolicy:
 
     weights: dict
     network: ActorCritic = struct.field(pytree_node=False)
-    temperature: float = 1.0
 
     def __call__(self, key: jax.Array, observation: jax.Array) -> jax.Array:
         features = VIEWS[self.network.view](observation)
@@ -95,4 +94,4 @@ class NetworkPolicy:
                 f"this policy was not trained on observations of shape {observation.shape}"
             )
         logits, _ = self.network.evaluate(self.weights, features)
-        return jax.random.categorical(key, logits / self.temperature).astype(jnp.int32)
+        return jax.random.categorical(key, logits).astype(jnp.int32)
