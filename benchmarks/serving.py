@@ -27,6 +27,7 @@ from openreward.environments import TextBlock, ToolOutput, tool
 
 from mars_jax import TextEpisode, tasks
 from mars_jax.adapters import ors
+from mars_jax.cli import runtime
 
 CONCURRENT = 256
 ROUTE = ["right"] * 10
@@ -85,7 +86,7 @@ def main() -> None:
     expected = [[episode.move(direction).reward for direction in route] for episode in episodes]
     with server("real") as (url, process), server("idle") as (idle_url, _):
         real, idle = [], []
-        for _ in range(3):
+        for _ in range(5):
             rate, rewards = asyncio.run(play(url, indices, route))
             if rewards != expected:
                 raise SystemExit("the server's rewards differ from those in process")
@@ -101,6 +102,7 @@ def main() -> None:
 
 
 def serve(kind: str) -> None:
+    runtime.start_jax(cpu_only=True)
     environment = Idle if kind == "idle" else ors.MarsExplorerEnvironment
     app = ors.create_app(ors.Host(ors.Limits()), environment=environment)
     with socket.create_server(("127.0.0.1", 0)) as listener:

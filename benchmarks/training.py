@@ -42,8 +42,7 @@ def main() -> None:
         num_steps=settings.rollout_steps,
         num_epochs=settings.epochs,
         num_minibatches=settings.minibatches,
-        eval_callback=lambda *_: 0,
-    )
+    ).replace(eval_callback=lambda *_: 0)
     for name, trainer in (
         ("mars-jax", PPO(env.game, env.default_params, settings)),
         ("rejax", theirs),

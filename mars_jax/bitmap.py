@@ -59,6 +59,9 @@ def pack(cells: jax.Array) -> jax.Array:
 
 def unpack(packed: jax.Array, width: int) -> jax.Array:
     """uint32[..., H, words] -> bool[..., H, width]. NumPy input stays on the host."""
+    if isinstance(packed, np.ndarray):
+        octets = np.ascontiguousarray(packed, "<u4").view(np.uint8)
+        return np.unpackbits(octets, -1, width, "little").view(bool)
     bits = (packed[..., None] >> np.arange(WORD, dtype=np.uint32)) & 1
     return bits.reshape(*packed.shape[:-1], packed.shape[-1] * WORD)[..., :width] != 0
 

@@ -28,6 +28,8 @@ def read_results(path: StrPath) -> list[Row]:
             row |= {
                 name: checks.number(name, reading.to_number(name, found[name])) for name in _NUMBERS
             }
+            if "" in row.values():
+                raise ValueError("task, tier and termination must not be empty; is it a total?")
             if rows.setdefault(row["task"], row) is not row:
                 raise ValueError(
                     f"{checks.brief(row['task'])} appears twice, so it cannot be paired"

@@ -141,10 +141,10 @@ def _cells(number: int, line: str) -> list[tuple[int, str]]:
 
 
 def _plain(cell: str) -> str:
-    """`1.0`, `1,00` and `1.000e+00` -> `1`."""
-    return (
-        cell.lower() if len(cell) == 1 else re.sub(r"^([01])[.,]0+(e\+0+)?$", r"\1", cell.lower())
-    )
+    """`1.0`, `1,00` and `1e+00` -> `1`."""
+    if len(cell) == 1:
+        return cell.lower()
+    return re.sub(r"^([01])([.,]0+)?(e[-+]?0+)?$", r"\1", cell.lower())
 
 
 def _is_title(row: _Row) -> bool:

@@ -1,9 +1,10 @@
 """The `move` tool: one episode as text, on the same jitted rules as the env."""
 
 import dataclasses
+import functools
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from mars_jax import checks, evaluation, scenarios, starts, tasks
 from mars_jax.config import HostedConfig
 from mars_jax.render import text
 from mars_jax.results import Row
-from mars_jax.rules import Game, jit_method
+from mars_jax.rules import Game
 from mars_jax.scenarios import Scenario
 from mars_jax.scoring import REWARDS
 from mars_jax.state import LETTERS, Action, EnvParams, EnvState, Outcome
@@ -81,7 +82,12 @@ class TextEpisode:
         )
         self._game = compiled_part(scenario.config)
         self._params = scenario.config.params()
-        self._state = jax.device_get(starts.on_map(self._game, scenario.obstacles, scenario.start))
+        first = starts.on_map(self._game, scenario.obstacles, scenario.start)
+        self._state = jax.device_get(first)
+        # Each array that crosses to or from the device costs more than the move itself, so the
+        # state and the params stay there, and the host keeps a copy of what the text needs.
+        self._on_device, self._device_params = first, jax.device_put(self._params)
+        self._move = _compiled_move(self._game)
         self._lock = threading.Lock()
         self._first_observation = self.observation()
         self._explored = int(np.count_nonzero(self._state.explored))
@@ -156,9 +162,8 @@ class TextEpisode:
 
     def _advance(self, action: int) -> int:
         """Make the move, and count the new cells."""
-        explored, numbers = map(
-            np.asarray, _move(self._game, self._state, int(action), self._params)
-        )
+        self._on_device, numbers = self._move(self._on_device, int(action), self._device_params)
+        explored, numbers = np.asarray(self._on_device.explored_bits), np.asarray(numbers)
         self._state = dataclasses.replace(
             self._state,
             explored_bits=explored,
@@ -213,15 +218,13 @@ def compiled_part(config: HostedConfig) -> Game:
     ).game()
 
 
-@jit_method
-def _move(
-    game: Game, state: EnvState, action: jax.Array, params: EnvParams
-) -> tuple[jax.Array, jax.Array]:
-    """Each array that crosses to the host costs time, so the numbers travel as one int32[5]."""
-    state, _, info = game.move(state, action, params)
-    return state.explored_bits, jnp.stack(
-        [*state.position, state.time, state.outcome, info["new_cells"]]
-    )
+@functools.lru_cache(maxsize=256)
+def _compiled_move(game: Game) -> Callable:
+    def move(state: EnvState, action: jax.Array, params: EnvParams) -> tuple[EnvState, jax.Array]:
+        state, _, info = game.move(state, action, params)
+        return state, jnp.stack([*state.position, state.time, state.outcome, info["new_cells"]])
+
+    return jax.jit(move)
 
 
 def transcript(task_id: str, moves: str, layout: str = "documented") -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The text observation that language models read."""
 
-import jax
 import numpy as np
 
 from mars_jax import checks
@@ -16,21 +15,21 @@ _WIDEST_HOSTED_RULER = 50
 def describe(state: EnvState, max_steps: int, layout: str = "documented") -> str:
     """A status line, the map and its legend, with no newline at the end."""
     checks.choice("layout", layout, LAYOUTS)
-    state = jax.tree.map(np.asarray, state)
-    x, y = state.position.tolist()
-    seen, cells = np.count_nonzero(explored := state.explored), explored.size
+    rows, (x, y) = map_rows(state), state.position.tolist()
+    cells = len(rows) * state.width
+    seen = cells - "".join(rows).count("?")
     status = (
         f"Step: {state.time}/{max_steps} | Position: ({x}, {y}) | "
         f"Explored: {seen / cells:.1%} ({seen}/{cells})"
     )
     frame = _hosted_frame if layout == "hosted" else _documented_frame
-    return "\n".join([status, "", *frame(map_rows(state)), "", LEGEND])
+    return "\n".join([status, "", *frame(rows), "", LEGEND])
 
 
 def map_rows(state: EnvState, reveal: bool = False) -> list[str]:
     """The map as the rover knows it or, with `reveal`, as it is."""
     known = np.asarray(state.explored) | reveal
-    symbols = _SYMBOLS[known.astype(np.uint8) + (known & np.asarray(state.obstacles))]
+    symbols = _SYMBOLS.take(known.astype(np.uint8) + (known & np.asarray(state.obstacles)))
     x, y = state.position.tolist()
     if 0 <= y < symbols.shape[0] and 0 <= x < symbols.shape[1]:
         symbols[y, x] = ord("@")
@@ -41,7 +40,7 @@ def map_rows(state: EnvState, reveal: bool = False) -> list[str]:
 def _documented_frame(rows: list[str]) -> list[str]:
     digits = max(2, len(str(len(rows) - 1)))
     ruler = " " * (digits + 2) + _ones(len(rows[0]))
-    return [ruler, *(f"{y:{digits}}  {row}" for y, row in enumerate(rows))]
+    return [ruler, *(f"{str(y).rjust(digits)}  {row}" for y, row in enumerate(rows))]
 
 
 def _hosted_frame(rows: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from mars_jax.variants.forager.schedules import Series
 
 _Row = tuple[int, list[str]]
 
+_NUMBER = re.compile(r"(?!.*\..*\.)[-+−]?\.?\d[\d., ]*(e[-+]?\d+)?", re.IGNORECASE)
 _DATE = re.compile(
     r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}|\d{4}-\d\d$"
     r"|\d{1,2} \w{3,9} \d{4}|[a-z]{3,9}\.? \d{1,2},? \d{4}",
@@ -64,10 +65,7 @@ def _table(lines: list[tuple[int, str]]) -> tuple[list[str], list[_Row]]:
 def _is_data(line: str) -> bool:
     """Whether its first cell is a number or a date."""
     cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line[:10_000]) if cell.strip(' "')]
-    numeric = [
-        bool(re.fullmatch(r"[-+−]?\.?\d[\d.]*(e[-+]?\d+)?", cell, re.IGNORECASE)) for cell in cells
-    ]
-    return bool(cells) and (numeric[0] or bool(_DATE.match(line.lstrip(' ",;\t'))))
+    return bool(cells and (_NUMBER.fullmatch(cells[0]) or _DATE.match(line.lstrip(' ",;\t'))))
 
 
 def _has_decimal_commas(lines: list[str]) -> bool:
@@ -93,14 +91,14 @@ def _value_column(header: list[str], rows: list[_Row], column: str | None) -> in
         if not any(header):
             raise ValueError(f"there is no header to find the column {checks.brief(column)} in")
         return header.index(checks.choice("column", column.lower(), header))
-    used = sorted({i for _, cells in rows for i, cell in enumerate(cells) if cell}) or [0]
-    if len(used) > 2:
-        line = next(number for number, cells in rows if any(cells[used[2] :]))
-        raise ValueError(
-            f"line {line}: there are more than two columns; name the values' with column="
-        )
-    dated = [i for i in used if _DATE.match(_cell(rows[0], i))] if rows else []
-    return next((i for i in reversed(used) if i not in dated), used[-1])
+    numeric = {i for _, cells in rows for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell)}
+    dated = any(_DATE.match(cell) for _, cells in rows[:1] for cell in cells)
+    if len(numeric) > (1 if dated else 2):  # Without dates, the first may be an index.
+        raise ValueError("several columns hold numbers; name the values' with column=")
+    for number, cells in rows:
+        if dated and not any(map(_DATE.match, cells)):
+            raise ValueError(f"line {number}: the row has no date; is it a total?")
+    return max(numeric, default=len(rows[0][1]) - 1 if rows else 0)
 
 
 def _numbers(rows: list[_Row], column: int) -> list[float]:
