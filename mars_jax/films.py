@@ -56,7 +56,9 @@ def sheet(
         fitted = scale or max(1, _THUMBNAIL_PIXELS // max(shape))
         for episode, row in enumerate(rows):
             pictures += frames(suite, row["moves"], mode, episode, most=1, scale=fitted)
-            captions.append(f"{row['task'][-22:]}: {row['coverage']:.0%} in {row['steps']}")
+            ended = row["termination"] != "running"
+            score = f"{row['coverage']:.0%}" if ended else f"{row['return']:+.0f}"
+            captions.append(f"{row['task'][-22:]}: {score} in {row['steps']}")
     return media.contact_sheet(pictures, captions)
 
 
@@ -79,9 +81,11 @@ def plot_coverage(
         panels = plot.subplots(1, len(suites), sharey=True, squeeze=False)[0]
     for panel, suite in zip(panels, suites, strict=True):
         curves = {name: coverage_curves(policy, suite, key) for name, policy in policies.items()}
-        length = max(found.shape[1] for found in curves.values())
+        # A rare episode that runs to the step limit should not squeeze the rest into a corner.
+        means = [found.mean(0) for found in curves.values()]
+        length = 2 + int(1.1 * max(np.argmax(mean >= mean[-1] - 0.002) for mean in means))
         for name, found in curves.items():
-            found = np.pad(found, ((0, 0), (0, length - found.shape[1])), "edge")
+            found = np.pad(found, ((0, 0), (0, length)), "edge")[:, :length]
             (line,) = panel.plot(found.mean(0), label=name.replace("$", r"\$"))
             band = np.quantile(found, [0.25, 0.75], axis=0)
             panel.fill_between(range(length), *band, color=line.get_color(), alpha=0.2, linewidth=0)
@@ -90,5 +94,5 @@ def plot_coverage(
         panel.grid(alpha=0.2)
     panels[0].set_ylabel("coverage")
     panels[0].yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    panels[-1].legend(loc="center right", frameon=False)
+    panels[-1].legend(loc="lower right", frameon=False)
     return plot
