@@ -58,6 +58,5 @@ def _replace_in_chunks(
             lambda old, new: old.at[episodes].set(new, mode="drop"), states, fresh
         )
 
-    return lax.while_loop(lambda carry: carry[0] < rank[-1], replace_chunk, (jnp.int32(0), states))[
-        1
-    ]
+    start = jnp.int32(0), states
+    return lax.while_loop(lambda carry: carry[0] < rank[-1], replace_chunk, start)[1]

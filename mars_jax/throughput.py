@@ -85,9 +85,10 @@ def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Me
         return _Carry(key, *subject.reset(reset_key), *jnp.zeros(3, jnp.uint32))
 
     def run(carry: _Carry) -> _Carry:
-        return jax.lax.scan(lambda carry, _: (_advance(subject, carry), None), carry, length=steps)[
-            0
-        ]
+        def advance(carry: _Carry, _: None) -> tuple[_Carry, None]:
+            return _advance(subject, carry), None
+
+        return jax.lax.scan(advance, carry, length=steps)[0]
 
     carry = jax.block_until_ready(jax.jit(each_episode(start))(np.arange(batch, dtype=np.uint32)))
     began = time.perf_counter()

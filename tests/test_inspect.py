@@ -141,6 +141,18 @@ def test_retries_are_bounded_and_a_failed_task_gets_no_row(mistake, chat_server,
     assert "1 task(s) have no row" in mistake(*command, "--log-dir", tmp_path)
 
 
+def test_inspects_own_command_finds_the_task(chat_server, tmp_path, planner_rows):
+    from inspect_ai.log import read_eval_log
+
+    from mars_jax.adapters import inspect_task
+
+    chat_server.statuses = itertools.repeat(200)
+    command = "eval mars_jax/mars_explorer --model openai-api/local/m -T task_ids=mars_small_0002"
+    python("-m", "inspect_ai", *command.split(), "--log-dir", tmp_path, cwd=tmp_path)
+    (log,) = tmp_path.glob("*.eval")
+    assert inspect_task.rows(read_eval_log(str(log))) == [planner_rows[2]]
+
+
 def test_an_unknown_provider_is_named(mistake, tmp_path):
     assert "cannot run nobody/model" in mistake(
         "llm", "--model", "nobody/model", "--task", "mars_small_0000", "--log-dir", tmp_path

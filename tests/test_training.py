@@ -15,7 +15,7 @@ from helpers import DATA, KEY, SMALL, python, read_jsonl
 
 import mars_jax
 from mars_jax import agents, comparison
-from mars_jax.agents import checkpoints, learner
+from mars_jax.agents import checkpoints, learner, training
 
 TINY = [
     "--steps",
@@ -120,6 +120,14 @@ def test_a_run_of_format_1_resumes_and_evaluates(cli, stored):
     assert after[:1] == before and len(after) == 2
     status, out, _ = cli("eval", "--tier", "small", "--agent", stored)
     assert status == 0 and "n=334" in out
+
+
+def test_init_carries_weights_to_another_size(mistake, stored, tmp_path):
+    settings = checkpoints.load(stored).settings
+    plan = training.Plan("MarsExplorer-Medium-v0", {}, settings, seed=1, init=str(stored))
+    weights = training.Run(tmp_path / "new", plan).state.weights
+    np.testing.assert_equal(jax.device_get(weights), agents.load(stored).weights)
+    assert "does not match" in mistake("train", "--init", stored, "--out", tmp_path / "wider")
 
 
 def rewrite_header(path, **changes):

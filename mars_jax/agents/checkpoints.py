@@ -61,7 +61,9 @@ def save(path: Path, header: dict[str, Any], tree: Any) -> None:
 
 
 def load(path: files.StrPath) -> Checkpoint:
-    """Read a checkpoint. The archive's checksums show any damage."""
+    """Read a checkpoint, or the policy in a run's folder. Its checksums show any damage."""
+    path = Path(path).expanduser()
+    path = path / POLICY_FILE if path.is_dir() else path
     content = reading.read_bytes(path, MAX_BYTES)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -92,13 +94,12 @@ def load(path: files.StrPath) -> Checkpoint:
             f"{path} has format version {checks.brief(header['version'])}, "
             f"but this mars-jax reads {VERSION}; upgrade it"
         )
-    return Checkpoint(Path(path), header, settings, arrays)
+    return Checkpoint(path, header, settings, arrays)
 
 
 def load_policy(path: files.StrPath) -> NetworkPolicy:
     """The policy in a checkpoint, or in the folder of a training run."""
-    path = Path(path).expanduser()
-    found = load(path / POLICY_FILE if path.is_dir() else path)
+    found = load(path)
     network = found.settings.network
     inputs = found.arrays.get("weights.params.Dense_0.kernel", np.zeros(1)).shape[:1]
     features = Features(jnp.zeros(inputs or 1), jnp.ones(len(Action), bool))

@@ -176,10 +176,8 @@ class PPO:
         rollout_key, shuffle_key = jax.random.split(key)
         episodes, batch, tallies = self._collect(rollout_key, state.weights, state.episodes)
         state, losses = self._learn(shuffle_key, state, batch)
-        tallies = jax.tree.map(jnp.mean, tallies)
-        return state._replace(update=state.update + 1, episodes=episodes), self._mean(
-            tallies | losses
-        )
+        metrics = self._mean(jax.tree.map(jnp.mean, tallies) | losses)
+        return state._replace(update=state.update + 1, episodes=episodes), metrics
 
     def _collect(
         self, key: jax.Array, weights: Any, episodes: Episodes
@@ -211,14 +209,8 @@ class PPO:
                 "return": last.done * returns,
             }
             log_prob = _pick(jax.nn.log_softmax(logits), action)
-            return Episodes(states, returns * ~last.done), (
-                seen,
-                action,
-                log_prob,
-                value,
-                final_value,
-                tallies,
-            )
+            record = seen, action, log_prob, value, final_value, tallies
+            return Episodes(states, returns * ~last.done), record
 
         episodes, steps = lax.scan(step, episodes, jax.random.split(key, settings.rollout_steps))
         seen, actions, log_probs, values, final_values, tallies = steps
@@ -231,11 +223,8 @@ class PPO:
         centred = gains - self._mean(gains.mean())
         normalised = centred / jnp.sqrt(self._mean(jnp.square(centred).mean()) + 1e-12)
         batch = seen, Sample(actions, log_probs, normalised, gains + values)
-        return (
-            episodes,
-            jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch),
-            tallies,
-        )
+        flat_batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
+        return episodes, flat_batch, tallies
 
     def _learn(
         self, key: jax.Array, state: TrainState, batch: tuple[Features, Sample]
@@ -263,10 +252,8 @@ class PPO:
             minibatch = jax.tree.map(lambda leaf: leaf[chosen], batch)
             gradients, parts = jax.grad(objective, has_aux=True)(weights, *minibatch)
             steps, optimizer = self._optimizer().update(self._mean(gradients), optimizer)
-            return (
-                optax.apply_updates(weights, optax.tree.scale(remaining, steps)),
-                optimizer,
-            ), parts
+            weights = optax.apply_updates(weights, optax.tree.scale(remaining, steps))
+            return (weights, optimizer), parts
 
         orders = jax.vmap(lambda key: jax.random.permutation(key, size))(
             jax.random.split(key, settings.epochs)

@@ -49,7 +49,7 @@ def default_settings(env_id: str, /, **overrides: Any) -> Settings:
 
 
 class Run:
-    """Call `advance` until `finished`. A run that is killed goes on, bit for bit, by `resume`."""
+    """Call `advance` `reports_left` times. A killed run goes on, bit for bit, by `resume`."""
 
     def __init__(
         self, folder: files.StrPath, plan: Plan, saved: checkpoints.Checkpoint | None = None

@@ -24,7 +24,7 @@ from mars_jax.cli import options, runtime
     callback=options.keywords,
     help="Such as learning_rate=3e-4 or mask=False. Repeatable.",
 )
-@click.option("--init", metavar="FILE", help="Start from this checkpoint's weights.")
+@click.option("--init", metavar="PATH", help="Start from the weights of this run or checkpoint.")
 @click.option("--resume", is_flag=True, help="Go on with the run in --out, as it was set up.")
 @options.seed
 @options.overrides
@@ -60,9 +60,10 @@ def command(
             "--seed": seed in (0, plan.seed),
             "--init": init in (None, plan.init),
         }
-        for name in (name for name, holds in same.items() if not holds):
+        if changed := [name for name, holds in same.items() if not holds]:
             raise ValueError(
-                f"the run in {folder} began with another {name}, and a resumed run cannot change"
+                f"the run in {folder} began with another {changed[0]}, "
+                "and a resumed run cannot change"
             )
         run.save()  # A kill may have come between the checkpoint and the other files.
     else:

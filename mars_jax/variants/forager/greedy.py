@@ -44,9 +44,8 @@ def _step(
     def score(direction: jax.Array) -> jax.Array:
         distance = abs(x - rover_x - direction[0]) + abs(y - rover_y - direction[1])
         penalty = jnp.where(blocked, -1e6, jnp.minimum(worth, 0))
-        return (jnp.maximum(worth, 0) / (1 + distance)).max() + jnp.where(
-            distance == 0, penalty, 0
-        ).sum()
+        attraction = (jnp.maximum(worth, 0) / (1 + distance)).max()
+        return attraction + jnp.where(distance == 0, penalty, 0).sum()
 
     scores = jax.vmap(score)(jnp.asarray(DIRECTIONS))
     # Noise breaks ties, and at times frees the rover from behind a wall.
