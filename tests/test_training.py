@@ -182,6 +182,12 @@ def test_the_baselines_meet_their_targets(agent, success, most):
         assert found["success"].mean >= success and found["moves"].mean <= moves
 
 
+def test_ppo_covers_maps_beyond_the_tiers(cli, tmp_path):
+    arguments = "--env MarsExplorer-Classic-84-v0 --episodes 4 --agent ppo --set max_steps=1500"
+    assert cli("eval", *arguments.split(), "--out", tmp_path / "rows.jsonl")[0] == 0
+    assert min(row["coverage"] for row in read_jsonl(tmp_path / "rows.jsonl")) > 0.9
+
+
 def test_comparison_pairs_by_task(cli, mistake, tmp_path):
     steps = np.random.default_rng(0).integers(10, 500, 200).tolist()
     row = {"tier": "small", "return": 1.0, "coverage": 0.5, "termination": "collision"}

@@ -12,14 +12,18 @@ from mars_jax.variants import forager
 
 __all__ = ["frontier", "greedy", "load", "ppo", "random", "utility"]
 
+# Past this, the large tier's network stalls with much of the map unseen.
+_LARGE_NETWORK_MAX_SIDE = 60
+
 greedy = Tailored(lambda game: Recurrent(*forager.greedy(game)))
 """The baseline of the forager ids."""
 
 
 def ppo(key: jax.Array, observation: jax.Array) -> jax.Array:
-    """The shipped network of the tier nearest to the observation in size."""
-    policy = _shipped(tasks.nearest_tier((observation.shape[0], observation.shape[1])))
-    return policy(key, observation)
+    """The shipped network that trained on maps nearest to the observation in size."""
+    shape = observation.shape[0], observation.shape[1]
+    name = "huge" if max(shape) > _LARGE_NETWORK_MAX_SIDE else tasks.nearest_tier(shape)
+    return _shipped(name)(key, observation)
 
 
 def load(path: files.StrPath) -> Policy:
@@ -30,5 +34,5 @@ def load(path: files.StrPath) -> Policy:
 
 
 @functools.cache
-def _shipped(tier: str) -> Policy:
-    return load(Path(__file__).with_name("weights") / f"{tier}.npz")
+def _shipped(name: str) -> Policy:
+    return load(Path(__file__).with_name("weights") / f"{name}.npz")
