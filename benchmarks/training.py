@@ -1,18 +1,20 @@
 """Training steps a second beside rejax, on one device: `python -m benchmarks.training`.
 
-Both get the Small tier, the same features and layer widths, and the same batch, epochs and
-minibatches. rejax has two such networks, for actor and critic, and no layer norm.
+Both get the Small tier and the same features, batch, epochs and minibatches. rejax cannot share
+layers between actor and critic, so our trainer is timed on its network as well as on our own.
 """
 
+import flax.linen as nn
 import jax
 import rejax
 from gymnax.environments import spaces
+from rejax.networks import MLP
 
 import mars_jax
 from benchmarks.compare import median_seconds
 from mars_jax import throughput
 from mars_jax.agents.learner import PPO, Settings
-from mars_jax.agents.network import map_features
+from mars_jax.agents.network import ActorCritic, Features, map_features
 from mars_jax.wrappers import Wrapper
 
 KEY = jax.random.key(0)
@@ -30,8 +32,25 @@ class WithFeatures(Wrapper):
         return spaces.Box(0, 4, jax.eval_shape(self.reset, KEY)[0].shape)
 
 
-def main() -> None:
-    env, settings = mars_jax.make("MarsExplorer-Small-v0"), Settings(total_steps=81_920, mask=False)
+class RejaxNetwork(ActorCritic):
+    @nn.compact
+    def __call__(self, features: Features) -> tuple[jax.Array, jax.Array]:
+        actor, critic = (MLP(self.hidden, nn.relu)(features.vector) for _ in range(2))
+        return nn.Dense(len(mars_jax.Action))(actor), nn.Dense(1)(critic)[..., 0]
+
+
+class WithRejaxNetwork(Settings):
+    @property
+    def network(self) -> ActorCritic:
+        return RejaxNetwork(self.hidden, self.mask, self.view)
+
+
+def trainers(total_steps: int) -> dict[str, PPO | rejax.PPO]:
+    env, chosen = (
+        mars_jax.make("MarsExplorer-Small-v0"),
+        {"total_steps": total_steps, "mask": False},
+    )
+    settings = Settings(**chosen)
     theirs = rejax.PPO.create(
         env=WithFeatures(env),
         env_params=env.default_params,
@@ -43,13 +62,19 @@ def main() -> None:
         num_epochs=settings.epochs,
         num_minibatches=settings.minibatches,
     ).replace(eval_callback=lambda *_: 0)
-    for name, trainer in (
-        ("mars-jax", PPO(env.game, env.default_params, settings)),
-        ("rejax", theirs),
-    ):
+    return {
+        "rejax": theirs,
+        "mars-jax, rejax's network": PPO(env.game, env.default_params, WithRejaxNetwork(**chosen)),
+        "mars-jax, its own network": PPO(env.game, env.default_params, settings),
+    }
+
+
+def main() -> None:
+    steps = 81_920
+    for name, trainer in trainers(steps).items():
         train = jax.jit(trainer.train)
-        seconds = median_seconds(lambda train=train: jax.block_until_ready(train(KEY)), runs=3)
-        print(f"{name}: {settings.total_steps / seconds:,.0f} steps/s")
+        seconds = median_seconds(lambda train=train: jax.block_until_ready(train(KEY)))
+        print(f"{name}: {steps / seconds:,.0f} steps/s")
     print(throughput.hardware())
 
 

@@ -54,3 +54,16 @@ def test_the_plain_baseline_plays_the_same_game():
             expected, ours, expected_reward, expected_done, _ = env.step(KEY, ours, action)
             assert (reward, done) == (expected_reward, expected_done)
             assert done or np.array_equal(observation, expected)
+
+
+def test_both_trainers_are_timed_on_the_same_layers():
+    pytest.importorskip("rejax")
+    from benchmarks.training import trainers
+
+    def shapes(*weights):
+        return sorted(leaf.shape for leaf in jax.tree.leaves(weights))
+
+    rejax, ours, _ = trainers(8192).values()
+    theirs = jax.eval_shape(rejax.init_state, KEY)
+    expected = shapes(theirs.actor_ts.params, theirs.critic_ts.params)
+    assert shapes(jax.eval_shape(ours.init, KEY).weights) == expected
