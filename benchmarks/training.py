@@ -4,6 +4,8 @@ Both get the Small tier and the same features, batch, epochs and minibatches. re
 layers between actor and critic, so our trainer is timed on its network as well as on our own.
 """
 
+import dataclasses
+
 import flax.linen as nn
 import jax
 import rejax
@@ -46,11 +48,8 @@ class WithRejaxNetwork(Settings):
 
 
 def trainers(total_steps: int) -> dict[str, PPO | rejax.PPO]:
-    env, chosen = (
-        mars_jax.make("MarsExplorer-Small-v0"),
-        {"total_steps": total_steps, "mask": False},
-    )
-    settings = Settings(**chosen)
+    env = mars_jax.make("MarsExplorer-Small-v0")
+    settings = Settings(total_steps=total_steps, mask=False)
     theirs = rejax.PPO.create(
         env=WithFeatures(env),
         env_params=env.default_params,
@@ -62,9 +61,10 @@ def trainers(total_steps: int) -> dict[str, PPO | rejax.PPO]:
         num_epochs=settings.epochs,
         num_minibatches=settings.minibatches,
     ).replace(eval_callback=lambda *_: 0)
+    like_theirs = WithRejaxNetwork(**dataclasses.asdict(settings))
     return {
         "rejax": theirs,
-        "mars-jax, rejax's network": PPO(env.game, env.default_params, WithRejaxNetwork(**chosen)),
+        "mars-jax, rejax's network": PPO(env.game, env.default_params, like_theirs),
         "mars-jax, its own network": PPO(env.game, env.default_params, settings),
     }
 
