@@ -14,9 +14,10 @@ import numpy as np
 import mars_jax
 from benchmarks import peers
 from benchmarks.plain import Plain
-from mars_jax import agents, tasks, throughput
+from mars_jax import agents, tasks
 from mars_jax.cli import runtime
-from mars_jax.results import text_table
+from mars_jax.evaluation import throughput
+from mars_jax.evaluation.results import text_table
 from tests import classic_oracle, oracle
 
 PEERS = {

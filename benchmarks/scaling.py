@@ -4,9 +4,10 @@ import click
 import matplotlib.figure
 
 import mars_jax
-from mars_jax import tasks, throughput
+from mars_jax import tasks
 from mars_jax.cli import runtime
-from mars_jax.results import text_table
+from mars_jax.evaluation import throughput
+from mars_jax.evaluation.results import text_table
 
 
 def against_batch(plot: str) -> None:

@@ -14,9 +14,9 @@ from rejax.networks import MLP
 
 import mars_jax
 from benchmarks.compare import median_seconds
-from mars_jax import throughput
 from mars_jax.agents.learner import PPO, Settings
 from mars_jax.agents.network import ActorCritic, Features, map_features
+from mars_jax.evaluation import throughput
 from mars_jax.wrappers import Wrapper
 
 KEY = jax.random.key(0)

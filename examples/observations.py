@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 import mars_jax
-from mars_jax.observations import OBSERVATION_TYPES
+from mars_jax.core.observations import OBSERVATION_TYPES
 from mars_jax.render.media import save_film
 
 for kind in OBSERVATION_TYPES:

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
+from mars_jax import _released
+
 if TYPE_CHECKING:
     from mars_jax import agents, registry, tasks, wrappers
     from mars_jax.adapters.text_episode import TextEpisode
+    from mars_jax.core.observations import Cell
+    from mars_jax.core.policy import Recurrent
+    from mars_jax.core.state import Action, EnvParams, EnvState, Outcome
     from mars_jax.env import MarsExplorer
     from mars_jax.evaluation import evaluate
-    from mars_jax.maps import load_map
-    from mars_jax.observations import Cell
+    from mars_jax.evaluation.results import Results
     from mars_jax.registry import make
-    from mars_jax.results import Results
-    from mars_jax.rollout import Recurrent
-    from mars_jax.state import Action, EnvParams, EnvState, Outcome
+    from mars_jax.tasks.maps import load_map
 
 __all__ = [
     "Action",
@@ -40,25 +42,26 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Action": "state",
-    "Cell": "observations",
-    "EnvParams": "state",
-    "EnvState": "state",
+    "Action": "core.state",
+    "Cell": "core.observations",
+    "EnvParams": "core.state",
+    "EnvState": "core.state",
     "MarsExplorer": "env",
-    "Outcome": "state",
-    "Recurrent": "rollout",
-    "Results": "results",
+    "Outcome": "core.state",
+    "Recurrent": "core.policy",
+    "Results": "evaluation.results",
     "TextEpisode": "adapters.text_episode",
     "evaluate": "evaluation",
-    "load_map": "maps",
+    "load_map": "tasks.maps",
     "make": "registry",
 }
+_FOLDERS = ("adapters", "core", "env", "evaluation", "render", "variants")
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"mars_jax.{_HOMES[name]}"), name)
-    if name in __all__:
+    if name in __all__ or name in _released.MOVED or name in _FOLDERS:
         return importlib.import_module(f"mars_jax.{name}")
     raise AttributeError(f"module 'mars_jax' has no attribute {name!r}")
 
@@ -67,6 +70,7 @@ def __dir__() -> list[str]:
     return __all__
 
 
+_released.install()
 # Each runs at once if its package is loaded already, and otherwise when it is.
 wrapt.register_post_import_hook("mars_jax.registry:share_with_gymnax", "gymnax")
 wrapt.register_post_import_hook("mars_jax.registry:share_with_gymnasium", "gymnasium")

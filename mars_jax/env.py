@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from gymnax.environments import environment, spaces
 
-from mars_jax import starts
-from mars_jax.config import Config
+from mars_jax.core.rules import Game, Info
+from mars_jax.core.state import Action, EnvParams, EnvState, Outcome
 from mars_jax.render import render
-from mars_jax.rules import Game, Info
-from mars_jax.state import Action, EnvParams, EnvState, Outcome
+from mars_jax.variants import starts
+from mars_jax.variants.config import Config
 
 Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
 

@@ -6,41 +6,14 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mars_jax import checks
-from mars_jax.config import Config, HostedConfig
-from mars_jax.variants import classic, forager
+from mars_jax._host import checks
+from mars_jax.variants import classic, forager, hosted
+from mars_jax.variants.config import Config
 
 if TYPE_CHECKING:
     from mars_jax.env import MarsExplorer
 
-ENV_CONFIGS: dict[str, Config] = {
-    "MarsExplorer-Small-v0": HostedConfig(
-        grid_size=(11, 11),
-        num_obstacles=5,
-        obstacle_size=(1, 2),
-        lidar_range=4,
-        max_steps_in_episode=150,
-        num_tasks=334,
-    ),
-    "MarsExplorer-Medium-v0": HostedConfig(
-        grid_size=(21, 21),
-        num_obstacles=12,
-        obstacle_size=(2, 2),
-        lidar_range=6,
-        max_steps_in_episode=400,
-        num_tasks=333,
-    ),
-    "MarsExplorer-Large-v0": HostedConfig(
-        grid_size=(41, 41),
-        num_obstacles=30,
-        obstacle_size=(2, 3),
-        lidar_range=8,
-        max_steps_in_episode=1000,
-        num_tasks=333,
-    ),
-}
-ENV_CONFIGS |= classic.CONFIGS
-ENV_CONFIGS |= forager.CONFIGS
+ENV_CONFIGS: dict[str, Config] = {**hosted.CONFIGS, **classic.CONFIGS, **forager.CONFIGS}
 
 
 def configure(env_id: str, /, **overrides: Any) -> Config:

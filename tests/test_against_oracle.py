@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import mars_jax
-from mars_jax import lidar, terrain
+from mars_jax.core import lidar, terrain
 
 sides = st.integers(2, 70)
 seeds = st.integers(0, 2**32 - 1)

@@ -10,7 +10,9 @@ from helpers import KEY, actions, cells
 from scipy import stats
 
 import mars_jax
-from mars_jax import agents, files, results, tasks
+from mars_jax import agents, tasks
+from mars_jax._host import files
+from mars_jax.evaluation import results
 
 
 @pytest.fixture(scope="module")

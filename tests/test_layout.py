@@ -1,14 +1,9 @@
 import ast
-import re
 
 from helpers import ROOT
 
-LAYERS = re.findall(
-    r"\w+",
-    """checks files reading devices batching bitmap state terrain lidar scoring observations rules
-    config starts maps render env wrappers variants registry tasks scenarios rollout results
-    comparison evaluation replay throughput agents films adapters cli __main__""",
-)
+LAYERS = ["_host", "core", "render", "variants", "env", "registry", "wrappers", "tasks"]
+LAYERS += ["evaluation", "agents", "adapters", "cli", "__main__", "_released"]
 
 
 def imported_layers(path):

@@ -7,7 +7,7 @@ from helpers import cells, read_jsonl
 from PIL import Image
 
 from mars_jax import load_map
-from mars_jax.maps import Map
+from mars_jax.tasks.maps import Map
 
 WALLS = np.array([[0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 1]], bool)
 DRAWN = "..#.\n.#..\n...#\n"

@@ -4,8 +4,8 @@ import pytest
 from helpers import KEY, LARGE, SMALL, drawn, map_in, walk
 
 import mars_jax
-from mars_jax import observations
-from mars_jax.observations import OBSERVATION_TYPES
+from mars_jax.core import observations
+from mars_jax.core.observations import OBSERVATION_TYPES
 
 EXPECTED = {
     "grid": np.arange(5),

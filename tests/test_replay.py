@@ -1,7 +1,8 @@
 import pytest
 from helpers import DATA, read_jsonl, recordings
 
-from mars_jax import replay, tasks
+from mars_jax import tasks
+from mars_jax.evaluation import replay
 
 CLEAN = "task,moves,return\nmars_small_0000,RRD,15.4\nmars_medium_0001,U,-400\n"
 

@@ -9,7 +9,8 @@ from chex import assert_trees_all_equal
 from helpers import DOWN, KEY, LARGE, RIGHT, SMALL, UP, drawn, termination, walk
 
 import mars_jax
-from mars_jax import Outcome, scoring
+from mars_jax import Outcome
+from mars_jax.core import scoring
 from mars_jax.render.text import map_rows
 
 CORRIDOR = ("@.........", ".#........")

@@ -5,7 +5,7 @@ from helpers import KEY, LARGE, MEDIUM, SMALL
 from scipy import stats
 
 import mars_jax
-from mars_jax import bitmap, terrain
+from mars_jax.core import bitmap, terrain
 
 
 def key_drawn(env, count):

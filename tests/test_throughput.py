@@ -8,7 +8,8 @@ from helpers import KEY, SMALL, actions, recordings
 
 import mars_jax
 from benchmarks.plain import Plain
-from mars_jax import tasks, throughput
+from mars_jax import tasks
+from mars_jax.evaluation import throughput
 
 
 def test_every_step_runs_and_every_observation_is_read():

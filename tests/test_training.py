@@ -14,8 +14,9 @@ import pytest
 from helpers import DATA, KEY, SMALL, python, read_jsonl
 
 import mars_jax
-from mars_jax import agents, comparison
+from mars_jax import agents
 from mars_jax.agents import checkpoints, learner, training
+from mars_jax.evaluation import comparison
 
 TINY = [
     "--steps",

@@ -10,11 +10,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from mars_jax import checks, registry, starts, tasks
-from mars_jax.batching import replace_if
+from mars_jax import registry, tasks
+from mars_jax._host import checks
+from mars_jax.core.batching import replace_if
+from mars_jax.core.rules import Game, jit_method
+from mars_jax.core.state import Action, EnvParams, EnvState
 from mars_jax.render import render
-from mars_jax.rules import Game, jit_method
-from mars_jax.state import Action, EnvParams, EnvState
+from mars_jax.variants import starts
 
 _RENDER_MODES = ["rgb_array", "ansi"]
 

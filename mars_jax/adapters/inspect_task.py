@@ -18,9 +18,9 @@ from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolCall, ToolCallError, ToolInfo, ToolParams
 
-from mars_jax import checks
+from mars_jax._host import checks
 from mars_jax.adapters.text_episode import TOOL_DESCRIPTION, TextEpisode
-from mars_jax.results import Row
+from mars_jax.evaluation.results import Row
 from mars_jax.tasks import check_tiers, get_task, list_tasks
 
 GAVE_UP = "no_valid_call"

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import pydantic
 from mcp.types import CallToolResult
 
-from mars_jax import checks, tasks
+from mars_jax import tasks
+from mars_jax._host import checks
 from mars_jax.adapters import text_episode
 from mars_jax.adapters.text_episode import TextEpisode
 

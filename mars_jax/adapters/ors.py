@@ -17,11 +17,13 @@ from fastapi.responses import JSONResponse
 from openreward.environments import Environment, Server, TextBlock, ToolOutput, tool
 from openreward.environments.types import RunToolError, RunToolOutput
 
-from mars_jax import checks, scenarios, tasks
+from mars_jax import tasks
+from mars_jax._host import checks
 from mars_jax.adapters import text_episode
 from mars_jax.adapters.guard import Guard
 from mars_jax.adapters.text_episode import TextEpisode
-from mars_jax.rules import Game
+from mars_jax.core.rules import Game
+from mars_jax.tasks import scenarios
 
 _LONGEST_ERROR = 400
 

@@ -11,14 +11,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import checks, evaluation, scenarios, starts, tasks
-from mars_jax.config import HostedConfig
+from mars_jax import evaluation, tasks
+from mars_jax._host import checks
+from mars_jax.core.rules import Game
+from mars_jax.core.scoring import REWARDS
+from mars_jax.core.state import LETTERS, Action, EnvParams, EnvState, Outcome
+from mars_jax.evaluation.results import Row
 from mars_jax.render import text
-from mars_jax.results import Row
-from mars_jax.rules import Game
-from mars_jax.scenarios import Scenario
-from mars_jax.scoring import REWARDS
-from mars_jax.state import LETTERS, Action, EnvParams, EnvState, Outcome
+from mars_jax.tasks import scenarios
+from mars_jax.tasks.scenarios import Scenario
+from mars_jax.variants import starts
+from mars_jax.variants.hosted import HostedConfig
 
 TOOL_DESCRIPTION = "Drive the rover one cell, scan, and see the updated map."
 DIRECTION_DESCRIPTION = "up (y - 1), down (y + 1), left (x - 1) or right (x + 1)"

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import jax
 
-from mars_jax import files, tasks
+from mars_jax import tasks
+from mars_jax._host import files
 from mars_jax.agents.planners import frontier, random, utility
-from mars_jax.rollout import Policy, Recurrent, Tailored
+from mars_jax.core.policy import Policy, Recurrent, Tailored
 from mars_jax.variants import forager
 
 __all__ = ["frontier", "greedy", "load", "ppo", "random", "utility"]

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import checks, files, reading
+from mars_jax._host import checks, files, reading
 from mars_jax.agents.learner import Settings
 from mars_jax.agents.network import Features, NetworkPolicy
-from mars_jax.state import Action
+from mars_jax.core.state import Action
 
 FORMAT = "mars-jax-ppo"
 VERSION = 1

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from mars_jax import checks
+from mars_jax._host import checks
 from mars_jax.agents.network import VIEWS, ActorCritic, Features, NetworkPolicy
-from mars_jax.config import Checked, option
-from mars_jax.rules import Game
-from mars_jax.state import EnvParams, EnvState, Outcome
+from mars_jax.core.rules import Game
+from mars_jax.core.state import EnvParams, EnvState, Outcome
+from mars_jax.variants.config import Checked, option
 
 
 def _widths(name: str, value: Any) -> tuple[int, ...]:

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mars_jax import bitmap
 from mars_jax.agents.planners import KnownMap, read_map
-from mars_jax.state import Action
+from mars_jax.core import bitmap
+from mars_jax.core.state import Action
 
 SCALES = ((11, 1), (9, 3), (9, 9))
 """Blocks across each view, and cells across each of its blocks."""

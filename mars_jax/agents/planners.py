@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mars_jax import bitmap, lidar, observations, tasks
-from mars_jax.observations import Cell
-from mars_jax.rollout import Policy, Tailored
-from mars_jax.rules import Game, off_map
-from mars_jax.state import DIRECTIONS, Action
+from mars_jax import tasks
+from mars_jax.core import bitmap, lidar, observations
+from mars_jax.core.observations import Cell
+from mars_jax.core.policy import Policy, Tailored
+from mars_jax.core.rules import Game, off_map
+from mars_jax.core.state import DIRECTIONS, Action
 
 
 def random(key: jax.Array, observation: jax.Array) -> jax.Array:

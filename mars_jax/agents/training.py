@@ -10,10 +10,11 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding
 
-from mars_jax import devices, files, registry
+from mars_jax import registry
+from mars_jax._host import devices, files
 from mars_jax.agents import checkpoints
 from mars_jax.agents.learner import PPO, Settings, TrainState
-from mars_jax.config import ExplorationConfig
+from mars_jax.variants.config import ExplorationConfig
 
 STATE_FILE = "checkpoint.npz"
 

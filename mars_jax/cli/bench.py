@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mars_jax import files
+from mars_jax._host import files
 from mars_jax.cli import options, runtime
 
 _HEADER = ("env", "actions", "batch", "M steps/s", "resets", "compile s", "peak MB")
@@ -60,8 +60,9 @@ def command(
 ) -> None:
     """Measure steps a second, resets and observations included."""
     runtime.start_jax(all_cores=True, cluster=cluster, cache=False)
-    from mars_jax import registry, tasks, throughput
-    from mars_jax.results import text_table
+    from mars_jax import registry, tasks
+    from mars_jax.evaluation import throughput
+    from mars_jax.evaluation.results import text_table
 
     if "step_api" in overrides:
         raise ValueError("bench times the five-value step, so step_api cannot be set")

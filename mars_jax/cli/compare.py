@@ -8,8 +8,8 @@ import click
 @click.argument("b")
 def command(a: str, b: str) -> None:
     """Compare two files of rows, task by task."""
-    from mars_jax import comparison
-    from mars_jax.results import estimates_text
+    from mars_jax.evaluation import comparison
+    from mars_jax.evaluation.results import estimates_text
 
     rows = comparison.read_results(a), comparison.read_results(b)
     differences = comparison.compare(*rows)

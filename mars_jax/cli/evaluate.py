@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from mars_jax import files
+from mars_jax._host import files
 from mars_jax.cli import options, runtime
 
 
@@ -54,7 +54,7 @@ def command(
 
     from mars_jax import evaluation
     from mars_jax.adapters.text_episode import transcript
-    from mars_jax.results import Results
+    from mars_jax.evaluation.results import Results
 
     policy = options.load_agent(agent)
     suites = options.load_suites(split, tiers, env_id, map_file, episodes, overrides)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mars_jax import checks, files
+from mars_jax._host import checks, files
 from mars_jax.cli import options, runtime
 
 
@@ -35,7 +35,7 @@ def command(
     inspect_task = checks.extra("mars_jax.adapters.inspect_task", "llm")
     import inspect_ai
 
-    from mars_jax.results import Results
+    from mars_jax.evaluation.results import Results
 
     task = inspect_task.mars_explorer(list(tiers) or None, task_ids=list(task_ids), **settings)
     display: Any = None if sys.stdout.isatty() else "none"

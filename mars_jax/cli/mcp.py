@@ -2,7 +2,7 @@
 
 import click
 
-from mars_jax import checks
+from mars_jax._host import checks
 from mars_jax.cli import options, runtime
 
 

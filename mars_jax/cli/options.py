@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mars_jax import checks, files
+from mars_jax._host import checks, files
 
 if TYPE_CHECKING:
     from mars_jax.evaluation import Suite
-    from mars_jax.scenarios import Scenario
+    from mars_jax.tasks.scenarios import Scenario
 
 AGENTS = ("random", "frontier", "utility", "ppo", "greedy")
 
@@ -105,8 +105,8 @@ def scenario(command: Callable) -> Callable:
 
 def load_scenario(task: str | None, map_file: str | None, overrides: dict[str, Any]) -> "Scenario":
     """A task or a map. For a map, say on standard error how much of it can be seen."""
-    from mars_jax import scenarios
-    from mars_jax.maps import Map
+    from mars_jax.tasks import scenarios
+    from mars_jax.tasks.maps import Map
 
     if task is not None and map_file is None:
         return scenarios.from_task(task, **overrides)

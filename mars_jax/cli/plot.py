@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mars_jax import files
+from mars_jax._host import files
 from mars_jax.cli import options, runtime
 
 
@@ -37,7 +37,7 @@ def command(agents: tuple[str, ...], out: str, seed: int, **selection: Any) -> N
     runtime.start_jax(all_cores=True)
     import jax
 
-    from mars_jax import films
+    from mars_jax.evaluation import films
 
     policies = {agent: options.load_agent(agent) for agent in agents}
     suites = options.load_suites(**selection)

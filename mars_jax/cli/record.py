@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from mars_jax import checks
+from mars_jax._host import checks
 from mars_jax.cli import options, runtime
 
 _MOST_ON_A_SHEET = 400
@@ -62,7 +62,8 @@ def command(
     runtime.start_jax()
     import jax
 
-    from mars_jax import evaluation, films, render, replay, tasks
+    from mars_jax import evaluation, render, tasks
+    from mars_jax.evaluation import films, replay
     from mars_jax.render import media
 
     if task_ids:

@@ -22,7 +22,7 @@ def command(file: str, out: str | None, overrides: dict[str, Any]) -> None:
     wrong, the exit status is 1.
     """
     runtime.start_jax()
-    from mars_jax import replay
+    from mars_jax.evaluation import replay
 
     recordings = replay.read_recordings(file)
     if out is not None and Path(out).exists() and Path(out).samefile(file):

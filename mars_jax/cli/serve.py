@@ -5,7 +5,7 @@ import socket
 
 import click
 
-from mars_jax import checks
+from mars_jax._host import checks
 from mars_jax.cli import options, runtime
 
 _COUNT = click.IntRange(1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mars_jax import checks
+from mars_jax._host import checks
 from mars_jax.cli import options, runtime
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mars_jax import checks
+from mars_jax._host import checks
+from mars_jax.core.rules import Game
+from mars_jax.core.state import EnvParams, EnvState
 from mars_jax.render import text
-from mars_jax.rules import Game
-from mars_jax.state import EnvParams, EnvState
 
 PICTURE_MODES = ("world", "world_true", "aperture")
 

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mars_jax import bitmap, checks
-from mars_jax.observations import COLORS, Cell, aperture_of
-from mars_jax.rules import Game, jit_method
-from mars_jax.state import EnvState
+from mars_jax._host import checks
+from mars_jax.core import bitmap
+from mars_jax.core.observations import COLORS, Cell, aperture_of
+from mars_jax.core.rules import Game, jit_method
+from mars_jax.core.state import EnvState
 
 _SIDE_PIXELS = 512
 _LIT = np.array([255, 226, 160])

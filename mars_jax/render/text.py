@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mars_jax import checks
-from mars_jax.state import EnvState
+from mars_jax._host import checks
+from mars_jax.core.state import EnvState
 
 LAYOUTS = ("documented", "hosted")
 LEGEND = "Legend: @ = rover, # = obstacle, . = explored, ? = unexplored"

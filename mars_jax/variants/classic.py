@@ -9,14 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import bitmap, checks
-from mars_jax.bitmap import Shape
-from mars_jax.config import MAX_SIDE, ExplorationConfig, option
-from mars_jax.observations import OBSERVATION_TYPES
-from mars_jax.rules import Game
-from mars_jax.scoring import REWARDS, Attempt, cells_for_goal, first_outcome
-from mars_jax.state import EnvParams, Outcome
-from mars_jax.terrain import Cleared, Rectangles, draw_integers
+from mars_jax._host import checks
+from mars_jax.core import bitmap
+from mars_jax.core.bitmap import Shape
+from mars_jax.core.observations import OBSERVATION_TYPES
+from mars_jax.core.rules import Game
+from mars_jax.core.scoring import REWARDS, Attempt, cells_for_goal, first_outcome
+from mars_jax.core.state import EnvParams, Outcome
+from mars_jax.core.terrain import Cleared, Rectangles, draw_integers
+from mars_jax.variants.config import MAX_SIDE, ExplorationConfig, option
 
 _POINTS_PER_PASS = 200
 

@@ -3,12 +3,12 @@
 import dataclasses
 import math
 
-from mars_jax import checks
-from mars_jax.config import MAX_SIDE, Config, check_aperture, check_sides, option
-from mars_jax.lidar import Lidar, Sensor
-from mars_jax.observations import COLORS, OBSERVATION_TYPES
-from mars_jax.scoring import dense_reward
-from mars_jax.terrain import Cleared, Rectangles
+from mars_jax._host import checks
+from mars_jax.core.lidar import Lidar, Sensor
+from mars_jax.core.observations import COLORS, OBSERVATION_TYPES
+from mars_jax.core.scoring import dense_reward
+from mars_jax.core.terrain import Cleared, Rectangles
+from mars_jax.variants.config import MAX_SIDE, Config, check_aperture, check_sides, option
 from mars_jax.variants.forager.game import ForagerGame
 from mars_jax.variants.forager.objects import Biome, Zones, check_biomes
 from mars_jax.variants.forager.sight import ForagerView, WrappedLidar, everything

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from mars_jax import render
-from mars_jax.observations import Cell
-from mars_jax.state import EnvParams
+from mars_jax.core.observations import Cell
+from mars_jax.core.state import EnvParams
 from mars_jax.variants.forager.game import ForagerGame, ForagerState
 
 _GAIN, _NOTHING, _LOSS = np.array([(0, 90, 200), (225, 225, 225), (200, 60, 0)])

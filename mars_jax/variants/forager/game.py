@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from mars_jax import bitmap
-from mars_jax.rules import Game, Info, decode_action, jit_method, report
-from mars_jax.state import DIRECTIONS, EnvParams, EnvState
+from mars_jax.core import bitmap
+from mars_jax.core.rules import Game, Info, decode_action, jit_method, report
+from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState
 from mars_jax.variants.forager.objects import LONGEST_WAIT, Kind, Zones
 
 

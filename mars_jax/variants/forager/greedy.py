@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.observations import Cell
-from mars_jax.rules import Game
-from mars_jax.state import DIRECTIONS
+from mars_jax.core.observations import Cell
+from mars_jax.core.rules import Game
+from mars_jax.core.state import DIRECTIONS
 from mars_jax.variants.forager.game import ForagerGame
 
 

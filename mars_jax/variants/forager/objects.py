@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import bitmap, checks
-from mars_jax.bitmap import Shape
-from mars_jax.config import MAX_SIDE, Checked, option
-from mars_jax.observations import Color
-from mars_jax.terrain import around
+from mars_jax._host import checks
+from mars_jax.core import bitmap
+from mars_jax.core.bitmap import Shape
+from mars_jax.core.observations import Color
+from mars_jax.core.terrain import around
+from mars_jax.variants.config import MAX_SIDE, Checked, option
 from mars_jax.variants.forager.schedules import Constant
 
 LONGEST_WAIT = 10**7

@@ -1,6 +1,6 @@
 """The forager ids."""
 
-from mars_jax.observations import COLORS, Cell
+from mars_jax.core.observations import COLORS, Cell
 from mars_jax.variants.forager.config import ForagerConfig
 from mars_jax.variants.forager.objects import Biome, Delay, Kind
 from mars_jax.variants.forager.schedules import Fourier, SquareWave

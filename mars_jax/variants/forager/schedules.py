@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import checks
-from mars_jax.config import Checked, option
+from mars_jax._host import checks
+from mars_jax.variants.config import Checked, option
 
 Schedule = Callable[[jax.Array], jax.Array]
 """int32[] clock -> float32[] reward. It must be hashable."""

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import bitmap
-from mars_jax.bitmap import Shape
-from mars_jax.lidar import Lidar
-from mars_jax.observations import Cell, View, aperture_of, known_cells
+from mars_jax.core import bitmap
+from mars_jax.core.bitmap import Shape
+from mars_jax.core.lidar import Lidar
+from mars_jax.core.observations import Cell, View, aperture_of, known_cells
 
 
 def everything(obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:

@@ -3,8 +3,8 @@
 import itertools
 import re
 
-from mars_jax import checks, reading
-from mars_jax.files import StrPath
+from mars_jax._host import checks, reading
+from mars_jax._host.files import StrPath
 from mars_jax.variants.forager.schedules import Series
 
 _Row = tuple[int, list[str]]

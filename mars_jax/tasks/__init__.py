@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mars_jax import checks, registry
-from mars_jax.config import HostedConfig
-from mars_jax.terrain import FIRST_SEEDS
+from mars_jax import registry
+from mars_jax._host import checks
+from mars_jax.core.terrain import FIRST_SEEDS
+from mars_jax.variants.hosted import HostedConfig
 
 TIERS = {
     "small": "MarsExplorer-Small-v0",

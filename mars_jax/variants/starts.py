@@ -9,11 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import bitmap, checks
-from mars_jax.config import Config, HostedConfig
-from mars_jax.rules import Game
-from mars_jax.state import EnvState
-from mars_jax.terrain import FIRST_SEEDS, task_map
+from mars_jax._host import checks
+from mars_jax.core import bitmap
+from mars_jax.core.rules import Game
+from mars_jax.core.state import EnvState
+from mars_jax.core.terrain import FIRST_SEEDS, task_map
+from mars_jax.variants.config import Config
+from mars_jax.variants.hosted import HostedConfig
 
 
 def on_task(config: Config, index: Any, split: str) -> EnvState:

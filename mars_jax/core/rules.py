@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import bitmap
-from mars_jax.batching import replace_if
-from mars_jax.bitmap import Shape
-from mars_jax.lidar import Sensor
-from mars_jax.observations import View
-from mars_jax.scoring import Attempt, Referee, Reward, delay, first_outcome, hosted_referee
-from mars_jax.state import DIRECTIONS, EnvParams, EnvState, Outcome
-from mars_jax.terrain import Terrain
+from mars_jax.core import bitmap
+from mars_jax.core.batching import replace_if
+from mars_jax.core.bitmap import Shape
+from mars_jax.core.lidar import Sensor
+from mars_jax.core.observations import View
+from mars_jax.core.scoring import Attempt, Referee, Reward, delay, first_outcome, hosted_referee
+from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState, Outcome
+from mars_jax.core.terrain import Terrain
 
 Info = dict[str, jax.Array]
 

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from mars_jax import files
+from mars_jax._host import files
 
 Row = dict[str, Any]
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from mars_jax import evaluation, replay
-from mars_jax.evaluation import Suite
+from mars_jax import evaluation
+from mars_jax.core.state import LETTERS
+from mars_jax.evaluation import Suite, replay
+from mars_jax.evaluation.results import Row
 from mars_jax.render import media, render
-from mars_jax.results import Row
-from mars_jax.state import LETTERS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

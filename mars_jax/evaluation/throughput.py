@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import checks, devices
+from mars_jax._host import checks, devices
 
 STREAMS = ("uniform", "safe")
 

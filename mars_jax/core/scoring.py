@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mars_jax.state import EnvParams, Outcome
+from mars_jax.core.state import EnvParams, Outcome
 
 
 class Attempt(NamedTuple):

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mars_jax import checks
-from mars_jax.files import StrPath
+from mars_jax._host import checks
+from mars_jax._host.files import StrPath
 
 MAX_TABLE_BYTES = 64 * 2**20
 DELIMITERS = ",;\t|"

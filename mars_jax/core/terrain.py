@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import bitmap
-from mars_jax.bitmap import Shape
+from mars_jax.core import bitmap
+from mars_jax.core.bitmap import Shape
 
 Terrain = Callable[[jax.Array, Shape], jax.Array]
 """(key, (H, W)) -> the obstacles, as bool[H, W] or packed. It must be hashable."""

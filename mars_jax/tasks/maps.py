@@ -7,9 +7,10 @@ import re
 import numpy as np
 from scipy import ndimage
 
-from mars_jax import checks, lidar, reading
-from mars_jax.config import MAX_SIDE
-from mars_jax.files import StrPath
+from mars_jax._host import checks, reading
+from mars_jax._host.files import StrPath
+from mars_jax.core import lidar
+from mars_jax.variants.config import MAX_SIDE
 
 MAX_MAP_BYTES = 16 * 2**20
 

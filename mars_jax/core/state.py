@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from flax import struct
 
-from mars_jax import bitmap
+from mars_jax.core import bitmap
 
 
 class Action(enum.IntEnum):

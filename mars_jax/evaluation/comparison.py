@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mars_jax import checks, reading
-from mars_jax.files import StrPath
-from mars_jax.results import Estimate, Row
+from mars_jax._host import checks, reading
+from mars_jax._host.files import StrPath
+from mars_jax.evaluation.results import Estimate, Row
 
 _NUMBERS = ("return", "steps", "coverage")
 _RESAMPLES = 10_000

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mars_jax import checks, starts, tasks
-from mars_jax.config import HostedConfig
-from mars_jax.files import StrPath
-from mars_jax.state import EnvState
+from mars_jax import tasks
+from mars_jax._host import checks
+from mars_jax._host.files import StrPath
+from mars_jax.core.state import EnvState
+from mars_jax.variants import starts
+from mars_jax.variants.hosted import HostedConfig
 
 _SPEC_KEYS = tuple(tasks.Task("small", 0).spec)
 _LABELS = ("id", "seed", "difficulty")
@@ -64,7 +66,7 @@ def from_task(task: str | tasks.Task | Mapping[str, Any], /, **overrides: Any) -
 
 def from_map(path: StrPath, /, **overrides: Any) -> Scenario:
     """A map file under the large tier's rules, with a step for each cell if that is more."""
-    from mars_jax.maps import load_map
+    from mars_jax.tasks.maps import load_map
 
     if "grid_size" in overrides:
         raise ValueError("grid_size cannot be set for a map, which has its own")

@@ -16,8 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax import bitmap
-from mars_jax.bitmap import Shape
+from mars_jax.core import bitmap
+from mars_jax.core.bitmap import Shape
 
 Sensor = Callable[[jax.Array, jax.Array, Shape], jax.Array]
 """(packed obstacles, int32[2] position, (H, W)) -> the cells in sight, packed. Hashable."""

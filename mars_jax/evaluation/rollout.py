@@ -8,44 +8,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import lax
 from jax.sharding import Mesh
 
-from mars_jax import checks, devices
-from mars_jax.rules import Game
-from mars_jax.state import EnvParams, EnvState
-
-Policy = Callable[[jax.Array, jax.Array], jax.Array]
-"""(key, observation) -> action, for one episode."""
+from mars_jax._host import checks, devices
+from mars_jax.core.policy import Policy, Recurrent, Tailored
+from mars_jax.core.rules import Game
+from mars_jax.core.state import EnvParams, EnvState
 
 _Numeric = jax.Array | np.ndarray | np.generic | int | float
-
-
-@struct.dataclass
-class Recurrent:
-    """A policy with memory.
-
-    Attributes:
-        step: (key, observation, memory) -> (action, memory), for one episode.
-        memory: the pytree that each episode starts with.
-    """
-
-    step: Callable[[jax.Array, jax.Array, Any], tuple[jax.Array, Any]]
-    memory: Any
-
-
-@dataclasses.dataclass(frozen=True)
-class Tailored:
-    """A policy that `evaluate` builds for the game at hand. Called directly, it is `default`."""
-
-    build: Callable[[Game], Policy | Recurrent]
-    default: Callable[..., jax.Array] | None = None
-
-    def __call__(self, key: jax.Array, observation: jax.Array, **options: Any) -> jax.Array:
-        if self.default is None:
-            raise ValueError("this policy must know the game: use its build(env.game)")
-        return self.default(key, observation, **options)
 
 
 class Episode(NamedTuple):

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mars_jax import checks, evaluation, reading, tasks
-from mars_jax.files import StrPath
-from mars_jax.results import Results, Row
-from mars_jax.rules import Game, jit_method
-from mars_jax.state import LETTERS, Action, EnvParams, EnvState
+from mars_jax import evaluation, tasks
+from mars_jax._host import checks, reading
+from mars_jax._host.files import StrPath
+from mars_jax.core.rules import Game, jit_method
+from mars_jax.core.state import LETTERS, Action, EnvParams, EnvState
+from mars_jax.evaluation.results import Results, Row
 
 MAX_EPISODES = 100_000
 

@@ -4,13 +4,11 @@ import dataclasses
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
-from mars_jax import checks
-from mars_jax.lidar import Lidar
-from mars_jax.observations import OBSERVATION_TYPES, View
-from mars_jax.rules import Game
-from mars_jax.scoring import REWARDS
-from mars_jax.state import EnvParams
-from mars_jax.terrain import Rectangles, Terrain
+from mars_jax._host import checks
+from mars_jax.core.observations import OBSERVATION_TYPES, View
+from mars_jax.core.rules import Game
+from mars_jax.core.scoring import REWARDS
+from mars_jax.core.state import EnvParams
 
 MAX_SIDE = 1024
 STEP_APIS = ("done", "terminated_truncated")
@@ -117,29 +115,3 @@ class ExplorationConfig(Config):
     collision_reward: float = option(-400.0, checks.number)
     out_of_bounds_reward: float = option(-400.0, checks.number)
     coverage_goal: float = option(0.95, checks.number, 0, 1)
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class HostedConfig(ExplorationConfig):
-    """The hosted rules. A `terrain` replaces the rectangles, and with them the tasks."""
-
-    terrain: Terrain | None = option(None, check_terrain)
-    num_tasks: int = option(0, checks.integer, 0, 10_000)
-
-    @property
-    def rectangles(self) -> Rectangles:
-        return Rectangles(self.num_obstacles, self.obstacle_size)
-
-    @property
-    def task_count(self) -> int:
-        return 0 if self.terrain else self.num_tasks
-
-    def game(self) -> Game:
-        return Game(
-            shape=self.grid_size,
-            terrain=self.terrain or self.rectangles,
-            sensor=Lidar(self.lidar_range, self.lidar_channels),
-            reward=REWARDS[self.reward],
-            view=self.view(),
-            reward_delay=self.reward_delay,
-        )

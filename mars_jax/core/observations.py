@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import bitmap
-from mars_jax.bitmap import Shape
-from mars_jax.state import EnvState
+from mars_jax.core import bitmap
+from mars_jax.core.bitmap import Shape
+from mars_jax.core.state import EnvState
 
 OBSERVATION_TYPES = ("grid", "gray", "object", "color", "rgb")
 

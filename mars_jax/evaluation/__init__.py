@@ -9,14 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import bitmap, checks, registry, rollout, tasks
-from mars_jax.config import Config
-from mars_jax.results import Results, Row
-from mars_jax.rollout import Policy, Recurrent, Tailored
-from mars_jax.rules import Game, jit_method
-from mars_jax.scenarios import Scenario
-from mars_jax.state import LETTERS, EnvState, Outcome
-from mars_jax.terrain import FIRST_SEEDS, task_map
+from mars_jax import registry, tasks
+from mars_jax._host import checks
+from mars_jax.core import bitmap
+from mars_jax.core.policy import Policy, Recurrent, Tailored
+from mars_jax.core.rules import Game, jit_method
+from mars_jax.core.state import LETTERS, EnvState, Outcome
+from mars_jax.core.terrain import FIRST_SEEDS, task_map
+from mars_jax.evaluation import rollout
+from mars_jax.evaluation.results import Results, Row
+from mars_jax.tasks.scenarios import Scenario
+from mars_jax.variants.config import Config
 
 MAX_EPISODES = 100_000
 MAX_RECORDED_MOVES = 10**9

@@ -1,0 +1,1 @@
+"""Checks, files, tables and devices: nothing here is about Mars."""

@@ -1,0 +1,78 @@
+"""Keeps every released module path importable, for old programs and for pickles."""
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+MOVED = {
+    "batching": ["core.batching"],
+    "bitmap": ["core.bitmap"],
+    "checks": ["_host.checks"],
+    "comparison": ["evaluation.comparison"],
+    "config": ["variants.config", "variants.hosted"],
+    "devices": ["_host.devices"],
+    "files": ["_host.files"],
+    "films": ["evaluation.films"],
+    "lidar": ["core.lidar"],
+    "maps": ["tasks.maps"],
+    "observations": ["core.observations"],
+    "reading": ["_host.reading"],
+    "replay": ["evaluation.replay"],
+    "results": ["evaluation.results"],
+    "rollout": ["core.policy", "evaluation.rollout"],
+    "rules": ["core.rules"],
+    "scenarios": ["tasks.scenarios"],
+    "scoring": ["core.scoring"],
+    "starts": ["variants.starts"],
+    "state": ["core.state"],
+    "terrain": ["core.terrain"],
+    "throughput": ["evaluation.throughput"],
+}
+"""A released module -> the modules that hold its names now."""
+
+THINNED: dict[str, list[str]] = {}
+"""A module that is still there -> the modules that hold the names it has lost."""
+
+
+def _forward(name: str, homes: list[str]) -> Callable[[str], Any]:
+    """A module's `__getattr__`."""
+
+    def find(attribute: str) -> Any:
+        for home in [] if attribute.startswith("_") else homes:
+            if attribute in (found := vars(importlib.import_module(f"mars_jax.{home}"))):
+                return found[attribute]
+        raise AttributeError(f"module 'mars_jax.{name}' has no attribute {attribute!r}")
+
+    return find
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(self, name: str, *_: Any, **__: Any) -> importlib.machinery.ModuleSpec | None:
+        package, _dot, module = name.partition(".")
+        moved = package == "mars_jax" and module in MOVED
+        return importlib.machinery.ModuleSpec(name, self) if moved else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        paths = MOVED[module.__name__.partition(".")[2]]
+        homes = [importlib.import_module(f"mars_jax.{path}") for path in paths]
+        if len(homes) == 1:  # The same module, so that patching either path has its effect.
+            sys.modules[module.__name__] = homes[0]
+            return
+        for home in reversed(homes):
+            vars(module).update({k: v for k, v in vars(home).items() if not k.startswith("_")})
+
+
+def install() -> None:
+    sys.meta_path.append(_Finder())
+    for name, homes in THINNED.items():
+        forward = _forward(name, homes)
+        wrapt.register_post_import_hook(
+            lambda module, forward=forward: setattr(module, "__getattr__", forward),
+            f"mars_jax.{name}",
+        )

@@ -1,0 +1,1 @@
+"""The pure, jittable game. It knows no variant, no file and no RL interface."""
