@@ -13,6 +13,7 @@ from mars_jax import _released
 if TYPE_CHECKING:
     from mars_jax import agents, registry, tasks, wrappers
     from mars_jax.adapters.text_episode import TextEpisode
+    from mars_jax.core.level import Level, stack_levels
     from mars_jax.core.observations import Cell
     from mars_jax.core.policy import Recurrent
     from mars_jax.core.state import Action, EnvParams, EnvState, Outcome
@@ -27,6 +28,7 @@ __all__ = [
     "Cell",
     "EnvParams",
     "EnvState",
+    "Level",
     "MarsExplorer",
     "Outcome",
     "Recurrent",
@@ -37,6 +39,7 @@ __all__ = [
     "load_map",
     "make",
     "registry",
+    "stack_levels",
     "tasks",
     "wrappers",
 ]
@@ -46,6 +49,7 @@ _HOMES = {
     "Cell": "core.observations",
     "EnvParams": "core.state",
     "EnvState": "core.state",
+    "Level": "core.level",
     "MarsExplorer": "env",
     "Outcome": "core.state",
     "Recurrent": "core.policy",
@@ -54,6 +58,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "load_map": "tasks.maps",
     "make": "registry",
+    "stack_levels": "core.level",
 }
 _FOLDERS = ("adapters", "core", "env", "evaluation", "render", "variants")
 

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from gymnax.environments import environment, spaces
 
-from mars_jax.core.rules import Game, Info
+from mars_jax.core.contract import BaseGame, Info, _checked
+from mars_jax.core.level import Level, _as_level, _check_starts
 from mars_jax.core.state import Action, EnvParams, EnvState, Outcome
 from mars_jax.render import render
-from mars_jax.variants import starts
 from mars_jax.variants.config import Config
 
 Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
@@ -25,12 +25,18 @@ class MarsExplorer(environment.Environment):
     env_id: str = dataclasses.field(default="MarsExplorer", compare=False)
 
     @functools.cached_property
-    def game(self) -> Game:
+    def game(self) -> BaseGame:
         return self.config.game()
 
     @functools.cached_property
     def default_params(self) -> EnvParams:
         return self.config.params()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _uncached(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_uncached(state))  # Earlier releases stored the caches too.
 
     @property
     def name(self) -> str:
@@ -41,22 +47,34 @@ class MarsExplorer(environment.Environment):
         return len(Action)
 
     def reset(self, key: jax.Array, params: EnvParams | None = None) -> tuple[jax.Array, EnvState]:
-        """Start on fresh terrain drawn from the key."""
-        return self._observed(self.game.reset(key))
+        """Start on fresh terrain drawn from the key, or on one of `params.levels`."""
+        return self._observed(self.game.reset(key, self._or_default(params)))
 
     reset_env = reset
+
+    def sample_level(self, key: jax.Array, params: EnvParams | None = None) -> Level:
+        """The level that `reset(key, params)` starts on."""
+        return self.game.sample_level(key, self._or_default(params))
+
+    def reset_level(
+        self, level: Level, params: EnvParams | None = None
+    ) -> tuple[jax.Array, EnvState]:
+        """Start on a level. One that is smaller than the env is padded."""
+        level = _as_level(level)
+        _check_starts(level.bits, level.start, level.width)
+        return self._observed(self.game.reset_level(level, self._or_default(params)))
 
     def reset_task(
         self, index: Any, params: EnvParams | None = None, split: str = "train"
     ) -> tuple[jax.Array, EnvState]:
         """Start a fixed task. A traced index out of range gives `Outcome.INVALID_RESET`."""
-        return self._observed(starts.on_task(self.config, index, split))
+        return self.reset_level(self.config._task(index, split, self._or_default(params)), params)
 
     def reset_map(
         self, obstacles: Any, params: EnvParams | None = None, start: Any = None
     ) -> tuple[jax.Array, EnvState]:
-        """Start on bool[H, W] obstacles, at `start` (x, y) if it is given."""
-        return self._observed(starts.on_map(self.game, obstacles, start))
+        """Start on bool[H, W] obstacles, at `start` (x, y) or else the env's own start."""
+        return self.reset_level(self.game._level_on(obstacles, start), params)
 
     def step(
         self, key: jax.Array, state: EnvState, action: Any, params: EnvParams | None = None
@@ -72,7 +90,7 @@ class MarsExplorer(environment.Environment):
         self, key: jax.Array, state: EnvState, action: Any, params: EnvParams | None = None
     ) -> Step:
         """Move, and never reset. Returns `(obs, state, reward, terminated, info)`."""
-        return _step_env(self.game, state, action, self._or_default(params))
+        return _step_env(self.game, key, state, action, self._or_default(params))
 
     def action_mask(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
         """bool[4]: the moves that do not crash."""
@@ -121,23 +139,35 @@ class MarsExplorer(environment.Environment):
         return self.game.observe(state), state
 
     def _or_default(self, params: EnvParams | None) -> EnvParams:
-        return self.default_params if params is None else params
+        return self.default_params if params is None else _checked(params)
+
+
+def _uncached(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value for name, value in attributes.items() if name not in ("game", "default_params")
+    }
 
 
 # These are keyed on the game, not the env, so envs that differ only in params share their code.
 @functools.partial(jax.jit, static_argnums=0)
-def _step_env(game: Game, state: EnvState, action: jax.Array, params: EnvParams) -> Step:
-    state, reward, info = game.move(state, action, params)
-    return game.observe(state), state, reward, info["terminated"], info
+def _step_env(
+    game: BaseGame, key: jax.Array, state: EnvState, action: jax.Array, params: EnvParams
+) -> Step:
+    observation, state, reward, info, *_ = game.step(key, state, action, params, restart=False)
+    return observation, state, reward, info["terminated"], info
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _step(
-    game: Game, step_api: str, key: jax.Array, state: EnvState, action: jax.Array, params: EnvParams
+    game: BaseGame,
+    step_api: str,
+    key: jax.Array,
+    state: EnvState,
+    action: jax.Array,
+    params: EnvParams,
 ) -> tuple:
-    last, reward, info = game.move(state, action, params)
-    state = game.restart_if_done(key, last)
+    observation, state, reward, info, last, _ = game.step(key, state, action, params)
     if step_api == "done":
-        return game.observe(state), state, reward, last.done, info
+        return observation, state, reward, last.done, info
     info = {**info, "final_observation": game.observe(last)}
-    return game.observe(state), state, reward, last.terminated, last.truncated, info
+    return observation, state, reward, last.terminated, last.truncated, info

@@ -33,6 +33,9 @@ class Wrapper:
     def reset_task(self, *arguments: Any, **keywords: Any) -> tuple[jax.Array, Any]:
         return self.started(*self.env.reset_task(*arguments, **keywords))
 
+    def reset_level(self, *arguments: Any, **keywords: Any) -> tuple[jax.Array, Any]:
+        return self.started(*self.env.reset_level(*arguments, **keywords))
+
     def reset_map(self, *arguments: Any, **keywords: Any) -> tuple[jax.Array, Any]:
         return self.started(*self.env.reset_map(*arguments, **keywords))
 

@@ -23,7 +23,11 @@ def compilation_cache(tmp_path_factory):
     """Share compiled code with subprocesses, and leave the user's cache alone."""
     import jax
 
-    folder = str(tmp_path_factory.mktemp("jax-cache"))
+    shared_by_workers = tmp_path_factory.getbasetemp().parent / "jax-cache"
+    own = (
+        shared_by_workers if os.getenv("PYTEST_XDIST_WORKER") else tmp_path_factory.mktemp("cache")
+    )
+    folder = os.getenv("JAX_COMPILATION_CACHE_DIR") or str(own)
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     jax.config.update("jax_compilation_cache_dir", folder)

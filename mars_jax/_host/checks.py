@@ -5,6 +5,7 @@ import importlib
 import math
 import operator
 import reprlib
+import warnings
 from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any
@@ -83,6 +84,11 @@ def extra(module: str, name: str) -> ModuleType:
             f'(in a clone, `uv run --extra {name} ...` or `pip install ".[{name}]"`)',
             name=error.name,
         ) from error
+
+
+def _unused(name: str, why: str) -> None:
+    """An option that was always accepted cannot be refused now, so it warns."""
+    warnings.warn(f"{name} has no effect: {why}", stacklevel=3)
 
 
 def _within(name: str, value: Any, low: float, high: float) -> Any:

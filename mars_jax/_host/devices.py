@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 _AXIS = "episodes"
@@ -36,3 +37,18 @@ def pad(batch: Any, multiple: int) -> Any:
         return np.concatenate([leaf, np.repeat(leaf[-1:], -len(leaf) % multiple, axis=0)])
 
     return jax.tree.map(padded, batch)
+
+
+def _check_memory(what: str, needed: float, on_host: bool = False) -> None:
+    """Refuse at once what could only end with the process killed."""
+    limits = (
+        []
+        if on_host
+        else [(device.memory_stats() or {}).get("bytes_limit") for device in jax.devices()]
+    )
+    available = sum(filter(None, limits)) or psutil.virtual_memory().total
+    if needed > available:
+        raise ValueError(
+            f"{what} would need about {needed / 1e9:,.0f} GB, but there are "
+            f"{available / 1e9:,.0f}; use fewer, or a smaller map"
+        )

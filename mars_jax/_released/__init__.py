@@ -23,30 +23,33 @@ MOVED = {
     "maps": ["tasks.maps"],
     "observations": ["core.observations"],
     "reading": ["_host.reading"],
-    "replay": ["evaluation.replay"],
+    "replay": ["evaluation.replay", "_released.episodes"],
     "results": ["evaluation.results"],
-    "rollout": ["core.policy", "evaluation.rollout"],
-    "rules": ["core.rules"],
-    "scenarios": ["tasks.scenarios"],
-    "scoring": ["core.scoring"],
-    "starts": ["variants.starts"],
+    "rollout": ["core.policy", "_released.episodes"],
+    "rules": ["core.rules", "core.contract"],
+    "scenarios": ["tasks.specs", "_released.games"],
+    "scoring": ["core.scoring", "_released.games"],
+    "starts": ["_released.games"],
     "state": ["core.state"],
     "terrain": ["core.terrain"],
     "throughput": ["evaluation.throughput"],
 }
 """A released module -> the modules that hold its names now."""
 
-THINNED: dict[str, list[str]] = {}
-"""A module that is still there -> the modules that hold the names it has lost."""
+THINNED = {
+    "adapters.gym": {"_Shared": "_released.gym"},  # Pickles name it.
+    "evaluation": dict.fromkeys(["Suite", "scenario_suite", "rows_of"], "_released.episodes"),
+    "variants.forager.game": {"ForagerGame": "_released.games"},
+}
+"""A module that is still there -> where each name that it has lost is now."""
 
 
-def _forward(name: str, homes: list[str]) -> Callable[[str], Any]:
+def _forward(name: str, lost: dict[str, str]) -> Callable[[str], Any]:
     """A module's `__getattr__`."""
 
     def find(attribute: str) -> Any:
-        for home in [] if attribute.startswith("_") else homes:
-            if attribute in (found := vars(importlib.import_module(f"mars_jax.{home}"))):
-                return found[attribute]
+        if attribute in lost:
+            return getattr(importlib.import_module(f"mars_jax.{lost[attribute]}"), attribute)
         raise AttributeError(f"module 'mars_jax.{name}' has no attribute {attribute!r}")
 
     return find
@@ -70,8 +73,8 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 def install() -> None:
     sys.meta_path.append(_Finder())
-    for name, homes in THINNED.items():
-        forward = _forward(name, homes)
+    for name, lost in THINNED.items():
+        forward = _forward(name, lost)
         wrapt.register_post_import_hook(
             lambda module, forward=forward: setattr(module, "__getattr__", forward),
             f"mars_jax.{name}",

@@ -23,7 +23,7 @@ from mars_jax.adapters import text_episode
 from mars_jax.adapters.guard import Guard
 from mars_jax.adapters.text_episode import TextEpisode
 from mars_jax.core.rules import Game
-from mars_jax.tasks import scenarios
+from mars_jax.tasks import specs
 
 _LONGEST_ERROR = 400
 
@@ -59,7 +59,7 @@ class Host:
     def admit(self, session: object, spec: Mapping[str, Any]) -> Game:
         """Take a place for an episode, or raise the 4xx that says why not."""
         try:
-            _, _, config = scenarios.read_spec(spec)
+            _, _, config = specs.read_spec(spec)
             game = text_episode.compiled_part(config)
             checks.pair("grid_size on this server", config.grid_size, 2, self.limits.side)
             checks.integer(

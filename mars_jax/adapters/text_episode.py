@@ -1,27 +1,21 @@
 """The `move` tool: one episode as text, on the same jitted rules as the env."""
 
 import dataclasses
-import functools
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
-
-import jax
-import jax.numpy as jnp
-import numpy as np
 
 from mars_jax import evaluation, tasks
 from mars_jax._host import checks
-from mars_jax.core.rules import Game
+from mars_jax.adapters._rover import Move, Rover
+from mars_jax.adapters._rover import compiled_part as compiled_part
+from mars_jax.core.level import Level
 from mars_jax.core.scoring import REWARDS
-from mars_jax.core.state import LETTERS, Action, EnvParams, EnvState, Outcome
+from mars_jax.core.state import LETTERS, Action, EnvState, Outcome
 from mars_jax.evaluation.results import Row
 from mars_jax.render import text
-from mars_jax.tasks import scenarios
-from mars_jax.tasks.scenarios import Scenario
-from mars_jax.variants import starts
-from mars_jax.variants.hosted import HostedConfig
+from mars_jax.tasks import specs
 
 TOOL_DESCRIPTION = "Drive the rover one cell, scan, and see the updated map."
 DIRECTION_DESCRIPTION = "up (y - 1), down (y + 1), left (x - 1) or right (x + 1)"
@@ -74,29 +68,24 @@ class TextEpisode:
 
     def __init__(
         self,
-        task: str | tasks.Task | Mapping[str, Any] | Scenario,
+        task: str | tasks.Task | Mapping[str, Any] | Level,
         layout: str = "documented",
         reward: str = "dense",
+        **overrides: Any,
     ) -> None:
         self._layout = checks.choice("layout", layout, text.LAYOUTS)
         self._reward = checks.choice("reward", reward, REWARDS)
-        self._scenario = scenario = (
-            task if isinstance(task, Scenario) else scenarios.from_task(task)
-        )
-        self._game = compiled_part(scenario.config)
-        self._params = scenario.config.params()
-        first = starts.on_map(self._game, scenario.obstacles, scenario.start)
-        self._state = jax.device_get(first)
-        # Each array that crosses to or from the device costs more than the move itself, so the
-        # state and the params stay there, and the host keeps a copy of what the text needs.
-        self._on_device, self._device_params = first, jax.device_put(self._params)
-        self._move = _compiled_move(self._game)
+        self._name, config, level = specs._setting(task, reward=reward, **overrides)
+        self._rover = Rover(config, level)
+        self._game, self._params = self._rover.game, self._rover.params
         self._lock = threading.Lock()
         self._first_observation = self.observation()
-        self._explored = int(np.count_nonzero(self._state.explored))
         self.total_reward = 0.0
         self.moves = ""
-        self._advance(len(Action))  # An invalid action changes nothing, but compiles the move.
+
+    @property
+    def _state(self) -> EnvState:
+        return self._rover.state
 
     @staticmethod
     def tool_schema(style: str = "openai") -> dict[str, Any]:
@@ -128,7 +117,7 @@ class TextEpisode:
             width=width,
             params=self._params,
             directions=DIRECTION_DESCRIPTION,
-            reach=self._scenario.config.lidar_range,
+            reach=self._rover.config.lidar_range,
             rewards=_REWARD_TEXTS[self._reward].format(self._params),
             observation=self._first_observation,
         )
@@ -151,36 +140,22 @@ class TextEpisode:
                     f"Unknown direction {checks.brief(direction)}. Use up, down, left or right."
                 )
                 return Reply(message, 0.0, False, {"error": "invalid_direction"})
-            return self._reply(action, self._advance(action))
+            return self._reply(self._rover.move(action))
 
     def row(self) -> Row:
         """The episode so far, as a row of `evaluate`, with its moves."""
-        name, state = self._scenario.name, self._state
+        name, state = self._name, self._state
         tier = task.tier if (task := tasks.by_id().get(name)) else "custom"
-        coverage = self._explored / self._game.cells
+        coverage = self._rover.coverage
         row = evaluation.make_row(
             name, tier, self.total_reward, int(state.time), coverage, int(state.outcome)
         )
         return {**row, "moves": self.moves}
 
-    def _advance(self, action: int) -> int:
-        """Make the move, and count the new cells."""
-        self._on_device, numbers = self._move(self._on_device, int(action), self._device_params)
-        explored, numbers = np.asarray(self._on_device.explored_bits), np.asarray(numbers)
-        self._state = dataclasses.replace(
-            self._state,
-            explored_bits=explored,
-            position=numbers[:2],
-            time=numbers[2],
-            outcome=numbers[3],
-        )
-        return int(numbers[4])
-
-    def _reply(self, action: Action, new_cells: int) -> Reply:
-        self._explored += new_cells
+    def _reply(self, move: Move) -> Reply:
+        action, new_cells, reward, _ = move
         outcome, steps = Outcome(int(self._state.outcome)), int(self._state.time)
-        coverage = self._explored / self._game.cells
-        reward = float(REWARDS[self._reward](outcome, new_cells, coverage, self._params))
+        coverage = self._rover.coverage
         self.total_reward += reward
         self.moves += LETTERS[action]
 
@@ -210,24 +185,6 @@ def direction_of(arguments: Any) -> str:
     ):
         raise ValueError(f"move takes one string, `direction`, not {checks.brief(arguments)}")
     return arguments["direction"]
-
-
-def compiled_part(config: HostedConfig) -> Game:
-    """A game with only the map's shape and the sensor, so that nothing else can recompile it."""
-    return HostedConfig(
-        grid_size=config.grid_size,
-        lidar_range=config.lidar_range,
-        lidar_channels=config.lidar_channels,
-    ).game()
-
-
-@functools.lru_cache(maxsize=256)
-def _compiled_move(game: Game) -> Callable:
-    def move(state: EnvState, action: jax.Array, params: EnvParams) -> tuple[EnvState, jax.Array]:
-        state, _, info = game.move(state, action, params)
-        return state, jnp.stack([*state.position, state.time, state.outcome, info["new_cells"]])
-
-    return jax.jit(move)
 
 
 def transcript(task_id: str, moves: str, layout: str = "documented") -> dict[str, Any]:

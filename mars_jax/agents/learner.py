@@ -11,7 +11,7 @@ from jax import lax
 from mars_jax._host import checks
 from mars_jax.agents.network import VIEWS, ActorCritic, Features, NetworkPolicy
 from mars_jax.core.rules import Game
-from mars_jax.core.state import EnvParams, EnvState, Outcome
+from mars_jax.core.state import EnvParams, EnvState, _succeeded
 from mars_jax.variants.config import Checked, option
 
 
@@ -155,7 +155,9 @@ class PPO:
 
     def init(self, key: jax.Array) -> TrainState:
         key, weights_key, reset_key = jax.random.split(key, 3)
-        states = jax.vmap(self.game.reset)(jax.random.split(reset_key, self.settings.num_envs))
+        states = jax.vmap(self.game.reset, (0, None))(
+            jax.random.split(reset_key, self.settings.num_envs), self.params
+        )
         weights = self.settings.network.init(weights_key, self._features(states))
         episodes = Episodes(states, jnp.zeros(self.settings.num_envs, jnp.float32))
         return TrainState(
@@ -192,19 +194,18 @@ class PPO:
             seen = self._features(episodes.states)
             logits, value = self.settings.network.evaluate(weights, seen)
             action = jax.random.categorical(action_key, logits)
-            last, reward, _ = jax.vmap(game.move, (0, 0, None))(
-                episodes.states, action, self.params
+            _, states, reward, _, last, _ = jax.vmap(game.step, (0, 0, 0, None))(
+                jax.random.split(reset_key, len(action)), episodes.states, action, self.params
             )
             # Truncations are rare, so the extra pass that they need is mostly skipped.
             final_value = (
                 lax.cond(last.truncated.any(), value_of, lambda _: 0 * value, last) * last.truncated
             )
-            states = jax.vmap(game.restart_if_done)(jax.random.split(reset_key, len(action)), last)
             returns = episodes.returns + reward
             tallies = {
                 "reward": reward,
                 "ended": last.done,
-                "success": last.outcome == Outcome.EXPLORATION_COMPLETE,
+                "success": _succeeded(last.outcome),
                 "moves": last.done * last.time,
                 "return": last.done * returns,
             }
@@ -234,7 +235,7 @@ class PPO:
             raise ValueError(
                 f"minibatches={settings.minibatches} must divide a device's {size} steps per update"
             )
-        remaining = 1 - state.update / settings.updates
+        remaining = optax.linear_schedule(1, 0, settings.updates)(state.update)
 
         def objective(weights: Any, seen: Features, sample: Sample) -> tuple:
             logits, values = self.settings.network.evaluate(weights, seen)

@@ -58,12 +58,9 @@ def command(
 
     policy = options.load_agent(agent)
     suites = options.load_suites(split, tiers, env_id, map_file, episodes, overrides)
-    rows = []
     with runtime.progress(suites, lambda suite: suite.tier) as pending, options.blaming(agent):
-        for suite in pending:
-            rows += evaluation.play_suite(
-                policy, suite, jax.random.key(seed), moves or bool(transcripts)
-            )
+        recorded = moves or bool(transcripts)
+        rows = evaluation._play_all(policy, pending, jax.random.key(seed), recorded).episodes
     if not runtime.is_first_process():
         return
     click.echo(Results(rows))

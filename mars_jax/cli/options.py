@@ -14,8 +14,7 @@ import click
 from mars_jax._host import checks, files
 
 if TYPE_CHECKING:
-    from mars_jax.evaluation import Suite
-    from mars_jax.tasks.scenarios import Scenario
+    from mars_jax.evaluation.suites import Suite
 
 AGENTS = ("random", "frontier", "utility", "ppo", "greedy")
 
@@ -99,24 +98,25 @@ overrides = click.option(
 
 
 def scenario(command: Callable) -> Callable:
-    """The arguments of `load_scenario`."""
+    """The arguments of `load_setting`."""
     return click.argument("task", required=False)(map_file(overrides(command)))
 
 
-def load_scenario(task: str | None, map_file: str | None, overrides: dict[str, Any]) -> "Scenario":
-    """A task or a map. For a map, say on standard error how much of it can be seen."""
-    from mars_jax.tasks import scenarios
-    from mars_jax.tasks.maps import Map
-
-    if task is not None and map_file is None:
-        return scenarios.from_task(task, **overrides)
-    if task is not None or map_file is None:
+def load_setting(task: str | None, map_file: str | None, overrides: dict[str, Any]) -> Any:
+    """A task's id or a map."""
+    if (task is None) == (map_file is None):
         raise ValueError("give either a TASK, such as mars_small_0000, or --map FILE")
-    found = scenarios.from_map(map_file, **overrides)
-    config = found.config
-    share = Map(found.obstacles, found.start).attainable_coverage(
-        config.lidar_range, config.lidar_channels
-    )
+    return task if map_file is None else _load_map(map_file, overrides)
+
+
+def _load_map(path: str, overrides: dict[str, Any]) -> Any:
+    """Say on standard error how much of the map can be seen."""
+    from mars_jax import tasks
+    from mars_jax.tasks.maps import load_map
+
+    found = load_map(path)
+    config = tasks._map_rules(found.obstacles.shape, **overrides)
+    share = found.attainable_coverage(config.lidar_range, config.lidar_channels)
     note = f"Attainable coverage: {share:.2%}."
     if share < config.coverage_goal:
         note += (
@@ -141,11 +141,10 @@ def load_suites(
         return evaluation.choose_suites(split, tiers or None, env_id, episodes, overrides)
     if tiers or env_id:
         raise ValueError("give --map, or --tier or --env, not both")
-    return [
-        evaluation.scenario_suite(
-            load_scenario(None, map_file, overrides), 1 if episodes is None else episodes
-        )
-    ]
+    name = Path(map_file).name
+    return evaluation.suites._level_suites(
+        {name: _load_map(map_file, overrides)}, episodes, overrides, tier=name
+    )
 
 
 def load_agent(name: str) -> Any:

@@ -37,8 +37,7 @@ def command(task: str | None, map_file: str | None, overrides: dict[str, Any], l
     runtime.start_jax(cpu_only=True)
     from mars_jax.adapters.text_episode import TextEpisode
 
-    scenario = options.load_scenario(task, map_file, overrides)
-    episode = TextEpisode(scenario, layout, scenario.config.reward)
+    episode = TextEpisode(options.load_setting(task, map_file, overrides), layout, **overrides)
     screen = episode.observation()
     keys: list[str] = []
     with contextlib.suppress(EOFError):

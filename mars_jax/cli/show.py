@@ -17,10 +17,11 @@ def command(
     """Print the first view of TASK, such as mars_small_0000."""
     runtime.start_jax(cpu_only=True)
     from mars_jax.render import text
+    from mars_jax.tasks import specs
 
-    scenario = options.load_scenario(task, map_file, overrides)
-    state = scenario.first_state()
+    _, config, level = specs._setting(options.load_setting(task, map_file, overrides), **overrides)
+    state = config.game().reset_level(level)
     if reveal:
         click.echo("\n".join(text.map_rows(state, reveal=True)))
     else:
-        click.echo(text.describe(state, scenario.config.max_steps_in_episode, layout))
+        click.echo(text.describe(state, config.max_steps_in_episode, layout))

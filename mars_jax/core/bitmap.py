@@ -7,6 +7,7 @@ bits past the last column are zero. `&`, `|` and `& ~` work on packed maps as on
 import functools
 import operator
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -43,18 +44,18 @@ def union(maps: Iterable[jax.Array]) -> jax.Array:
 
 
 def pack_on_host(cells: np.ndarray) -> np.ndarray:
-    """bool[H, W] -> uint32[H, words], with no device work."""
-    padded = np.zeros((cells.shape[0], words(cells.shape[1]) * WORD), bool)
-    padded[:, : cells.shape[1]] = cells
-    return np.packbits(padded, axis=1, bitorder="little").view("<u4")
+    """bool[..., H, W] -> uint32[..., H, words], with no device work."""
+    padded = np.zeros((*cells.shape[:-1], words(cells.shape[-1]) * WORD), bool)
+    padded[..., : cells.shape[-1]] = cells
+    return np.packbits(padded, axis=-1, bitorder="little").view("<u4")
 
 
 def pack(cells: jax.Array) -> jax.Array:
-    """bool[H, W] -> uint32[H, words]."""
-    width = cells.shape[1]
+    """bool[..., H, W] -> uint32[..., H, words]."""
+    width, across = cells.shape[-1], (cells.ndim - 1,)
     bits = jnp.where(cells, np.uint32(1) << np.arange(width, dtype=np.uint32) % WORD, _EMPTY)
-    strips = [lax.reduce_or(bits[:, x : x + WORD], (1,)) for x in range(0, width, WORD)]
-    return jnp.stack(strips, axis=1)
+    strips = [lax.reduce_or(bits[..., x : x + WORD], across) for x in range(0, width, WORD)]
+    return jnp.stack(strips, axis=-1)
 
 
 def unpack(packed: jax.Array, width: int) -> jax.Array:
@@ -147,6 +148,40 @@ def rectangles(boxes: jax.Array, longest: int, shape: Shape) -> jax.Array:
     rows = np.arange(height, dtype=np.int32)[:, None]
     covered = (rows - y).astype(jnp.uint32) < tall.astype(jnp.uint32)
     return lax.reduce_or(jnp.where(covered, columns[:, None], _EMPTY), (2,)).T & _row(width)
+
+
+def _outside(size: Any, shape: Shape) -> Any:
+    """int32[..., 2] heights and widths -> the cells of a map of this shape past them, packed."""
+    xp: Any = np if isinstance(size, np.ndarray) else jnp
+    height, width = size[..., 0, None, None], size[..., 1, None, None]
+    rows = np.arange(shape[0], dtype=np.int32)[:, None]
+    inside = xp.where(rows < height, width - WORD * np.arange(words(shape[1]), dtype=np.int32), 0)
+    past = ~_EMPTY << xp.clip(inside, 0, WORD - 1).astype(np.uint32)
+    return xp.where(inside < WORD, past, _EMPTY) & _row(shape[1])
+
+
+def _free(obstacles: jax.Array, width: int) -> jax.Array:
+    return ~obstacles & _row(width)
+
+
+def _single(position: jax.Array, shape: Shape) -> jax.Array:
+    """The cell at (x, y) alone, packed."""
+    columns = position[0] - WORD * np.arange(words(shape[1]), dtype=np.int32)
+    row = np.arange(shape[0], dtype=np.int32)[:, None] == position[1]
+    return jnp.where(row, np.uint32(1) << columns.astype(jnp.uint32), _EMPTY)
+
+
+def _nth(packed: jax.Array, rank: jax.Array) -> jax.Array:
+    """int32[2], the (x, y) of the set cell that has `rank` others before it in reading order."""
+    totals = count(packed[:, None]).cumsum(dtype=jnp.int32)
+    y = (totals <= rank).sum(dtype=jnp.int32)
+    row = _take(packed, y)
+    rank, x = rank - _take(totals, y) + count(row[None]), jnp.int32(0)
+    starts = WORD * np.arange(len(row), dtype=np.int32)
+    for power in reversed(range((WORD * len(row) - 1).bit_length())):
+        before = count((row & _below(x + 2**power - starts))[None])
+        x = jnp.where(before <= rank, x + 2**power, x)
+    return jnp.stack([x, y])
 
 
 def _row(width: int) -> np.ndarray:

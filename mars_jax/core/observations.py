@@ -93,6 +93,8 @@ def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
     """uint8[h, w] of `Cell` values: the whole map, or the aperture centred on the rover."""
     explored, obstacles = state.explored_bits, state.obstacle_bits
     shape = (len(explored), state.width)
+    if state.size is not None:  # A whole map has no kind for padding, so it shows as wall.
+        explored |= bitmap._outside(state.size, shape)
     y, x = (np.arange(size, dtype=np.int32) for size in aperture or shape)
     if aperture:
         corner = state.position - np.array([aperture[1] // 2, aperture[0] // 2], np.int32)
@@ -104,7 +106,8 @@ def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
         explored & obstacles, len(x)
     )
     if aperture:
-        off_map = ((y < 0) | (y >= shape[0]))[:, None] | (x < 0) | (x >= shape[1])
+        height, width = state._extent
+        off_map = ((y < 0) | (y >= height))[:, None] | (x < 0) | (x >= width)
         cells = jnp.where(off_map, np.uint8(Cell.OFF_MAP), cells)
     rover = (y == state.position[1])[:, None] & (x == state.position[0])
     return jnp.where(rover, np.uint8(Cell.ROVER), cells)

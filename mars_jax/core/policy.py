@@ -1,13 +1,16 @@
 """The forms that a policy can take."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
-from mars_jax.core.rules import Game
+from mars_jax._host import checks
 
 Policy = Callable[[jax.Array, jax.Array], jax.Array]
 """(key, observation) -> action, for one episode."""
@@ -30,10 +33,47 @@ class Recurrent:
 class Tailored:
     """A policy that `evaluate` builds for the game at hand. Called directly, it is `default`."""
 
-    build: Callable[[Game], Policy | Recurrent]
+    build: Callable[[Any], Policy | Recurrent]
     default: Callable[..., jax.Array] | None = None
 
     def __call__(self, key: jax.Array, observation: jax.Array, **options: Any) -> jax.Array:
         if self.default is None:
             raise ValueError("this policy must know the game: use its build(env.game)")
         return self.default(key, observation, **options)
+
+
+_Numeric = jax.Array | np.ndarray | np.generic | int | float
+
+
+def _as_recurrent(policy: Policy | Recurrent | Tailored, game: Any) -> Recurrent:
+    """Any policy in one form, as a pytree."""
+    policy = policy.build(game) if isinstance(policy, Tailored) else policy
+    if isinstance(policy, Recurrent):
+        return Recurrent(_as_pytree(policy.step), policy.memory)
+    return Recurrent(jax.tree_util.Partial(_without_memory, _as_pytree(policy)), ())
+
+
+def _without_memory(policy: Policy, key: jax.Array, observation: jax.Array, memory: Any) -> tuple:
+    return policy(key, observation), memory
+
+
+def _as_pytree(function: Callable) -> Callable:
+    """A pytree of arrays keeps its weights as arguments, so new ones reuse the compiled loop."""
+    if not callable(function):
+        raise ValueError(
+            f"a policy is a function of (key, observation), not {checks.brief(function)}"
+        )
+    leaves = jax.tree.leaves(function)
+    if all(isinstance(leaf, _Numeric) for leaf in leaves):
+        return function
+    hashable = function if isinstance(function, Hashable) else functools.partial(function)
+    return jax.tree_util.Partial(hashable)
+
+
+def _checked_action(action: Any) -> jax.Array:
+    if not isinstance(action, _Numeric):
+        raise ValueError(
+            f"the policy must return one action, not a {type(action).__name__}; "
+            "wrap a policy with memory in mars_jax.Recurrent"
+        )
+    return jnp.asarray(action)

@@ -1,145 +1,147 @@
-"""The game itself: starting an episode and making a move, free of any RL interface."""
+"""Exploration: starting an episode and making a move, free of any RL interface."""
 
 import dataclasses
-import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import bitmap
-from mars_jax.core.batching import replace_if
+from mars_jax._host import checks
+from mars_jax.core import _pytree, _regions, bitmap, level
 from mars_jax.core.bitmap import Shape
+from mars_jax.core.contract import BaseGame, Info, jit_method, off_map
+from mars_jax.core.level import Level
 from mars_jax.core.lidar import Sensor
 from mars_jax.core.observations import View
-from mars_jax.core.scoring import Attempt, Referee, Reward, delay, first_outcome, hosted_referee
-from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState, Outcome
+from mars_jax.core.scoring import Attempt, Referee, Reward, _crash_first, delay, first_outcome
+from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState, Outcome, _crashed
 from mars_jax.core.terrain import Terrain
-
-Info = dict[str, jax.Array]
-
-jit_method = functools.partial(jax.jit, static_argnums=0)
 
 
 @dataclasses.dataclass(frozen=True)
-class Game:
-    """The parts that fix the compiled code. Equal games share it; variants swap parts."""
+class Game(BaseGame):
+    """The parts that fix the compiled code. Equal games share it; variants swap parts.
+
+    Attributes:
+        counted: (packed free cells, the start alone) -> the cells that coverage counts, or
+            None for all cells.
+        bump: (the crash's outcome, the usual reward, params) -> what a blocked move earns, or
+            None if a crash ends the episode.
+    """
 
     shape: Shape
     terrain: Terrain
     sensor: Sensor
     reward: Reward
     view: View
-    referee: Referee = hosted_referee
-    start: tuple[int, int] = (0, 0)
+    referee: Referee = _crash_first
+    start: tuple[int, int] | str = (0, 0)
     reward_delay: int = 0
+    moves_starts: bool = False
+    counted: Callable[[jax.Array, jax.Array], jax.Array] | None = None
+    bump: Callable[[Any, Any, EnvParams], Any] | None = None
 
-    @property
-    def cells(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-    def pack(self, obstacles: jax.Array) -> jax.Array:
-        """A terrain's obstacles, bool[H, W] or packed already -> packed."""
-        if obstacles.dtype == bool and obstacles.shape == self.shape:
-            return bitmap.pack(obstacles)
-        if bitmap.is_packed(obstacles, self.shape):
-            return obstacles
-        raise ValueError(
-            f"the terrain must return bool{list(self.shape)}, "
-            f"not {obstacles.dtype}{list(obstacles.shape)}"
-        )
-
-    @jit_method
-    def reset(self, key: jax.Array) -> EnvState:
-        """Start on fresh terrain."""
-        return self.begin(
-            self.pack(self.terrain(key, self.shape)), jnp.array(self.start, jnp.int32)
-        )
+    measures: ClassVar[tuple[str, ...]] = ("success", "moves", "coverage", "return", "crash")
+    ends: ClassVar[bool] = True
 
     @jit_method
     def begin(self, obstacles: jax.Array, position: jax.Array) -> EnvState:
         """Start on packed obstacles at int32[2]. Off the map or on an obstacle, it is over."""
-        invalid = off_map(position, self.shape) | bitmap.get(obstacles, position)
-        seen = self.sensor(obstacles, position, self.shape)
-        # Under `shard_map` a scan needs even the constants to vary as the terrain does.
-        zero = 0 * invalid.astype(jnp.int32)
-        pending = jnp.full(self.reward_delay, zero, jnp.float32) if self.reward_delay else None
-        return EnvState(
-            obstacle_bits=obstacles,
-            explored_bits=jnp.where(invalid, np.uint32(0), seen),
-            position=position + zero,
-            time=zero,
-            outcome=first_outcome((invalid, Outcome.INVALID_RESET)),
-            width=self.shape[1],
-            pending_rewards=pending,
-        )
+        return self._begin(level._packed(obstacles, position, self.shape[1]), None, False)
+
+    def _begin(self, given: Level, key: jax.Array | None, connected: bool) -> EnvState:
+        state = _first_state(self.sensor, given)
+        if self.counted:
+            free = bitmap._free(given.bits, given.width)
+            start = bitmap._single(given.start, self.shape)
+            whole = connected and self.counted is _reachable
+            state = state.replace(counted_bits=free if whole else self.counted(free, start))
+        if self.reward_delay:
+            state = state.replace(
+                pending_rewards=jnp.full(self.reward_delay, state.time, jnp.float32)
+            )
+        return state
 
     @jit_method
     def move(
         self, state: EnvState, action: jax.Array, params: EnvParams
     ) -> tuple[EnvState, jax.Array, Info]:
         """Make one move. An invalid action, or any after the end, changes nothing and earns 0."""
+        self._check(state)
         direction, valid = decode_action(action)
         acts = valid & ~state.done
         target = state.position + direction
-        outside, blocked = off_map(target, self.shape), bitmap.get(state.obstacle_bits, target)
+        outside, blocked = off_map(target, state._extent), bitmap.get(state.obstacle_bits, target)
         moves = acts & ~outside & ~blocked
 
-        seen = self.sensor(state.obstacle_bits, target, self.shape)
-        explored = state.explored_bits | jnp.where(moves, seen, np.uint32(0))
-        explored_cells = bitmap.count(explored)
-        new_cells = explored_cells - state.explored_cells
-        coverage = explored_cells.astype(jnp.float32) / self.cells
-
-        params = _narrow(params)
-        time, outcome = self.referee(
-            Attempt(outside, blocked, explored_cells, self.cells), state.time, params
+        seen = _scan(self.sensor, state.obstacle_bits, target, self.shape, state.size)
+        after = state.replace(
+            explored_bits=state.explored_bits | jnp.where(moves, seen, np.uint32(0))
         )
-        reward = self.reward(outcome, new_cells, coverage, params)
+        covered, total = after._counts()
+        new_cells = covered - state._counts()[0]
+
+        attempt = Attempt(outside, blocked, covered, total)
+        time, outcome, reward = self._judge(attempt, new_cells, state.time, _narrow(params))
         reward, pending = delay(reward, state.pending_rewards, acts, outcome != Outcome.RUNNING)
-        state = dataclasses.replace(
-            state,
-            explored_bits=explored,
+        after = after.replace(
             position=jnp.where(moves, target, state.position),
             time=jnp.where(acts, time, state.time),
             outcome=jnp.where(acts, outcome, state.outcome),
             pending_rewards=pending,
         )
-        return state, reward, report(state, new_cells, valid)
+        return after, reward, report(after, new_cells, valid)
 
-    @jit_method
-    def observe(self, state: EnvState) -> jax.Array:
-        return self.view(state)
-
-    def restart_if_done(self, key: jax.Array, state: EnvState) -> EnvState:
-        """`reset(key)` for a finished episode; any other is left as it is."""
-        return replace_if(state.done, self.reset, key, state)
+    def _judge(
+        self, attempt: Attempt, new_cells: jax.Array, time: jax.Array, params: EnvParams
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """-> the step count, the outcome and the reward."""
+        outside, blocked, covered, total = attempt
+        crashed = outside | blocked
+        if self.bump:  # A step that uncovers nothing, and so cannot be the winning one.
+            attempt = Attempt(
+                crashed ^ crashed, crashed ^ crashed, jnp.where(crashed, -1, covered), total
+            )
+        time, outcome = self.referee(attempt, time, params)
+        reward = self.reward(outcome, new_cells, covered.astype(jnp.float32) / total, params)
+        if self.bump:
+            crash = first_outcome((outside, Outcome.OUT_OF_BOUNDS), (blocked, Outcome.COLLISION))
+            reward = jnp.where(crashed, self.bump(crash, reward, params), reward)
+        return time, outcome, reward
 
     @jit_method
     def action_mask(self, state: EnvState) -> jax.Array:
         """bool[4]: the moves that do not crash."""
+        self._check(state)
         return self.is_open(state, state.position + DIRECTIONS)
-
-    def is_open(self, state: EnvState, positions: jax.Array) -> jax.Array:
-        """int32[..., 2] -> bool[...]: on the map, and no obstacle."""
-        return ~off_map(positions, self.shape) & ~bitmap.get(state.obstacle_bits, positions)
 
     def horizon(self, params: EnvParams) -> int:
         """The most actions that an evaluation takes. A referee may allow one past the limit."""
         return params.max_steps_in_episode + 1
 
+    def _time_after(self, time: jax.Array, outcome: jax.Array, params: EnvParams) -> jax.Array:
+        crashed = _crashed(outcome)
+        return self.referee(Attempt(crashed, crashed, time, self.cells), time, params)[0]
+
+    def _check(self, state: Any) -> None:
+        _check_state(state, self.shape, self.reward_delay)
+        if (state.counted_bits is None) != (self.counted is None):
+            raise ValueError("the state is of an environment with another coverage_of")
+
 
 def report(state: EnvState, new_cells: jax.Array, valid: jax.Array) -> Info:
     """The `info` of the move that led to this state."""
-    cells = len(state.explored_bits) * state.width
-    return {
+    info = {
         "terminated": state.terminated,
         "truncated": state.truncated,
         "outcome": state.outcome,
         "new_cells": new_cells,
-        "coverage": state.explored_cells.astype(jnp.float32) / cells,
+        "coverage": state.coverage,
         "invalid_action": ~valid,
     }
+    return info if state.level is None else info | {"level": state.level}
 
 
 def decode_action(action: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -152,13 +154,53 @@ def decode_action(action: jax.Array) -> tuple[jax.Array, jax.Array]:
     return direction, up | down | left | right
 
 
-def off_map(position: jax.Array, shape: Shape) -> jax.Array:
-    """int32[..., 2] -> bool[...]."""
-    x, y = position[..., 0], position[..., 1]
-    return (x < 0) | (x >= shape[1]) | (y < 0) | (y >= shape[0])
+def _reachable(free: jax.Array, start: jax.Array) -> jax.Array:
+    return _regions.flood(start, free)
+
+
+def _first_state(sensor: Sensor, given: Level) -> EnvState:
+    invalid = off_map(given.start, given.shape) | bitmap.get(given.bits, given.start)
+    seen = _scan(sensor, given.bits, given.start, given.shape, given.size)
+    # Under `shard_map` a scan needs even the constants to vary as the terrain does.
+    zero = 0 * invalid.astype(jnp.int32)
+    return EnvState(
+        obstacle_bits=given.bits,
+        explored_bits=jnp.where(invalid, np.uint32(0), seen),
+        position=given.start + zero,
+        time=zero,
+        outcome=first_outcome((invalid, Outcome.INVALID_RESET)),
+        width=given.width,
+        size=given.size,
+    )
+
+
+def _scan(
+    sensor: Any, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Any
+) -> jax.Array:
+    """The cells in sight, packed. Padding never is."""
+    if size is None:
+        return sensor(obstacles, position, shape)
+    if hasattr(sensor, "within"):  # Its rays depend on where the edge is.
+        return sensor.within(obstacles, position, shape, size)
+    return sensor(obstacles, position, shape) & ~bitmap._outside(size, shape)
+
+
+def _check_state(state: Any, shape: Shape, pending: int) -> None:
+    if not isinstance(state, EnvState):
+        raise ValueError(f"the state must be an EnvState, not {checks.brief(state)}")
+    if state.explored_bits.ndim != 2:
+        raise ValueError(f"this is a batch of {state.explored_bits.shape[:-2]} states; use vmap")
+    if (found := (len(state.explored_bits), state.width)) != shape:
+        raise ValueError(f"the state's map has shape {found}, but grid_size is {shape}")
+    if (0 if state.pending_rewards is None else len(state.pending_rewards)) != pending:
+        raise ValueError("the state is of an environment with another reward_delay or other rules")
 
 
 def _narrow(params: EnvParams) -> EnvParams:
     """Cast to 32 bits, so that results do not depend on `jax_enable_x64`."""
-    floats = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), params)
-    return dataclasses.replace(floats, max_steps_in_episode=params.max_steps_in_episode)
+    narrow = {
+        field.name: jnp.asarray(getattr(params, field.name), jnp.float32)
+        for field in dataclasses.fields(EnvParams)
+        if field.type is float
+    }
+    return _pytree.assemble(type(params), **vars(params) | narrow)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mars_jax.core.state import EnvParams, Outcome
+from mars_jax.core.state import EnvParams, Outcome, _crashed, _succeeded
 
 
 class Attempt(NamedTuple):
@@ -15,7 +15,7 @@ class Attempt(NamedTuple):
     off_map: jax.Array
     blocked: jax.Array
     explored_cells: jax.Array
-    all_cells: int
+    all_cells: Any
 
 
 Referee = Callable[[Attempt, jax.Array, EnvParams], tuple[jax.Array, jax.Array]]
@@ -29,7 +29,7 @@ floats on the host.
 """
 
 
-def hosted_referee(
+def _crash_first(
     attempt: Attempt, time: jax.Array, params: EnvParams
 ) -> tuple[jax.Array, jax.Array]:
     """A crash comes first and is no step; then the goal; then the step limit."""
@@ -51,7 +51,7 @@ def first_outcome(*cases: tuple[jax.Array, Outcome]) -> jax.Array:
     return result
 
 
-def cells_for_goal(goal: jax.typing.ArrayLike, cells: int, strictly: bool = False) -> jax.Array:
+def cells_for_goal(goal: jax.typing.ArrayLike, cells: Any, strictly: bool = False) -> jax.Array:
     """The fewest explored cells whose share of `cells` (at most 2²⁰) reaches, or passes, `goal`.
 
     In float32, 0.6 × 25 is more than 15. So the goal is moved by its own rounding error, and
@@ -74,7 +74,7 @@ def dense_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams)
     ordinary = (outcome == Outcome.RUNNING) | (outcome == Outcome.MAX_STEPS)
     return (
         ordinary * (new_cells - params.movement_cost)
-        + (outcome == Outcome.EXPLORATION_COMPLETE) * params.bonus_reward
+        + _succeeded(outcome) * params.bonus_reward
         + (outcome == Outcome.COLLISION) * params.collision_reward
         + (outcome == Outcome.OUT_OF_BOUNDS) * params.out_of_bounds_reward
     )
@@ -82,10 +82,19 @@ def dense_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams)
 
 def coverage_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams) -> Any:
     """Nothing until the end; then the explored fraction, halved after a crash."""
-    crashed = (outcome == Outcome.COLLISION) | (outcome == Outcome.OUT_OF_BOUNDS)
-    return (outcome != Outcome.RUNNING) * coverage - crashed * coverage / 2
+    return (outcome != Outcome.RUNNING) * coverage - _crashed(outcome) * coverage / 2
 
 
+def _dense_bump(crash: Any, usual: Any, params: EnvParams) -> Any:
+    return dense_reward(crash, 0, 0, params)
+
+
+def _coverage_bump(crash: Any, usual: Any, params: EnvParams) -> Any:
+    """If bumping paid half the coverage, a rover would do nothing else."""
+    return usual
+
+
+_BUMPS = {"dense": _dense_bump, "coverage": _coverage_bump}
 REWARDS: dict[str, Reward] = {"dense": dense_reward, "coverage": coverage_reward}
 
 

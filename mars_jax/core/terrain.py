@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,11 @@ from mars_jax.core import bitmap
 from mars_jax.core.bitmap import Shape
 
 Terrain = Callable[[jax.Array, Shape], jax.Array]
-"""(key, (H, W)) -> the obstacles, as bool[H, W] or packed. It must be hashable."""
+"""(key, (H, W)) -> the obstacles, as bool[H, W] or packed. It must be hashable.
+
+One that places rectangles may also have `thinned(key, shape, share)`, for `obstacle_share`. One
+whose free cells are always a single region may say `connected = True`, which spares a flood.
+"""
 
 FIRST_SEEDS = {"train": 0, "test": 1_000_000}
 """Task i of a split has this seed plus i."""
@@ -33,16 +38,21 @@ class Rectangles:
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         """Draw packed obstacles with JAX's PRNG."""
-        return bitmap.rectangles(
-            draw_integers(key, self.ranges(shape), self.count), self.sides[1], shape
-        )
+        return self.thinned(key, shape, None)
+
+    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+        boxes = draw_integers(key, self.ranges(shape), self.count)
+        return bitmap.rectangles(_first_share(boxes, share), self.sides[1], shape)
+
+    def _seeded_boxes(self, seed: int, shape: Shape) -> np.ndarray:
+        """int[count, 4]: x, y, height and width."""
+        low, high = zip(*((span.start, span.stop) for span in self.ranges(shape)), strict=True)
+        return np.random.RandomState(seed).randint(low, high, (self.count, 4))
 
     def from_seed(self, seed: int, shape: Shape) -> np.ndarray:
         """The bool[H, W] obstacles of a task, from NumPy's frozen legacy stream."""
-        low, high = zip(*((span.start, span.stop) for span in self.ranges(shape)), strict=True)
-        boxes = np.random.RandomState(seed).randint(low, high, (self.count, 4))
         obstacles = np.zeros(shape, bool)
-        for x, y, tall, wide in boxes.tolist():
+        for x, y, tall, wide in self._seeded_boxes(seed, shape).tolist():
             obstacles[y : y + tall, x : x + wide] = True
         return obstacles
 
@@ -62,7 +72,27 @@ class Cleared:
     start: tuple[int, int]
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        return self.terrain(key, shape) & ~around(self.start, shape)
+        return self.thinned(key, shape, None)
+
+    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+        return _draw(self.terrain, key, shape, share) & ~around(self.start, shape)
+
+
+def _draw(terrain: Any, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+    if share is None:
+        return terrain(key, shape)
+    if not hasattr(terrain, "thinned"):
+        raise ValueError("obstacle_share needs a terrain of rectangles")
+    return terrain.thinned(key, shape, share)
+
+
+def _first_share(boxes: jax.Array, share: Any, order: Any = None) -> jax.Array:
+    """int32[4, n] rectangles, with no size for those past a share of them, in some order."""
+    if share is None:
+        return boxes
+    order = np.arange(boxes.shape[1]) if order is None else order
+    placed = order + 0.5 < jnp.asarray(share, jnp.float32) * boxes.shape[1]
+    return jnp.concatenate([boxes[:2], boxes[2:] * placed])
 
 
 def around(position: tuple[int, int], shape: Shape) -> np.ndarray:

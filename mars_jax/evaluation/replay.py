@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,13 +11,13 @@ import numpy as np
 from mars_jax import evaluation, tasks
 from mars_jax._host import checks, reading
 from mars_jax._host.files import StrPath
-from mars_jax.core.rules import Game, jit_method
-from mars_jax.core.state import LETTERS, Action, EnvParams, EnvState
+from mars_jax.core.policy import Recurrent
+from mars_jax.core.state import LETTERS, Action
+from mars_jax.evaluation import _loop
 from mars_jax.evaluation.results import Results, Row
+from mars_jax.evaluation.suites import MAX_EPISODES, Suite
 
-MAX_EPISODES = 100_000
-
-_NO_MOVE = 255
+_ACTIONS = np.array([LETTERS.find(chr(code)) for code in range(128)]).astype(np.uint8)
 _WORDS = {action.name: LETTERS[action] for action in Action}
 
 
@@ -36,14 +36,6 @@ class Replayed(NamedTuple):
     results: Results
     mismatches: list[str]
     overruns: list[str]
-
-
-class Trace(NamedTuple):
-    """Per episode and move: float32 `rewards` and `coverage`, and bool `played`, [N, T] each."""
-
-    rewards: Any
-    coverage: Any
-    played: Any
 
 
 def parse_moves(moves: Any) -> str:
@@ -86,18 +78,20 @@ def read_recordings(path: StrPath) -> list[Recording]:
 def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
     """Play the recordings, in one vmapped pass per tier. Rows keep their order."""
     rows: dict[int, Row] = {}
-    overruns = []
+    overruns = {}
     for tier in tasks.TIERS:
         chosen = {i: found for i, found in enumerate(recordings) if found.task.tier == tier}
         if not chosen:
             continue
         suite = evaluation.task_suite([found.task for found in chosen.values()], overrides)
-        last, trace = follow(suite, [found.moves for found in chosen.values()])
-        returns = trace.rewards.sum(1, dtype=np.float64)
-        rows.update(zip(chosen, evaluation.rows_of(suite, last, returns), strict=True))
-        for found, played in zip(chosen.values(), trace.played.sum(1), strict=True):
-            if extra := len(found.moves) - played:
-                overruns.append(f"{found.place}: {extra} move(s) after the end were ignored")
+        places, listed = list(chosen), list(chosen.values())
+        followed = _follow(suite, [found.moves for found in listed])
+        for episode, score, _, _ in evaluation._whole(followed):
+            rows[places[episode]], found = evaluation._row(suite, episode, score), listed[episode]
+            if extra := len(found.moves) - score.turns:
+                overruns[places[episode]] = (
+                    f"{found.place}: {extra} move(s) after the end were ignored"
+                )
     ordered = [rows[i] for i in range(len(recordings))]
     mismatches = [
         f"{found.place}: {found.task.id} claims {found.claimed:.10g} but earns {row['return']:.10g}"
@@ -106,25 +100,26 @@ def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
         if found.claimed is not None
         and not math.isclose(found.claimed, row["return"], rel_tol=5e-5, abs_tol=1e-3)
     ]
-    return Replayed(Results(ordered), mismatches, overruns)
+    return Replayed(Results(ordered), mismatches, [overruns[i] for i in sorted(overruns)])
 
 
-def follow(suite: evaluation.Suite, move_lists: Sequence[str]) -> tuple[EnvState, Trace]:
-    """Make each episode's moves -> the last states and the trace, as NumPy arrays."""
-    game, params = suite.config.game(), suite.config.params()
-    length = max(1, min(max(map(len, move_lists)), game.horizon(params)))
-    actions = np.full((len(move_lists), length), _NO_MOVE, np.uint8)
-    for row, moves in zip(actions, move_lists, strict=True):
-        row[: len(moves)] = [LETTERS.index(letter) for letter in moves[:length]]
-    return jax.device_get(_follow(game, suite.first_states(), actions, params))
+def _follow(suite: Suite, move_lists: Sequence[str], **options: Any) -> Iterator[_loop.Stretch]:
+    """Make each episode's moves. They are the ones that were made, so nothing slips."""
+    lengths = np.array([len(moves) for moves in move_lists], np.int32)
+    letters = np.frombuffer("".join(move_lists).encode(), np.uint8)
+    script = np.zeros(max(4096, 1 << len(letters).bit_length()), np.uint8)  # Few shapes to compile.
+    script[: len(letters)] = _ACTIONS[letters]
+    entries = evaluation._entries(suite, np.zeros((len(lengths), 2), np.uint32))
+    entries = entries._replace(
+        horizon=np.minimum(entries.horizon, lengths),
+        memory=lengths.cumsum(dtype=np.int32) - lengths,
+    )
+    policy = Recurrent(jax.tree_util.Partial(_recite, script), None)
+    params = suite.params.replace(slip=None)
+    return _loop.play(
+        suite.stage, params, policy, entries, "threefry2x32", cells_at_once=2**18, **options
+    )
 
 
-@jit_method
-def _follow(
-    game: Game, states: EnvState, actions: jax.Array, params: EnvParams
-) -> tuple[EnvState, Trace]:
-    def move(before: EnvState, action: jax.Array) -> tuple[EnvState, Trace]:
-        state, reward, info = game.move(before, action, params)
-        return state, Trace(reward, info["coverage"], ~before.done & ~info["invalid_action"])
-
-    return jax.vmap(lambda state, actions: jax.lax.scan(move, state, actions))(states, actions)
+def _recite(script: jax.Array, key: jax.Array, observation: jax.Array, place: jax.Array) -> tuple:
+    return script[place], place + 1

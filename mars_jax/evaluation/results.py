@@ -4,7 +4,7 @@ import dataclasses
 import html
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mars_jax._host import files
@@ -62,6 +62,7 @@ class Results:
     """What `evaluate` returns. It prints as a table, in a terminal or a notebook."""
 
     episodes: Sequence[Row]
+    curves: Mapping[str, Any] | None = dataclasses.field(default=None, compare=False)
 
     def rows(self) -> list[Row]:
         """One dict per task: `task`, `tier`, `return`, `steps`, `coverage`, `termination`."""

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core.rules import Game
+from mars_jax.core.contract import BaseGame
 from mars_jax.core.state import EnvParams, EnvState
 from mars_jax.render import text
 
 PICTURE_MODES = ("world", "world_true", "aperture")
 
 
-def render(game: Game, state: EnvState, params: EnvParams, mode: str, **options: Any) -> Any:
+def render(game: BaseGame, state: EnvState, params: EnvParams, mode: str, **options: Any) -> Any:
     """What `env.render` does."""
     checks.choice("render_mode", mode, ("ascii", *picture_modes(game)))
     if state.time.ndim:
@@ -26,17 +26,17 @@ def render(game: Game, state: EnvState, params: EnvParams, mode: str, **options:
 
 
 @functools.singledispatch
-def picture_modes(game: Game) -> tuple[str, ...]:
+def picture_modes(game: BaseGame) -> tuple[str, ...]:
     return PICTURE_MODES
 
 
 @functools.singledispatch
-def as_text(game: Game, state: EnvState, params: EnvParams, layout: str = "documented") -> str:
+def as_text(game: BaseGame, state: EnvState, params: EnvParams, layout: str = "documented") -> str:
     return text.describe(state, int(params.max_steps_in_episode), layout)
 
 
 @functools.singledispatch
-def as_picture(game: Game, state: EnvState, mode: str, **options: Any) -> np.ndarray:
+def as_picture(game: BaseGame, state: EnvState, mode: str, **options: Any) -> np.ndarray:
     from mars_jax.render import pictures
 
     aperture = game.view.aperture if mode == "aperture" else None

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from mars_jax._host import checks
-from mars_jax.core import bitmap
+from mars_jax.core import bitmap, rules
+from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.observations import COLORS, Cell, aperture_of
-from mars_jax.core.rules import Game, jit_method
 from mars_jax.core.state import EnvState
 
 _SIDE_PIXELS = 512
@@ -19,7 +19,7 @@ _TRAIL = (24, 92, 170)
 _OUTLINE = (12, 36, 72)
 
 
-def ground(game: Game, state: EnvState, mode: str, fog: float = 0.72) -> np.ndarray:
+def ground(game: BaseGame, state: EnvState, mode: str, fog: float = 0.72) -> np.ndarray:
     """float32[H, W, 3]: the terrain, lit by the LIDAR. Only "world_true" sees through the fog."""
     state, footprint = jax.device_get((state, _footprint(game, state)))
     obstacles, explored = state.obstacles, state.explored
@@ -30,7 +30,8 @@ def ground(game: Game, state: EnvState, mode: str, fog: float = 0.72) -> np.ndar
     colors[lit] += np.where(obstacles[lit], 0.12, 0.45)[:, None] * (_LIT - colors[lit])
     fog = fog if mode == "world_true" else 1.0
     colors[~explored] = (1 - fog) * colors[~explored] + fog * np.array(COLORS[Cell.UNEXPLORED])
-    return colors
+    height, width = state._extent
+    return colors[:height, :width]
 
 
 def finish(
@@ -73,5 +74,5 @@ def finish(
 
 
 @jit_method
-def _footprint(game: Game, state: EnvState) -> jax.Array:
-    return game.sensor(state.obstacle_bits, state.position, game.shape)
+def _footprint(game: BaseGame, state: EnvState) -> jax.Array:
+    return rules._scan(game.sensor, state.obstacle_bits, state.position, game.shape, state.size)

@@ -1,5 +1,7 @@
 """The text observation that language models read."""
 
+import math
+
 import numpy as np
 
 from mars_jax._host import checks
@@ -8,33 +10,33 @@ from mars_jax.core.state import EnvState
 LAYOUTS = ("documented", "hosted")
 LEGEND = "Legend: @ = rover, # = obstacle, . = explored, ? = unexplored"
 
-_SYMBOLS = np.frombuffer(b"?.#", np.uint8)
 _WIDEST_HOSTED_RULER = 50
 
 
 def describe(state: EnvState, max_steps: int, layout: str = "documented") -> str:
     """A status line, the map and its legend, with no newline at the end."""
     checks.choice("layout", layout, LAYOUTS)
-    rows, (x, y) = map_rows(state), state.position.tolist()
-    cells = len(rows) * state.width
-    seen = cells - "".join(rows).count("?")
-    status = (
-        f"Step: {state.time}/{max_steps} | Position: ({x}, {y}) | "
-        f"Explored: {seen / cells:.1%} ({seen}/{cells})"
-    )
     frame = _hosted_frame if layout == "hosted" else _documented_frame
-    return "\n".join([status, "", *frame(rows), "", LEGEND])
+    return "\n".join([_status(state, max_steps), "", *frame(map_rows(state)), "", LEGEND])
 
 
 def map_rows(state: EnvState, reveal: bool = False) -> list[str]:
     """The map as the rover knows it or, with `reveal`, as it is."""
-    known = np.asarray(state.explored) | reveal
-    symbols = _SYMBOLS.take(known.astype(np.uint8) + (known & np.asarray(state.obstacles)))
-    x, y = state.position.tolist()
-    if 0 <= y < symbols.shape[0] and 0 <= x < symbols.shape[1]:
-        symbols[y, x] = ord("@")
-    text, width = symbols.tobytes().decode(), state.width
-    return [text[i : i + width] for i in range(0, len(text), width)]
+    return state._rows(reveal)
+
+
+def _status(state: EnvState, max_steps: int) -> str:
+    (x, y), explored = state.position.tolist(), np.asarray(state.explored_bits)
+    if state.counted_bits is None:
+        cells = math.prod(map(int, state._extent))
+    else:
+        counted = np.asarray(state.counted_bits)
+        explored, cells = explored & counted, max(1, int(np.bitwise_count(counted).sum()))
+    seen = int(np.bitwise_count(explored).sum())
+    return (
+        f"Step: {state.time}/{max_steps} | Position: ({x}, {y}) | "
+        f"Explored: {seen / cells:.1%} ({seen}/{cells})"
+    )
 
 
 def _documented_frame(rows: list[str]) -> list[str]:

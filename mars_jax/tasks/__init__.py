@@ -9,6 +9,7 @@ import numpy as np
 
 from mars_jax import registry
 from mars_jax._host import checks
+from mars_jax.core.level import Level, stack_levels
 from mars_jax.core.terrain import FIRST_SEEDS
 from mars_jax.variants.hosted import HostedConfig
 
@@ -18,6 +19,16 @@ TIERS = {
     "large": "MarsExplorer-Large-v0",
 }
 SPLITS = tuple(FIRST_SEEDS)
+
+# With any of these changed, a task's id no longer names the same problem.
+_DEFINING: tuple[str, ...] = (
+    "grid_size",
+    "num_obstacles",
+    "obstacle_size",
+    "obstacle_share",
+    "start",
+)
+_DEFINING += ("lidar_range", "lidar_channels", "coverage_goal", "coverage_of")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +62,10 @@ class Task:
     def obstacles(self) -> np.ndarray:
         """bool[H, W]."""
         return self.config.rectangles.from_seed(self.seed, self.config.grid_size)
+
+    @property
+    def level(self) -> Level:
+        return Level(self.obstacles)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -87,11 +102,20 @@ def nearest_tier(shape: tuple[int, int]) -> str:
     return min(TIERS, key=lambda tier: abs(Task(tier, 0).config.grid_size[0] - max(shape)))
 
 
-def list_tasks(split: str = "train", tiers: str | Iterable[str] | None = None) -> list[Task]:
-    """The tasks of a split: small, then medium, then large."""
+def list_tasks(
+    split: str = "train", tiers: str | Iterable[str] | None = None, per_tier: int | None = None
+) -> list[Task]:
+    """The tasks of a split: small, then medium, then large. `per_tier` changes how many."""
     checks.choice("split", split, SPLITS)
     counts = {tier: registry.ENV_CONFIGS[TIERS[tier]].task_count for tier in check_tiers(tiers)}
+    if per_tier is not None:
+        counts = dict.fromkeys(counts, checks.integer("the number of tasks", per_tier, 1, 10_000))
     return [Task(tier, index, split) for tier, count in counts.items() for index in range(count)]
+
+
+def levels(split: str = "train", tiers: str | Iterable[str] | None = None) -> Level:
+    """The same tasks, stacked. With several tiers, the smaller maps are padded."""
+    return stack_levels(task.level for task in list_tasks(split, tiers))
 
 
 def get_task(task_id: str) -> Task:
@@ -102,3 +126,27 @@ def get_task(task_id: str) -> Task:
 @functools.cache
 def by_id() -> dict[str, Task]:
     return {task.id: task for split in SPLITS for task in list_tasks(split)}
+
+
+def _changes(config: HostedConfig, tier: HostedConfig) -> str:
+    """In words: how a config's tasks differ from the tier's own."""
+    values = {name: getattr(config, name) for name in _DEFINING}
+    return " ".join(
+        f"{name}={value}".replace(" ", "")
+        for name, value in values.items()
+        if value != getattr(tier, name)
+    )
+
+
+def _map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
+    """The rules for a user's map: the large tier's, with more steps on a larger map."""
+    if "grid_size" in overrides:
+        raise ValueError("grid_size cannot be set for a map, which has its own")
+    for name in overrides.keys() & {"num_obstacles", "obstacle_size", "terrain"}:
+        checks._unused(name, "a map has its own obstacles")
+    large = Task("large", 0).config
+    return large.replace(grid_size=shape, max_steps=_map_steps(shape)).replace(**overrides)
+
+
+def _map_steps(shape: Any) -> int:
+    return max(Task("large", 0).config.max_steps_in_episode, int(shape[0] * shape[1]))

@@ -4,12 +4,14 @@ import dataclasses
 import io
 import re
 
+import jax
 import numpy as np
 from scipy import ndimage
 
 from mars_jax._host import checks, reading
 from mars_jax._host.files import StrPath
 from mars_jax.core import lidar
+from mars_jax.core.level import Level
 from mars_jax.variants.config import MAX_SIDE
 
 MAX_MAP_BYTES = 16 * 2**20
@@ -24,9 +26,10 @@ _MOVING_AI_HEADER = re.compile(r"(type|height|width)\s+(\S+)|map", re.IGNORECASE
 _Row = tuple[int, list[tuple[int, str]]]
 
 
+@Level.register
 @dataclasses.dataclass(frozen=True, eq=False)
 class Map:
-    """bool[H, W] `obstacles`, and the (x, y) where the rover starts."""
+    """A level as a file gives it: NumPy bool[H, W] `obstacles`, and the `start` as a tuple."""
 
     obstacles: np.ndarray
     start: tuple[int, int]
@@ -38,6 +41,14 @@ class Map:
         regions, _ = ndimage.label(~self.obstacles)
         reachable = regions == regions[self.start[1], self.start[0]]
         return float(lidar.seen_from_any(sensor, self.obstacles, reachable).mean())
+
+
+# Under a transformation it becomes an ordinary level.
+jax.tree_util.register_pytree_node(
+    Map,
+    lambda found: jax.tree.flatten(Level(found.obstacles, found.start)),
+    lambda structure, leaves: structure.unflatten(leaves),
+)
 
 
 def load_map(path: StrPath) -> Map:

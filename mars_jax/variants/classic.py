@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,10 @@ from mars_jax.core import bitmap
 from mars_jax.core.bitmap import Shape
 from mars_jax.core.observations import OBSERVATION_TYPES
 from mars_jax.core.rules import Game
-from mars_jax.core.scoring import REWARDS, Attempt, cells_for_goal, first_outcome
+from mars_jax.core.scoring import Attempt, cells_for_goal, first_outcome
 from mars_jax.core.state import EnvParams, Outcome
-from mars_jax.core.terrain import Cleared, Rectangles, draw_integers
-from mars_jax.variants.config import MAX_SIDE, ExplorationConfig, option
+from mars_jax.core.terrain import Cleared, Rectangles, _first_share, draw_integers
+from mars_jax.variants.config import MAX_SIDE, ExplorationConfig, _check_start, option
 
 _POINTS_PER_PASS = 200
 
@@ -48,12 +48,19 @@ class Lattice:
     margin: int
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        return self.thinned(key, shape, None)
+
+    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
         last = shape[0] - 1
         nodes = np.linspace(self.margin, last - self.margin, self.count).astype(np.int32)
         jitter, side = range(-self.noise, max(1, self.noise)), range(1, self.size)
         drawn = draw_integers(key, [jitter, jitter, side, side], self.count**2)
         anchors = jnp.clip(np.reshape(np.meshgrid(nodes, nodes), (2, -1)) + drawn[:2], 0, last)
-        return bitmap.rectangles(jnp.concatenate([anchors, drawn[2:]]), self.size - 1, shape)
+        boxes = jnp.concatenate([anchors, drawn[2:]])
+        if share is not None:  # In reading order, a share would leave the bottom bare.
+            order = jax.random.permutation(jax.random.fold_in(key, 1), self.count**2)
+            boxes = _first_share(boxes, share, order)
+        return bitmap.rectangles(boxes, self.size - 1, shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +71,13 @@ class TwoPassLidar:
     rays: int
 
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
-        table, last = jnp.asarray(_passes(self)), np.array(shape[::-1], np.int32) - 1
+        return self.within(obstacles, position, shape, np.array(shape, np.int32))
+
+    def within(
+        self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Any
+    ) -> jax.Array:
+        """The same on a padded map, whose edges lie at the int32[2] height and width."""
+        table, last = jnp.asarray(_passes(self)), size[::-1] - 1
         parity = (position[0] & 1) + 2 * (position[1] & 1)
 
         def clipped(offsets: jax.Array) -> jax.Array:
@@ -126,8 +139,10 @@ class ClassicConfig(ExplorationConfig):
     lattice_noise: int = option(1, checks.integer, 0, MAX_SIDE)
     lattice_size: int = option(2, checks.integer, 2, MAX_SIDE)
     margin: int = option(1, checks.integer, 0, MAX_SIDE)
-    start: tuple[int, int] = option((0, 0), checks.pair, 0, MAX_SIDE - 1)
+    start: tuple[int, int] | str | None = option((0, 0), _check_start)
     level: int | None = option(None, checks.optional(checks.integer), 1, len(LEVELS))
+
+    _steps_past_limit: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -136,7 +151,6 @@ class ClassicConfig(ExplorationConfig):
             raise ValueError(
                 f"the classic rules need a square map, not {side}×{width}; try grid_size={side}"
             )
-        checks.pair("start", self.start, 0, side - 1)
         checks.integer(f"margin, on a map of side {side},", self.margin, 0, (side - 1) // 2)
         if self.lattice:
             name = f"lattice, on a map of side {side} with margin {self.margin},"
@@ -147,21 +161,25 @@ class ClassicConfig(ExplorationConfig):
         level = checks.optional(checks.integer)("level", overrides.get("level"), 1, len(LEVELS))
         return super().replace(**(LEVELS[level] if level else {}) | overrides)
 
+    @property
+    def _moves_starts(self) -> bool:
+        return self.start not in (None, (0, 0))
+
+    def _size_for(self, shape: Shape) -> Shape:
+        return max(shape), max(shape)
+
     def game(self) -> Game:
         terrain = (
             Lattice(self.lattice, self.lattice_noise, self.lattice_size, self.margin)
             if self.lattice
             else Rectangles(self.num_obstacles, self.obstacle_size, (self.margin, self.margin + 1))
         )
-        return Game(
-            shape=self.grid_size,
-            terrain=Cleared(terrain, self.start),
+        start = self.start or (0, 0)
+        return self._game(
+            terrain=terrain if isinstance(start, str) else Cleared(terrain, start),
             sensor=TwoPassLidar(self.lidar_range, self.lidar_channels),
-            reward=REWARDS[self.reward],
-            view=self.view(),
             referee=classic_referee,
-            start=self.start,
-            reward_delay=self.reward_delay,
+            start=start,
         )
 
 

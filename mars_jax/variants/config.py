@@ -1,10 +1,17 @@
 """The keywords of `make`, checked, and the game that they describe."""
 
 import dataclasses
+import hashlib
 from collections.abc import Callable, Hashable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import jax
+import numpy as np
 
 from mars_jax._host import checks
+from mars_jax.core import _level_sets, _pytree, level, rules, scoring
+from mars_jax.core.contract import BaseGame
+from mars_jax.core.level import Level
 from mars_jax.core.observations import OBSERVATION_TYPES, View
 from mars_jax.core.rules import Game
 from mars_jax.core.scoring import REWARDS
@@ -38,6 +45,12 @@ def check_sides(name: str, value: Any) -> tuple[int, int]:
     return low, high
 
 
+def _check_start(name: str, value: Any) -> tuple[int, int] | str | None:
+    if isinstance(value, str):
+        return checks.choice(name, value, ["random"])
+    return None if value is None else checks.pair(name, value, 0, MAX_SIDE - 1)
+
+
 def check_terrain(name: str, value: Any) -> Any:
     if value is not None and not (callable(value) and isinstance(value, Hashable)):
         raise ValueError(
@@ -59,7 +72,9 @@ class Checked:
     def replace(self, /, **overrides: Any) -> Self:
         """A copy with some keywords changed."""
         for keyword in overrides:
-            checks.choice("keyword", keyword, [field.name for field in dataclasses.fields(self)])
+            checks.choice(
+                "keyword", keyword, [field.name for field in dataclasses.fields(self) if field.init]
+            )
         return dataclasses.replace(self, **overrides)
 
 
@@ -71,6 +86,42 @@ class Config(Checked):
     aperture_size: int | tuple[int, int] = option(-1, check_aperture)
     reward_delay: int = option(0, checks.integer, 0, 1024)
     step_api: str = option("done", checks.choice, STEP_APIS)
+    slip: float | None = option(None, checks.optional(checks.number), 0, 1)
+    obstacle_share: float | None = option(None, checks.optional(checks.number), 0, 1)
+    levels: Any = dataclasses.field(default=None, compare=False)
+    level_weights: Any = dataclasses.field(default=None, compare=False)
+    # Arrays cannot be hashed, and `jit` hashes an env, so equality goes by a digest of them.
+    _digest: str | None = dataclasses.field(default=None, init=False, repr=False)
+
+    _steps_past_limit: ClassVar[int] = 0
+
+    if TYPE_CHECKING:
+        grid_size: tuple[int, int] = (0, 0)
+        start: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if _pytree.is_traced((self.levels, self.level_weights)):
+            raise ValueError("traced levels and weights go in params: params.replace(levels=...)")
+        params = self.params()
+        if isinstance(start := getattr(self, "start", None), tuple):
+            for axis, place, side in zip("xy", start, self.grid_size[::-1], strict=True):
+                checks.integer(f"the start's {axis}", place, 0, side - 1)
+        _level_sets.check_shapes(params.levels, params.level_weights)
+        if params.levels is not None:
+            stored = jax.device_get((params.levels, params.level_weights))
+            level._fitted(stored[0][0], self.grid_size)
+            if self._moves_starts and isinstance(self.start, tuple):
+                level._check_starts(
+                    stored[0].bits, np.tile(self.start, (len(stored[0]), 1)), stored[0].width
+                )
+            digest = hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(stored)))
+            vars(self).update(levels=stored[0], level_weights=stored[1], _digest=digest.hexdigest())
+
+    @property
+    def _moves_starts(self) -> bool:
+        """Whether a start was asked for, which then holds on tasks and sets of levels too."""
+        return getattr(self, "start", None) is not None
 
     def replace(self, /, **overrides: Any) -> Self:
         if "max_steps" in overrides:
@@ -79,24 +130,38 @@ class Config(Checked):
                 raise ValueError("give max_steps or max_steps_in_episode, not both")
         if overrides.get("aperture_size", -1) is None:
             del overrides["aperture_size"]
+        if overrides.get("levels") is not None:
+            overrides["levels"] = level._as_set(overrides["levels"])
+            overrides.setdefault("grid_size", self._size_for(overrides["levels"].shape))
+        if "levels" in overrides:
+            overrides.setdefault("level_weights", None)
         return super().replace(**overrides)
+
+    def _size_for(self, shape: tuple[int, int]) -> tuple[int, int]:
+        """The least grid that holds levels of this shape."""
+        return shape
 
     def view(self) -> View:
         aperture = self.aperture_size
         return View(self.observation_type, None if isinstance(aperture, int) else aperture)
 
-    def game(self) -> Game:
+    def game(self) -> BaseGame:
         raise NotImplementedError
 
     def params(self) -> EnvParams:
         """The fields that `EnvParams` also has."""
         names = [field.name for field in dataclasses.fields(EnvParams)]
-        return EnvParams(**{name: getattr(self, name) for name in names if hasattr(self, name)})
+        values = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        return EnvParams(**values | {"levels": _pytree.on_device(self.levels)})
 
     @property
     def task_count(self) -> int:
         """Fixed tasks in each split."""
         return 0
+
+    def _task(self, index: Any, split: str, params: EnvParams) -> Level:
+        """The level of a task. A traced index out of range gives one that cannot start."""
+        raise ValueError("this environment has no fixed tasks; use reset(key) or reset_level")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -109,9 +174,24 @@ class ExplorationConfig(Config):
     lidar_range: int = option(6, checks.integer, 1, 32)
     lidar_channels: int = option(32, checks.integer, 1, 360)
     reward: str = option("dense", checks.choice, REWARDS)
-    max_steps_in_episode: int = option(400, checks.integer, 1, 10**9)
-    movement_cost: float = option(0.2, checks.number)
-    bonus_reward: float = option(400.0, checks.number)
-    collision_reward: float = option(-400.0, checks.number)
-    out_of_bounds_reward: float = option(-400.0, checks.number)
-    coverage_goal: float = option(0.95, checks.number, 0, 1)
+    max_steps_in_episode: int = option(EnvParams.max_steps_in_episode, checks.integer, 1, 10**9)
+    movement_cost: float = option(EnvParams.movement_cost, checks.number)
+    bonus_reward: float = option(EnvParams.bonus_reward, checks.number)
+    collision_reward: float = option(EnvParams.collision_reward, checks.number)
+    out_of_bounds_reward: float = option(EnvParams.out_of_bounds_reward, checks.number)
+    coverage_goal: float = option(EnvParams.coverage_goal, checks.number, 0, 1)
+    coverage_of: str = option("all", checks.choice, ("all", "reachable"))
+    crash: str = option("end", checks.choice, ("end", "block"))
+
+    def _game(self, **parts: Any) -> Game:
+        """A game from a variant's terrain, sensor, referee and start."""
+        return Game(
+            shape=self.grid_size,
+            reward=REWARDS[self.reward],
+            view=self.view(),
+            reward_delay=self.reward_delay,
+            moves_starts=self._moves_starts,
+            counted=rules._reachable if self.coverage_of == "reachable" else None,
+            bump=scoring._BUMPS[self.reward] if self.crash == "block" else None,
+            **parts,
+        )

@@ -1,13 +1,21 @@
 """The hosted benchmark's rules, and its three tiers."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
 
 from mars_jax._host import checks
+from mars_jax.core import _pytree, bitmap, level
+from mars_jax.core.level import Level
 from mars_jax.core.lidar import Lidar
 from mars_jax.core.rules import Game
-from mars_jax.core.scoring import REWARDS
-from mars_jax.core.terrain import Rectangles, Terrain
-from mars_jax.variants.config import ExplorationConfig, check_terrain, option
+from mars_jax.core.state import EnvParams
+from mars_jax.core.terrain import FIRST_SEEDS, Cleared, Rectangles, Terrain, _first_share, task_map
+from mars_jax.variants.config import ExplorationConfig, _check_start, check_terrain, option
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -16,6 +24,7 @@ class HostedConfig(ExplorationConfig):
 
     terrain: Terrain | None = option(None, check_terrain)
     num_tasks: int = option(0, checks.integer, 0, 10_000)
+    start: tuple[int, int] | str | None = option(None, _check_start)
 
     @property
     def rectangles(self) -> Rectangles:
@@ -26,14 +35,55 @@ class HostedConfig(ExplorationConfig):
         return 0 if self.terrain else self.num_tasks
 
     def game(self) -> Game:
-        return Game(
-            shape=self.grid_size,
-            terrain=self.terrain or self.rectangles,
-            sensor=Lidar(self.lidar_range, self.lidar_channels),
-            reward=REWARDS[self.reward],
-            view=self.view(),
-            reward_delay=self.reward_delay,
-        )
+        start, terrain = self.start or (0, 0), self.terrain or self.rectangles
+        if not self.terrain and isinstance(start, tuple) and start != (0, 0):
+            terrain = Cleared(terrain, start)
+        sensor = Lidar(self.lidar_range, self.lidar_channels)
+        return self._game(terrain=terrain, sensor=sensor, start=start)
+
+    def _task_levels(self, seeds: Sequence[int]) -> Level:
+        """On the host: the stacked maps of the tasks with these seeds."""
+        count = self.num_obstacles
+        if self.obstacle_share is not None:  # A seed's first rectangles do not depend on the rest.
+            count = int(
+                (np.arange(count) + 0.5 < np.float32(self.obstacle_share) * np.float32(count)).sum()
+            )
+        placed = Rectangles(count, self.obstacle_size)
+        maps = np.stack([task_map(placed, self.grid_size, seed) for seed in seeds])
+        return level._packed(maps, np.zeros((len(maps), 2), np.int32), self.grid_size[1])
+
+    def _task(self, index: Any, split: str, params: EnvParams) -> Level:
+        first = FIRST_SEEDS[checks.choice("split", split, FIRST_SEEDS)]
+        seeds = range(first, first + self.task_count)
+        if not seeds:
+            return super()._task(index, split, params)
+        if not _pytree.is_traced(index):
+            seeds = seeds[checks.integer("the task index", index, 0, len(seeds) - 1) :][:1]
+            index = np.int32(0)
+        elif index.shape or not jnp.issubdtype(index.dtype, jnp.integer):
+            raise ValueError(
+                f"the task index must be one integer, not {index.dtype}{list(index.shape)}"
+            )
+        # The limit must fit the index's type, which may be as small as int8.
+        valid = (index >= 0) & (index <= min(len(seeds) - 1, jnp.iinfo(index.dtype).max))
+        index, xp = index.astype(np.int32), cast(Any, jnp if _pytree.is_traced(index) else np)
+        if params.obstacle_share is None:
+            bits = xp.asarray(
+                np.stack([task_map(self.rectangles, self.grid_size, seed) for seed in seeds])
+            )[index]
+        else:
+            boxes = np.stack(
+                [self.rectangles._seeded_boxes(seed, self.grid_size).T for seed in seeds]
+            )
+            placed = _first_share(jnp.asarray(boxes, jnp.int32)[index], params.obstacle_share)
+            bits, xp = bitmap.rectangles(placed, self.obstacle_size[1], self.grid_size), jnp
+        start = xp.where(valid, np.zeros(2, np.int32), np.int32(-1))
+        found = level._packed(xp.where(valid, bits, np.uint32(0)), start, self.grid_size[1])
+        if isinstance(self.start, tuple):
+            level._check_starts(found.bits, np.array(self.start), found.width)
+        if self._moves_starts:  # A task's own seed decides its random start.
+            found = self.game()._restarted(jax.random.key(seeds[0] + index), found)
+        return found
 
 
 CONFIGS = {

@@ -6,10 +6,16 @@ import math
 from mars_jax._host import checks
 from mars_jax.core.lidar import Lidar, Sensor
 from mars_jax.core.observations import COLORS, OBSERVATION_TYPES
-from mars_jax.core.scoring import dense_reward
 from mars_jax.core.terrain import Cleared, Rectangles
-from mars_jax.variants.config import MAX_SIDE, Config, check_aperture, check_sides, option
-from mars_jax.variants.forager.game import ForagerGame
+from mars_jax.variants.config import (
+    MAX_SIDE,
+    Config,
+    _check_start,
+    check_aperture,
+    check_sides,
+    option,
+)
+from mars_jax.variants.forager.game import Foraging
 from mars_jax.variants.forager.objects import Biome, Zones, check_biomes
 from mars_jax.variants.forager.sight import ForagerView, WrappedLidar, everything
 
@@ -24,7 +30,7 @@ class ForagerConfig(Config):
     biomes: tuple[Biome, ...] = option((), check_biomes)
     num_obstacles: int = option(0, checks.integer, 0, 100_000)
     obstacle_size: tuple[int, int] = option((1, 2), check_sides)
-    start: tuple[int, int] | None = option(None, checks.optional(checks.pair), 0, MAX_SIDE - 1)
+    start: tuple[int, int] | str | None = option(None, _check_start)
     wrap: bool = option(False, checks.boolean)
     occlusion: bool = option(True, checks.boolean)
     lidar_range: int | None = option(None, checks.optional(checks.integer), 1, 32)
@@ -37,8 +43,6 @@ class ForagerConfig(Config):
         super().__post_init__()
         Zones(self.biomes).index(self.grid_size)
         checks.integer("the number of kinds", len(Zones(self.biomes).kinds), 0, 250)
-        for axis, place, side in zip("xy", self.start or (0, 0), self.grid_size[::-1], strict=True):
-            checks.integer(f"the start's {axis}", place, 0, side - 1)
         if self.wrap and self.lidar_range:
             checks.integer(
                 "lidar_range, on a map that wraps,", self.lidar_range, 1, min(self.grid_size)
@@ -61,17 +65,18 @@ class ForagerConfig(Config):
         lidar = Lidar(reach, self.lidar_channels or max(32, 8 * reach))
         return WrappedLidar(lidar) if self.wrap else lidar
 
-    def game(self) -> ForagerGame:
+    def game(self) -> Foraging:
         start = self.start or (self.grid_size[1] // 2, self.grid_size[0] // 2)
-        return ForagerGame(
+        terrain = Rectangles(self.num_obstacles, self.obstacle_size)
+        return Foraging(
             shape=self.grid_size,
-            terrain=Cleared(Rectangles(self.num_obstacles, self.obstacle_size), start),
+            terrain=terrain if isinstance(start, str) else Cleared(terrain, start),
             sensor=self.sensor(),
-            reward=dense_reward,  # Unused: objects carry the rewards.
             view=self.view(),
             start=start,
             reward_delay=self.reward_delay,
             zones=Zones(self.biomes),
+            moves_starts=self._moves_starts,
             wrap=self.wrap,
             random_shift=self.random_shift_max_steps,
         )

@@ -8,20 +8,20 @@ import numpy as np
 from mars_jax import render
 from mars_jax.core.observations import Cell
 from mars_jax.core.state import EnvParams
-from mars_jax.variants.forager.game import ForagerGame, ForagerState
+from mars_jax.variants.forager.game import ForagerState, Foraging
 
 _GAIN, _NOTHING, _LOSS = np.array([(0, 90, 200), (225, 225, 225), (200, 60, 0)])
 _SYMBOLS = np.array(list("?.#@ " + ("abcdefghijklmnopqrstuvwxyz" * 10)))
 
 
 @render.picture_modes.register
-def _modes(game: ForagerGame) -> tuple[str, ...]:
+def _modes(game: Foraging) -> tuple[str, ...]:
     return (*render.PICTURE_MODES, "world_reward", "aperture_reward")
 
 
 @render.as_text.register
-def _as_text(game: ForagerGame, state: ForagerState, params: EnvParams) -> str:
-    rows = _SYMBOLS[np.asarray(game.view.cells(state))]  # type: ignore[attr-defined]
+def _as_text(game: Foraging, state: ForagerState, params: EnvParams) -> str:
+    rows = _SYMBOLS[np.asarray(game.view.cells(state))]
     names = (
         f"{symbol} = {kind.name}"
         for symbol, kind in zip(_SYMBOLS[len(Cell) :], game.zones.kinds, strict=False)
@@ -32,7 +32,7 @@ def _as_text(game: ForagerGame, state: ForagerState, params: EnvParams) -> str:
 
 
 @render.as_picture.register
-def _as_picture(game: ForagerGame, state: ForagerState, mode: str, **options: Any) -> np.ndarray:
+def _as_picture(game: Foraging, state: ForagerState, mode: str, **options: Any) -> np.ndarray:
     from mars_jax.render import pictures
 
     state = jax.device_get(state)

@@ -2,20 +2,26 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 
-from mars_jax.core import bitmap
-from mars_jax.core.rules import Game, Info, decode_action, jit_method, report
+from mars_jax.core import _pytree, bitmap, level, rules
+from mars_jax.core.bitmap import Shape
+from mars_jax.core.contract import BaseGame, Info, _completed, _Source, jit_method
+from mars_jax.core.level import Level
+from mars_jax.core.lidar import Sensor
+from mars_jax.core.rules import decode_action, report
 from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState
+from mars_jax.core.terrain import Terrain
 from mars_jax.variants.forager.objects import LONGEST_WAIT, Kind, Zones
+from mars_jax.variants.forager.sight import ForagerView
 
 
-@struct.dataclass
+@_pytree.register
+@dataclasses.dataclass(frozen=True, repr=False)
 class ForagerState(EnvState):
     """Here `explored` is what is in sight now, and `obstacles` includes blocking objects.
 
@@ -39,10 +45,22 @@ class ForagerState(EnvState):
 
 
 @dataclasses.dataclass(frozen=True)
-class ForagerGame(Game):
+class Foraging(BaseGame):
+    """Objects carry the rewards and nothing ends, so it has no reward function and no referee."""
+
+    shape: Shape
+    terrain: Terrain
+    sensor: Sensor
+    view: ForagerView
+    start: tuple[int, int] | str = (0, 0)
+    reward_delay: int = 0
     zones: Zones = Zones()  # noqa: RUF009
     wrap: bool = False
     random_shift: int = 0
+    moves_starts: bool = False
+
+    measures: ClassVar[tuple[str, ...]] = ("reward_per_step", "return")
+    ends: ClassVar[bool] = False
 
     def column(self, read: Callable[[Kind], Any], none: Any, dtype: type) -> jax.Array:
         """[kinds + 1]: one property of every kind, to index with objects."""
@@ -55,11 +73,22 @@ class ForagerGame(Game):
     def horizon(self, params: EnvParams) -> int:
         return params.max_steps_in_episode
 
-    @jit_method
-    def reset(self, key: jax.Array) -> ForagerState:
-        terrain_key, key = jax.random.split(key)
-        obstacles = self.pack(self.terrain(terrain_key, self.shape))
-        return self.begin(obstacles, jnp.array(self.start, jnp.int32), key)
+    @property
+    def _queue_length(self) -> int:
+        return self.reward_delay + max((kind.digestion for kind in self.zones.kinds), default=0) + 1
+
+    def _check(self, state: Any) -> None:
+        rules._check_state(state, self.shape, self._queue_length)
+
+    def _sample(self, key: jax.Array, source: _Source) -> Level:
+        return super()._sample(jax.random.split(key)[0], source)
+
+    def _begin(self, given: Level, key: jax.Array | None, connected: bool) -> ForagerState:
+        """Padding is wall here: the biomes and a wrapping edge belong to the whole grid."""
+        state = self.begin(
+            given.bits, given.start, None if key is None else jax.random.split(key)[1]
+        )
+        return state if given.size is None else _completed(state, sized=True, indexed=False)
 
     @jit_method
     def begin(
@@ -70,10 +99,11 @@ class ForagerGame(Game):
         homes = self.zones.sow(sow_key, self.shape) * ~(
             bitmap.unpack(obstacles, self.shape[1]) | self._at(position)
         )
-        first = super().begin(obstacles | self.zones.blocks(homes), position)
-        longest = self.reward_delay + max((kind.digestion for kind in self.zones.kinds), default=0)
+        sown = level._packed(obstacles | self.zones.blocks(homes), position, self.shape[1])
+        first = rules._first_state(self.sensor, sown)
         return ForagerState(
-            **vars(first) | {"pending_rewards": jnp.full(longest + 1, first.time, jnp.float32)},
+            **vars(first)
+            | {"pending_rewards": jnp.full(self._queue_length, first.time, jnp.float32)},
             homes=homes,
             timers=jnp.full(self.shape, first.time),
             clock=jax.random.randint(clock_key, (), 0, self.random_shift + 1, jnp.int32),
@@ -85,6 +115,7 @@ class ForagerGame(Game):
         self, state: ForagerState, action: jax.Array, params: EnvParams
     ) -> tuple[ForagerState, jax.Array, Info]:
         """A blocked move leaves the rover in place, and time passes all the same."""
+        self._check(state)
         direction, valid = decode_action(action)
         target = self._wrapped(state.position + direction)
         moves = self.is_open(state, target)
@@ -109,9 +140,6 @@ class ForagerGame(Game):
         reward = jnp.where(acts, queue[0] - jnp.asarray(params.movement_cost, jnp.float32), 0)
         info = report(after, bitmap.count(after.explored_bits & ~state.explored_bits), valid)
         return after, reward, info | {"object": (met * acts).astype(jnp.int32)}
-
-    def restart_if_done(self, key: jax.Array, state: EnvState) -> EnvState:
-        return state
 
     @jit_method
     def action_mask(self, state: EnvState) -> jax.Array:

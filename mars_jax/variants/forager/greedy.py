@@ -6,26 +6,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mars_jax.core.contract import BaseGame
 from mars_jax.core.observations import Cell
-from mars_jax.core.rules import Game
 from mars_jax.core.state import DIRECTIONS
-from mars_jax.variants.forager.game import ForagerGame
+from mars_jax.variants.forager.game import Foraging
 
 
-def greedy(game: Game) -> tuple[functools.partial, tuple[jax.Array, jax.Array]]:
+def greedy(game: BaseGame) -> tuple[functools.partial, tuple[jax.Array, jax.Array]]:
     """The step and the first memory of a `Recurrent` policy for this game.
 
     It heads for the object in view that pays most for its distance, avoids those that cost, and
     otherwise tends to drive straight on. It knows the schedules, but not the clock's random
     shift, and it averages the kinds that look alike.
     """
-    if not isinstance(game, ForagerGame):
+    if not isinstance(game, Foraging):
         raise ValueError("greedy plays the MarsForager ids; pass one with --env")
     return functools.partial(_step, game), (jnp.int32(0), jnp.int32(0))
 
 
 def _step(
-    game: ForagerGame, key: jax.Array, observation: jax.Array, memory: tuple[jax.Array, jax.Array]
+    game: Foraging, key: jax.Array, observation: jax.Array, memory: tuple[jax.Array, jax.Array]
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     clock, last_action = memory
     looks = game.view.encode(jnp.arange(game.view.kinds, dtype=jnp.uint8)[None])[0]

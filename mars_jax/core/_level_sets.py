@@ -1,0 +1,84 @@
+"""Checking a set of levels with its weights, and drawing from it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax.core import _pytree, level
+from mars_jax.core.level import Level
+
+_BRANCHES = 32
+
+
+def checked_levels(value: Any) -> Level:
+    levels = level._as_set(value)
+    if not hasattr(levels.bits, "shape"):  # Axes for `vmap`, or the like.
+        return levels
+    if 0 in levels.bits.shape:
+        raise ValueError("the set of levels is empty")
+    level._check_starts(levels.bits, levels.start, levels.width)
+    return level._sized(level._changed(levels, index=None))
+
+
+def checked_weights(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        value = jnp.stack(value) if _pytree.is_traced(value) else np.asarray(value)
+    if not _pytree.is_concrete(value) or not value.ndim:
+        return value
+    weights = np.asarray(value)
+    if weights.dtype.kind in "OUSc" or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("level_weights must be finite numbers, and none may be negative")
+    if not weights.any(-1).all():
+        raise ValueError("level_weights are all zero, so no level could be drawn")
+    if weights.dtype == np.float64 and not 1e-30 < weights.max() < 1e30:
+        weights = weights / weights.max(-1, keepdims=True)  # Float32 could not hold them.
+    return _pytree.on_device(weights.astype(np.float32))
+
+
+def check_shapes(levels: Any, weights: Any) -> None:
+    """What can be checked while tracing."""
+    if levels is None:
+        if weights is not None:
+            raise ValueError("level_weights need levels to weigh; set params.levels too")
+    elif levels.bits.ndim != 3:
+        raise ValueError(f"params.levels must have one leading axis, not {levels.bits.shape[:-2]}")
+    elif weights is not None and jnp.shape(weights) != (len(levels),):
+        raise ValueError(
+            f"there are {len(levels)} levels, but level_weights has shape {jnp.shape(weights)}"
+        )
+
+
+def weight_tree(weights: Any) -> tuple[jax.Array, ...] | None:
+    """float32[nodes, branches] for each depth, root first. Each entry sums a node below it.
+
+    A draw then reads one node at each depth, where a running sum would read every weight.
+    """
+    if weights is None:
+        return None
+    layer = jax.lax.stop_gradient(jnp.asarray(weights, jnp.float32))
+    layer, tree = jnp.where(layer >= 0, layer, np.nan), []
+    while len(layer) > _BRANCHES:
+        tree.append(jnp.pad(layer, (0, -len(layer) % _BRANCHES)).reshape(-1, _BRANCHES))
+        layer = jnp.dot(tree[-1], np.ones(_BRANCHES, np.float32), precision="highest")
+    return (layer[None], *reversed(tree))
+
+
+def draw(key: jax.Array, levels: Level, tree: tuple[jax.Array, ...] | None) -> Level:
+    """One level. With traced weights that are not valid, its start is off the map."""
+    valid: Any = True
+    if tree is None:
+        index = jax.random.randint(key, (), 0, len(levels), jnp.int32)
+    else:
+        index, valid = jnp.int32(0), (tree[0].sum() > 0) & (tree[0].sum() < np.inf)
+        for depth, chance in zip(
+            tree, jax.random.uniform(key, (len(tree),), jnp.float32), strict=True
+        ):
+            weights = depth[index]
+            totals = weights.cumsum()
+            # Rounding must never lead to a weight of zero.
+            eligible = (weights > 0) * (1 + (totals > chance * totals[-1]))
+            index = index * _BRANCHES + eligible.argmax().astype(jnp.int32)
+    drawn = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], levels)
+    return level._changed(drawn, index=index, start=jnp.where(valid, drawn.start, -1))

@@ -1,0 +1,80 @@
+"""Frozen dataclasses as pytrees that `jax.export` and `flax.serialization` can store."""
+
+import dataclasses
+import json
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from flax import serialization
+
+Class = TypeVar("Class", bound=type)
+Node = TypeVar("Node")
+
+
+def static(**options: Any) -> Any:
+    """A field that is part of the compiled code, not of its data."""
+    return dataclasses.field(metadata={"pytree_node": False}, **options)
+
+
+def assemble(cls: type[Node], **values: Any) -> Node:
+    """An instance that skips its constructor's checks, since JAX fills it with stand-ins."""
+    node = object.__new__(cls)
+    vars(node).update(values)
+    return node
+
+
+def register(cls: Class) -> Class:
+    fields = dataclasses.fields(cls)
+    data = tuple(field.name for field in fields if field.metadata.get("pytree_node", True))
+    meta = tuple(field.name for field in fields if field.name not in data)
+    keys = tuple(map(jax.tree_util.GetAttrKey, data))
+
+    def flatten(node: Any) -> tuple[list, tuple]:
+        return [getattr(node, name) for name in data], tuple(getattr(node, name) for name in meta)
+
+    def flatten_with_keys(node: Any) -> tuple[list, tuple]:
+        children, fixed = flatten(node)
+        return list(zip(keys, children, strict=True)), fixed
+
+    def unflatten(fixed: tuple, children: Any) -> Any:
+        return assemble(cls, **dict(zip(meta + data, (*fixed, *children), strict=True)))
+
+    def restore(node: Any, stored: dict[str, Any]) -> Any:
+        # What an earlier release stored lacks the optional fields that came after it.
+        return unflatten(
+            flatten(node)[1],
+            [
+                None if old is None else serialization.from_state_dict(old, stored[name], name)
+                for name, old in zip(data, flatten(node)[0], strict=True)
+            ],
+        )
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    jax.export.register_pytree_node_serialization(
+        cls,
+        serialized_name=f"mars_jax.{cls.__name__}",
+        serialize_auxdata=lambda fixed: json.dumps(fixed).encode(),
+        deserialize_auxdata=lambda text: tuple(json.loads(bytes(text))),
+    )
+    serialization.register_serialization_state(
+        cls,
+        lambda node: {name: serialization.to_state_dict(getattr(node, name)) for name in data},
+        restore,
+    )
+    return cls
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_concrete(value: Any) -> bool:
+    """Whether it is an array with values, and not a tracer, a shape or an axis of `vmap`."""
+    return isinstance(value, np.ndarray | np.generic | jax.Array) and not is_traced(value)
+
+
+def on_device(tree: Node) -> Node:
+    """Arrays that a traced index can read. They stay concrete even while something is traced."""
+    with jax.ensure_compile_time_eval():
+        return jax.tree.map(jax.numpy.asarray, tree)

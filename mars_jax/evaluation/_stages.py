@@ -1,0 +1,99 @@
+"""What the episode loop plays on: a game itself, or an env with whatever wraps it."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mars_jax.core import level
+from mars_jax.core.contract import BaseGame
+from mars_jax.core.state import EnvParams, EnvState
+
+
+class Start(NamedTuple):
+    """Where an episode begins: on a level if there is one, else on the uint32[] seed's terrain."""
+
+    seed: Any
+    level: Any = None
+
+
+class Turn(NamedTuple):
+    """Scalars that tell of one move. `action` is the one made, after any slip."""
+
+    action: jax.Array
+    reward: jax.Array
+    invalid: jax.Array
+    done: jax.Array
+    outcome: jax.Array
+    coverage: jax.Array
+    steps: jax.Array
+
+
+@dataclasses.dataclass(frozen=True)
+class OnGame:
+    game: BaseGame
+
+    def begin(self, start: Any, params: EnvParams) -> Any:
+        key = jax.random.key(start.seed)
+        if start.level is None:
+            return self.game.reset(key, params)
+        return self.game._enter(
+            self.game._restarted(key, level._fitted(start.level, self.game.shape)), key
+        )
+
+    def observe(self, state: Any) -> jax.Array:
+        return self.game.observe(state)
+
+    def move(self, key: jax.Array, state: Any, action: Any, params: EnvParams) -> tuple[Any, Turn]:
+        _, state, reward, info, _, action = self.game.step(key, state, action, params, False)
+        facts = info["invalid_action"], state.done, state.outcome, info["coverage"], state.time
+        return state, Turn(action, reward, *facts)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class OnEnv:
+    """Only `reset` and `step` are called, since they are all that every wrapper changes."""
+
+    env: Any
+
+    def __hash__(self) -> int:  # A user's wrapper need not be hashable, nor compare truthfully.
+        return id(self.env)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OnEnv) and other.env is self.env
+
+    @property
+    def game(self) -> BaseGame:
+        return self.env.game
+
+    def begin(self, start: Start, params: EnvParams) -> Any:
+        if start.level is not None:
+            params = params.replace(levels=jax.tree.map(lambda leaf: leaf[None], start.level))
+        return tuple(self.env.reset(jax.random.key(start.seed), params))
+
+    def observe(self, state: Any) -> Any:
+        return state[0]
+
+    def move(self, key: jax.Array, state: Any, action: Any, params: EnvParams) -> tuple[Any, Turn]:
+        observation, after, reward, *ends, info = self.env.step(key, state[1], action, params)
+        done = jnp.stack(ends).any()
+        # After an end the state is the next episode's, so the count comes from the one before.
+        last = self.game._time_after(inner(state).time, info["outcome"], params)
+        steps = jnp.where(done, last, inner(after).time)
+        facts = info["invalid_action"], done, info["outcome"], info["coverage"], steps
+        return (observation, after), Turn(action, jnp.float32(reward), *facts)
+
+
+def stage_of(env: Any) -> OnGame | OnEnv:
+    from mars_jax.env import MarsExplorer
+
+    if not isinstance(getattr(env, "game", None), BaseGame):
+        raise ValueError(f"env must come from mars_jax.make, wrapped or not, not be a {type(env)}")
+    return OnGame(env.game) if type(env) is MarsExplorer else OnEnv(env)
+
+
+def inner(state: Any) -> EnvState:
+    """The game's own state, inside whatever wrappers have put round it."""
+    leaves = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, EnvState))
+    return next(leaf for leaf in leaves if isinstance(leaf, EnvState))
