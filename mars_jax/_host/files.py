@@ -4,15 +4,24 @@ import contextlib
 import csv
 import json
 import os
+import platform
+import re
 import shutil
 import uuid
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 ROW_SUFFIXES = (".jsonl", ".csv")
 
 StrPath = str | os.PathLike[str]
+
+_RISKY = re.compile(r"'*[-=+@\t\r]")
+_SCRATCH = f".partial-{zlib.crc32(platform.node().encode()):08x}-"
+_outputs: list[Path] = []
 
 
 def check_output(path: StrPath, suffixes: Collection[str]) -> Path:
@@ -38,17 +47,41 @@ def check_output(path: StrPath, suffixes: Collection[str]) -> Path:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write to, which takes the file's place if all goes well."""
-    path = path.resolve()  # Write through a link, not over it.
-    scratch = _scratch_beside(path)
+    target = path.resolve()  # Write through a link, not over it.
+    scratch = _scratch_beside(target, path.suffix)
     try:
+        _sweep(target.parent)
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, scratch)
-        scratch.replace(path)
+        if target.exists():
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, scratch, str(scratch)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _claim_output(path: Path) -> None:
+    """Until `_outputs` is cleared, refuse to read this file, or to claim it again."""
+    if any(_is_same(path, other) for other in _outputs):
+        raise ValueError(f"two outputs need different files, but both are {path}")
+    _outputs.append(path)
+
+
+def _check_not_output(path: Path) -> None:
+    for output in _outputs:
+        if path.exists() and _is_same(path, output):
+            raise ValueError(
+                f"writing {output} would overwrite the input {path}; choose another name"
+            )
+
+
+def _is_same(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
 def write_rows(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -65,10 +98,28 @@ def write_rows(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def _inert(value: Any) -> Any:
-    """Keep a spreadsheet from running a name as a formula."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if risky else value
+    """A cell that no spreadsheet runs as a formula."""
+    if isinstance(value, Mapping):
+        return json.dumps(value)
+    return f"'{value}" if isinstance(value, str) and _RISKY.match(value) else value
 
 
-def _scratch_beside(path: Path) -> Path:
-    return path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+def _from_inert(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _RISKY.match(cell) else cell
+
+
+def _scratch_beside(path: Path, suffix: str = "") -> Path:
+    return path.with_name(f"{_SCRATCH}{os.getpid()}-{uuid.uuid4().hex[:8]}{suffix}")
+
+
+def _is_scratch(path: Path) -> bool:
+    return bool(re.match(r"\.partial-|\.[0-9a-f]{32}\.", path.name))
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what this machine's processes were writing when they were killed."""
+    for path in folder.glob(f"{_SCRATCH}*"):
+        writer = path.name.removeprefix(_SCRATCH).partition("-")[0]
+        if writer.isdigit() and not psutil.pid_exists(int(writer)):
+            with contextlib.suppress(OSError):
+                path.unlink()

@@ -22,7 +22,7 @@ MOVED = {
     "lidar": ["core.lidar"],
     "maps": ["tasks.maps"],
     "observations": ["core.observations"],
-    "reading": ["_host.reading"],
+    "reading": ["_host.reading", "_released.tables"],
     "replay": ["evaluation.replay", "_released.episodes"],
     "results": ["evaluation.results"],
     "rollout": ["core.policy", "_released.episodes"],

@@ -1,115 +1,170 @@
-"""A time series from a file: one column, a dated CSV, or ECA&D's daily temperatures."""
+"""A time series from a file: one column, a table, or any of ECA&D's daily elements."""
 
+import collections
 import itertools
 import re
 
 from mars_jax._host import checks, reading
 from mars_jax._host.files import StrPath
+from mars_jax._host.reading import _Row
 from mars_jax.variants.forager.schedules import Series
 
-_Row = tuple[int, list[str]]
-
-_NUMBER = re.compile(r"(?!.*\..*\.)[-+−]?\.?\d[\d., ]*(e[-+]?\d+)?", re.IGNORECASE)
 _DATE = re.compile(
-    r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}|\d{4}-\d\d$"
-    r"|\d{1,2} \w{3,9} \d{4}|[a-z]{3,9}\.? \d{1,2},? \d{4}",
+    r"\d{1,4}([-/])\w{1,3}\1\d{1,4}|\d\d?\.\d\d?\.(\d\d|\d{4})\b|\d{4}\.\d\d\.\d\d\b|\d{4}-\d\d$"
+    r"|\d\d? \w{3,9} \d{4}|[a-z]{3,9}\.? \d\d?,? \d{4}|\d\d?:\d\d",
     re.IGNORECASE,
 )
+_COMPACT_DATE = re.compile(r"[12]\d{3}(0[1-9]|1[0-2])[0-3]\d")
+_LABELS = ("", "index", "id", "step", "year", "month", "day", "date", "time", "timestamp")
+_IN_TENTHS = ("tg", "tn", "tx", "rr", "pp", "ss", "fg", "fx")  # ECA&D's other elements are whole.
 
 
 def load_series(
-    path: StrPath, column: str | None = None, hold: int = 1, amplitude: float = 1.0
+    path: StrPath, column: str | int | None = None, hold: int = 1, amplitude: float = 1.0
 ) -> Series:
     """Read the values in file order, leaving out the missing ones.
 
     Args:
-        column: the header of the values, if the file has several columns beside its dates.
+        column: the values' header, or their column's number from 1, if several could be meant.
     """
     lines = reading.lines_of(reading.read_bytes(path, reading.MAX_TABLE_BYTES), path)
-    filled = [
-        (number, line.strip(" "))
-        for number, line in enumerate(lines, 1)
-        if re.search(r'[^\s,;|"]', line)
-    ]
+    lines = ["" if re.match(r"\s*#(?!N/A)", line) else line for line in lines]
     try:
-        header, rows = _table(filled)
-        if {"souid", "date", "tg", "q_tg"} <= set(header):
-            quality = header.index("q_tg")
-            values = _numbers(
-                [row for row in rows if _cell(row, quality) == "0"], header.index("tg")
-            )
-            values = [tenths / 10 for tenths in values if tenths != -9999]
+        delimiter = _delimiter(lines, column)
+        header, rows = _header_and_body(reading._table(lines, delimiter), column)
+        element = next((name for name in header if f"q_{name}" in header), None)
+        if element and "date" in header and column in (None, element, element.upper()):
+            valid = [row for row in rows if _cell(row, header.index(f"q_{element}")) == "0"]
+            unit = 10 if element in _IN_TENTHS else 1
+            values = [x / unit for x in _numbers(valid, header.index(element), None) if x != -9999]
         else:
-            values = _numbers(rows, _value_column(header, rows, column))
+            values = _numbers(rows, _value_column(header, rows, column), delimiter)
         return Series(tuple(values), hold, amplitude)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _table(lines: list[tuple[int, str]]) -> tuple[list[str], list[_Row]]:
-    """The lower-case header, if there is one, and the rows from the first that is data."""
-    start = next((i for i, (_, line) in enumerate(lines) if _is_data(line)), len(lines))
-    body = [(number, line) for number, line in lines[start:] if not line.startswith("#")]
-    above = lines[start - 1][1] if start else ""
-    delimiter = next((mark for mark in ";\t|" if any(mark in line for _, line in body[:20])), ",")
-    if (
-        delimiter == ","
-        and "," not in above.rstrip(",")
-        and _has_decimal_commas([line for _, line in body])
-    ):
-        delimiter = ";"
-    rows = [(number, reading.split_cells(line[:10_000], delimiter)) for number, line in body]
-    return [cell.lower() for cell in reading.split_cells(above[:10_000], delimiter)], rows
+def _delimiter(lines: list[str], column: str | int | None) -> str | None:
+    """The table's own, unless lines such as `12,5` are single numbers."""
+    filled = [line.strip() for line in lines if reading._is_filled(line)]
+    first = next((i for i, line in enumerate(filled) if re.match(r'[-+−"]?\d', line)), 0)
+    above, body = filled[max(0, first - 1) : first], filled[first:]
+    delimiter = reading._delimiter(body[-1000:])
+    numbers = [line for line in body if line.lower() not in reading.MISSING]
+    if delimiter not in (",", " ") or not all(map(reading._marks_of, numbers)):
+        return delimiter
+    if any(delimiter not in line for line in numbers):
+        return None
+    firsts = [line.partition(delimiter)[0] for line in numbers]
+    headed = above and delimiter in above[0]
+    if headed or isinstance(column, int) or all(map(_COMPACT_DATE.fullmatch, firsts)):
+        return delimiter
+    if above and not _counts(firsts):
+        return None
+    raise ValueError(
+        f"the {'commas could be decimal' if delimiter == ',' else 'spaces could be digit groups'} "
+        "or between two columns; give each column a header, or write the numbers plainly"
+    )
 
 
-def _is_data(line: str) -> bool:
-    """Whether its first cell is a number or a date."""
-    cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line[:10_000]) if cell.strip(' "')]
-    return bool(cells and (_NUMBER.fullmatch(cells[0]) or _DATE.match(line.lstrip(' ",;\t'))))
+def _kind(cell: str) -> str | None:
+    if cell.lower() in reading.MISSING:
+        return None
+    return "date" if _DATE.match(cell) else "number" if reading._marks_of(cell) else "text"
 
 
-def _has_decimal_commas(lines: list[str]) -> bool:
-    """Whether lines such as `12,5` are single numbers, and not a rising index and a value."""
-    values = [line for line in lines if line.lower() not in reading.MISSING]
-    if not all(re.fullmatch(r"[-+−]?\d+(,\d+)?", line) for line in values):
-        return False
-    if not all(re.fullmatch(r"\d+,\d+", line) for line in values):
-        return True
-    firsts = [int(line.partition(",")[0]) for line in values]
-    if all(a < b for a, b in itertools.pairwise(firsts)):
-        if firsts and firsts[0] < 10**7:  # Not dates such as 20240131.
-            raise ValueError(
-                "the commas could be decimal or between two columns; "
-                "add a header to each column, or use points"
-            )
-        return False
-    return True
+def _header_and_body(rows: list[_Row], column: str | int | None) -> tuple[list[str], list[_Row]]:
+    """The lower-case header, if there is one, and all that lies below it and its title."""
+    kinds = [tuple(map(_kind, row.cells)) for row in rows[:1000]]
+    counts = collections.Counter(kind for kind in kinds if "number" in kind)
+    if not counts:
+        return [], rows[1:]
+    usual = max(reversed(counts), key=counts.__getitem__)
+    start = next(i for i, kind in enumerate(kinds) if "number" in kind and _fits(kind, usual))
+    first = rows[start].cells
+    if first == ["", *map(str, range(len(first) - 1))] or first == [str(column)] == ["0"]:
+        return first, rows[start + 1 :]  # As pandas names columns that have no names.
+    if first == ["0"] and all("." in row.cells[0] for row in rows[start + 1 :]):
+        raise ValueError(f'line {rows[start].line}: is 0 a header? Write 0.0, or pass column="0"')
+
+    def is_damaged(i: int) -> bool:
+        """Whether a row above the first sound one belongs to the data all the same."""
+        cells, before = rows[i].cells, rows[i - 1] if i else None
+        if not any(kinds[i]):
+            return True
+        if len(cells) <= len(usual) and any(
+            k == u == "date" for k, u in zip(kinds[i], usual, strict=False)
+        ):
+            return True
+        if len(cells) != len(usual) or rows[i].line + 1 != rows[i + 1].line:
+            return False
+        if any(re.match(r"[-+−]?[.,]?\d(?!.*[^\W\d]{3})", cell) for cell in cells):
+            return True
+        under = before and before.line + 1 == rows[i].line and len(before.cells) == len(cells)
+        return bool(
+            before and under and set(kinds[i - 1]) == {"text"} and " " not in before.cells[0]
+        )
+
+    while start and is_damaged(start - 1):
+        start -= 1
+    header = [cell.lower() for cell in rows[start - 1].cells] if start else []
+    body = [row for row in rows[start:] if [cell.lower() for cell in row.cells] != header]
+    return header if len(header) >= max(
+        i for i, k in enumerate(usual, 1) if k == "number"
+    ) else [], body
 
 
-def _value_column(header: list[str], rows: list[_Row], column: str | None) -> int:
+def _fits(kinds: tuple, usual: tuple) -> bool:
+    return all(not a or not b or a == b for a, b in itertools.zip_longest(kinds, usual))
+
+
+def _value_column(header: list[str], rows: list[_Row], column: str | int | None) -> int:
+    columns = list(itertools.zip_longest(*(row.cells for row in rows), fillvalue=""))
+    kinds = [collections.Counter(filter(None, map(_kind, cells))) for cells in columns]
+    for row in rows:
+        undated = any(
+            2 * kind["date"] > len(rows) and _kind(_cell(row, i)) != "date"
+            for i, kind in enumerate(kinds)
+        )
+        if undated or re.fullmatch(r"(total|sum|mean|average):?", row.cells[0].lower()):
+            raise ValueError(f"line {row.line}: the row has no date; is it a total?")
+        if header and len(row.cells) > len(header) and reading._marks_of(row.cells[len(header)]):
+            raise ValueError(f"line {row.line}: more cells than columns; is a comma decimal?")
+    if isinstance(column, int):
+        return checks.integer("column", column, 1, max(1, len(columns))) - 1
     if column is not None:
         if not any(header):
             raise ValueError(f"there is no header to find the column {checks.brief(column)} in")
         return header.index(checks.choice("column", column.lower(), header))
-    numeric = {i for _, cells in rows for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell)}
-    dated = any(_DATE.match(cell) for _, cells in rows[:1] for cell in cells)
-    if len(numeric) > (1 if dated else 2):  # Without dates, the first may be an index.
+    numeric = [i for i, kind in enumerate(kinds) if kind["number"]]
+    values = [
+        i
+        for i in numeric
+        if not (header[i : i + 1] and header[i] in _LABELS)
+        and not all(map(_COMPACT_DATE.fullmatch, columns[i]))
+        and not (i == 0 and _counts(columns[0]))
+    ]
+    if len(numeric) > 1 and len(values) != 1:
         raise ValueError("several columns hold numbers; name the values' with column=")
-    for number, cells in rows:
-        if dated and not any(map(_DATE.match, cells)):
-            raise ValueError(f"line {number}: the row has no date; is it a total?")
-    return max(numeric, default=len(rows[0][1]) - 1 if rows else 0)
+    return (values or numeric or [max(0, len(columns) - 1)])[0]
 
 
-def _numbers(rows: list[_Row], column: int) -> list[float]:
-    values = []
+def _counts(cells: tuple[str, ...] | list[str]) -> bool:
+    """Whether they go up by one, as an index or the years do."""
+    return all(map(str.isdecimal, cells)) and all(
+        int(b) - int(a) == 1 for a, b in itertools.pairwise(cells)
+    )
+
+
+def _numbers(rows: list[_Row], column: int, delimiter: str | None) -> list[float]:
+    mark, values = reading._decimal_mark((_cell(row, column) for row in rows), delimiter), []
     for row in rows:
         try:
-            values.append(reading.to_number("the value", _cell(row, column)))
+            values.append(reading.to_number("the value", _cell(row, column), mark))
         except ValueError as error:
-            raise ValueError(f"line {row[0]}: {error}") from None
+            raise ValueError(f"line {row.line}: {error}") from None
     return [value for value in values if value is not None]
 
 
 def _cell(row: _Row, column: int) -> str:
-    return "".join(row[1][column : column + 1])
+    return "".join(row.cells[column : column + 1])
