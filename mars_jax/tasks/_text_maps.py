@@ -1,0 +1,125 @@
+"""Grids written as text: drawn maps, Moving AI's, and tables of walls or of heights."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from mars_jax._host import checks, reading
+from mars_jax._host.reading import _Row
+
+FREE, WALL, START = range(3)
+
+_SYMBOLS = {".": FREE, "#": WALL, "@": START, "0": FREE, "1": WALL, "false": FREE, "true": WALL}
+_MOVING_AI = dict.fromkeys(".gs", FREE) | dict.fromkeys("@otw", WALL)
+_MOVING_AI_HEADER = re.compile(r"(type|height|width)\s+(\S+)|map", re.IGNORECASE)
+
+
+def read_kinds(lines: list[str]) -> np.ndarray:
+    """uint8[H, W] of `FREE`, `WALL` and `START`."""
+    header, body = {}, 0
+    for i, line in enumerate(lines[:40]):
+        if match := _MOVING_AI_HEADER.fullmatch(line.strip(" \t,;")):
+            header[(match[1] or "map").lower()], body = match[2], i + 1
+    if not {"height", "width"} <= header.keys():
+        lines = ["" if re.match(r"# .*[^\W\d]{2}", line) else line for line in lines]
+        rows = _without_labels(*_rows(lines, 1), lambda cell: _plain(cell) in _SYMBOLS)
+        return _kinds(rows, _SYMBOLS, "#, . and @, or 0 and 1 (for heights, give max_slope=)")
+    rows, _ = _rows(lines[body:], body + 1)
+    kinds = _kinds(rows, _MOVING_AI, " ".join(_MOVING_AI).upper())
+    if [header["height"], header["width"]] != [str(side) for side in kinds.shape]:
+        promised = checks.brief(f"{header['height']}×{header['width']}")
+        raise ValueError(
+            f"line {rows[-1].line}: the map ends at {len(kinds)}×{kinds.shape[1]}, "
+            f"but its header says {promised}"
+        )
+    return kinds
+
+
+def read_heights(lines: list[str]) -> np.ndarray:
+    """float[H, W], with NaN where a value is missing."""
+    lines = ["" if line.startswith("# ") else line for line in lines]
+    delimiter = reading._delimiter(lines)
+    rows = _without_labels(
+        reading._table(lines, delimiter), True, lambda cell: bool(reading._marks_of(cell))
+    )
+    if not rows:
+        raise ValueError("no line looks like a row of heights")
+    mark = reading._decimal_mark((cell for row in rows for cell in row.cells), delimiter)
+    heights = np.full((len(rows), max(len(row.cells) for row in rows)), np.nan)
+    for y, (line, cells) in enumerate(rows):
+        if (given := max(len(cells), lines[line - 1].count(delimiter or "\0") + 1)) < heights.shape[
+            1
+        ]:
+            raise ValueError(f"line {line}: the row has {given} cells, not {heights.shape[1]}")
+        for x, cell in enumerate(cells):
+            heights[y, x] = reading.to_number(
+                f"line {line}, column {x + 1}: the height", cell, mark
+            )
+    return heights
+
+
+def _rows(lines: list[str], first: int) -> tuple[list[_Row], bool]:
+    """Fields if the lines have delimiters and else characters, and whether they are fields."""
+    rows = reading._table(lines, reading._delimiter(lines), first)
+    if 2 * sum(len(row.cells) == 1 for row in rows) <= len(rows):
+        return rows, True
+    return [_Row(row.line, list(lines[row.line - first].strip(' \t,;|"'))) for row in rows], False
+
+
+def _without_labels(rows: list[_Row], fields: bool, is_value: Callable[[str], bool]) -> list[_Row]:
+    """Drop a title, a header and an index. A row that could be a damaged one is kept."""
+    width, indexed = max((len(row.cells) for row in rows[-2:]), default=0), False
+    while rows:
+        cells = rows[0].cells
+        filled = [cell for cell in cells if cell.strip()]
+        strange = [cell for cell in filled if not is_value(cell)]
+        letters = set(re.findall(r"[^\W\d]", "".join(strange).lower()))
+        cornered = cells[0] == "" or len(cells) == width - 1
+        numbered = _is_count(filled) and (cornered or len(filled) > 2)
+        if (
+            fields
+            and len(cells) >= width - 1
+            and (numbered or (letters and len(set(strange)) == len(filled)))
+        ):
+            indexed = cornered or len(rows) > 3
+        elif not (len(letters) > 2 and (len(cells) != width or " " in "".join(cells))) or 2 * len(
+            strange
+        ) < len(filled):
+            break
+        rows = rows[1:]
+    if indexed and _is_count([row.cells[0] for row in rows]):
+        return [_Row(line, cells[1:]) for line, cells in rows]
+    return rows
+
+
+def _is_count(cells: list[str]) -> bool:
+    return any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1))
+
+
+def _plain(cell: str) -> str:
+    """`1.0`, `1,00` and `1e+00` -> `1`."""
+    return re.sub(r"^([01])([.,]0+)?(e[-+]?0+)?$", r"\1", cell.lower())
+
+
+def _kinds(rows: list[_Row], meanings: dict[str, int], expected: str) -> np.ndarray:
+    if not rows:
+        raise ValueError(f"no line looks like a row of a map; rows are made of {expected}")
+    known = {cell: meanings.get(_plain(cell)) for cell in set().union(*(row.cells for row in rows))}
+    width, starts, kinds = len(rows[0].cells), 0, []
+    for line, cells in rows:
+        kinds.append(row := [known[cell] for cell in cells])
+        if None in row:
+            raise ValueError(
+                f"line {line}, column {row.index(None) + 1}: "
+                f"unknown cell {checks.brief(cells[row.index(None)])}; use {expected}"
+            )
+        if (starts := starts + row.count(START)) > 1:
+            column = len(row) - row[::-1].index(START)
+            raise ValueError(f"line {line}, column {column}: a second @; a map has one start")
+        if len(cells) != width:
+            raise ValueError(
+                f"line {line}, column {1 + min(width, len(cells))}: the row has {len(cells)} "
+                f"cells, but line {rows[0].line} has {width}"
+            )
+    return np.array(kinds, np.uint8)
