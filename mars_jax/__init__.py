@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     from mars_jax.core.policy import Recurrent
     from mars_jax.core.state import Action, EnvParams, EnvState, Outcome
     from mars_jax.env import MarsExplorer
-    from mars_jax.evaluation import evaluate
+    from mars_jax.evaluation import collect, evaluate
+    from mars_jax.evaluation.comparison import aggregate, compare
     from mars_jax.evaluation.results import Results
     from mars_jax.registry import make
-    from mars_jax.tasks.maps import load_map
+    from mars_jax.tasks.maps import load_map, load_maps
 
 __all__ = [
     "Action",
@@ -35,8 +36,12 @@ __all__ = [
     "Results",
     "TextEpisode",
     "agents",
+    "aggregate",
+    "collect",
+    "compare",
     "evaluate",
     "load_map",
+    "load_maps",
     "make",
     "registry",
     "stack_levels",
@@ -55,6 +60,10 @@ _HOMES = {
     "Recurrent": "core.policy",
     "Results": "evaluation.results",
     "TextEpisode": "adapters.text_episode",
+    "aggregate": "evaluation.comparison",
+    "collect": "evaluation",
+    "compare": "evaluation.comparison",
+    "load_maps": "tasks.maps",
     "evaluate": "evaluation",
     "load_map": "tasks.maps",
     "make": "registry",

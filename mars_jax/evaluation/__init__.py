@@ -12,11 +12,20 @@ from mars_jax._host import checks
 from mars_jax.core.policy import Policy, Recurrent, Tailored, _as_recurrent
 from mars_jax.core.state import LETTERS, EnvParams, EnvState, Outcome
 from mars_jax.evaluation import _loop, suites
+from mars_jax.evaluation._collection import collect
 from mars_jax.evaluation._stages import Turn
 from mars_jax.evaluation.results import Results, Row
 from mars_jax.evaluation.suites import MAX_EPISODES, choose_suites, task_suite
 
-__all__ = ["MAX_EPISODES", "choose_suites", "evaluate", "make_row", "play_suite", "task_suite"]
+__all__ = [
+    "MAX_EPISODES",
+    "choose_suites",
+    "collect",
+    "evaluate",
+    "make_row",
+    "play_suite",
+    "task_suite",
+]
 
 MAX_RECORDED_MOVES = 10**9
 
@@ -88,7 +97,7 @@ def _play_all(
             if record_moves:
                 row["moves"] = _LETTERS[records[0]].tobytes().decode()
             if curves:
-                coverages[row["task"]] = np.append(records[1], score.coverage)
+                coverages[row["task"]] = _exact(np.append(records[1], score.coverage), score.cells)
     ordered = [rows[place] for place in sorted(rows)]
     return Results(
         ordered, {row["task"]: coverages[row["task"]] for row in ordered} if curves else None
@@ -145,12 +154,17 @@ def _row(suite: suites.Suite, episode: int, score: _loop.Score) -> Row:
             f"{name} cannot start (invalid_reset): its start is an obstacle or off the map; "
             'keep that cell free, or use start="random"'
         )
-    total, cells = float(score.total[0]) - float(score.total[1]), int(score.cells)
-    coverage = round(float(score.coverage) * cells) / cells  # Without float32's rounding.
+    total = float(score.total[0]) - float(score.total[1])
+    coverage = float(_exact(score.coverage, score.cells))
     row = make_row(name, suite.tier, total, int(score.steps), coverage, int(score.outcome))
     if "reward_per_step" in suite.stage.game.measures:
         row["reward_per_step"] = row["return"] / max(1, row["steps"])
     return row | dict(suite.columns)
+
+
+def _exact(coverage: Any, cells: Any) -> Any:
+    """A float32 share of the cells, as the float64 that their count gives."""
+    return np.rint(np.float64(coverage) * cells) / cells
 
 
 def make_row(task: str, tier: str, total: float, steps: int, coverage: float, outcome: int) -> Row:

@@ -106,7 +106,9 @@ def play(
     width = mesh.size * _lanes_per_device(-(-count // mesh.size), cells, cells_at_once)
     most_turns = int(np.clip(2**24 // (width * cells), 1, 256)) if keep_state else 256
     program = _Program(stage, record, keep_state, most_turns, mesh, key_impl)
-    shared = jax.device_put(jax.device_get((params, policy)), NamedSharding(mesh, devices.WHOLE))
+    shared = jax.device_get((params, policy))
+    if jax.process_count() == 1:  # Across processes this would first compare every value.
+        shared = jax.device_put(shared, NamedSharding(mesh, devices.WHOLE))
 
     episodes, turns = np.zeros(width, int), np.zeros(width, int)
     busy, begun, lanes, stride = np.zeros(width, bool), 0, None, min(4, most_turns)
@@ -212,7 +214,8 @@ def _take_turn(
     action = _checked_action(action)
     params = _pytree.assemble(type(params), **vars(params) | {"max_steps_in_episode": entry.limit})
     # An invalid action changes nothing, which keeps an idle lane's state as it ended.
-    after, turn = program.stage.move(key, state, jnp.where(score.running, action, 4), params)
+    made = jnp.where(score.running, action, 4)
+    after, _, turn, _ = program.stage.advance(key, state, made, params, restart=False)
     turns = score.turns + 1
     scored = Score(
         running=~turn.done & ~turn.invalid & (turns < entry.horizon),

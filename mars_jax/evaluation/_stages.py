@@ -1,4 +1,4 @@
-"""What the episode loop plays on: a game itself, or an env with whatever wraps it."""
+"""What episodes are played on: a game itself, or an env with whatever wraps it."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -30,30 +30,46 @@ class Turn(NamedTuple):
     steps: jax.Array
 
 
+class Advance(NamedTuple):
+    """`last` is the state before any restart, where that can be had."""
+
+    state: Any
+    last: Any
+    turn: Turn
+    truncated: jax.Array
+
+
 @dataclasses.dataclass(frozen=True)
 class OnGame:
     game: BaseGame
 
+    def reset(self, key: jax.Array, params: EnvParams) -> Any:
+        return self.game.reset(key, params)
+
     def begin(self, start: Any, params: EnvParams) -> Any:
         key = jax.random.key(start.seed)
         if start.level is None:
-            return self.game.reset(key, params)
-        return self.game._enter(
-            self.game._restarted(key, level._fitted(start.level, self.game.shape)), key
-        )
+            return self.reset(key, params)
+        fitted = level._fitted(start.level, self.game.shape)
+        return self.game._enter(self.game._restarted(key, fitted), key)
 
     def observe(self, state: Any) -> jax.Array:
         return self.game.observe(state)
 
-    def move(self, key: jax.Array, state: Any, action: Any, params: EnvParams) -> tuple[Any, Turn]:
-        _, state, reward, info, _, action = self.game.step(key, state, action, params, False)
-        facts = info["invalid_action"], state.done, state.outcome, info["coverage"], state.time
-        return state, Turn(action, reward, *facts)
+    def advance(
+        self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
+    ) -> Advance:
+        _, state, reward, info, last, action = self.game.step(key, state, action, params, restart)
+        facts = info["invalid_action"], last.done, last.outcome, info["coverage"], last.time
+        return Advance(state, last, Turn(action, reward, *facts), last.truncated)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OnEnv:
-    """Only `reset` and `step` are called, since they are all that every wrapper changes."""
+    """Only `reset` and `step` are called, since they are all that every wrapper changes.
+
+    Its state is the observation and the env's own state, and it restarts whatever it is asked.
+    """
 
     env: Any
 
@@ -67,22 +83,30 @@ class OnEnv:
     def game(self) -> BaseGame:
         return self.env.game
 
+    def reset(self, key: jax.Array, params: EnvParams) -> Any:
+        return tuple(self.env.reset(key, params))
+
     def begin(self, start: Start, params: EnvParams) -> Any:
         if start.level is not None:
             params = params.replace(levels=jax.tree.map(lambda leaf: leaf[None], start.level))
-        return tuple(self.env.reset(jax.random.key(start.seed), params))
+        return self.reset(jax.random.key(start.seed), params)
 
     def observe(self, state: Any) -> Any:
         return state[0]
 
-    def move(self, key: jax.Array, state: Any, action: Any, params: EnvParams) -> tuple[Any, Turn]:
+    def advance(
+        self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
+    ) -> Advance:
         observation, after, reward, *ends, info = self.env.step(key, state[1], action, params)
         done = jnp.stack(ends).any()
+        truncated = ends[1] if len(ends) == 2 else done & info["truncated"]
         # After an end the state is the next episode's, so the count comes from the one before.
         last = self.game._time_after(inner(state).time, info["outcome"], params)
         steps = jnp.where(done, last, inner(after).time)
         facts = info["invalid_action"], done, info["outcome"], info["coverage"], steps
-        return (observation, after), Turn(action, jnp.float32(reward), *facts)
+        return Advance(
+            (observation, after), None, Turn(action, jnp.float32(reward), *facts), truncated
+        )
 
 
 def stage_of(env: Any) -> OnGame | OnEnv:

@@ -62,17 +62,39 @@ def parse_moves(moves: Any) -> str:
 def read_recordings(path: StrPath) -> list[Recording]:
     """JSON Lines or CSV with `task`, `moves` and perhaps a claimed `return`, or `rewards`."""
     recordings = []
-    for place, row in reading.read_rows(path, ("task", "moves")):
+    for place, row in reading.read_rows(path, ("task", "moves"), ["return"]):
         try:
-            claimed = reading.to_number("return", row.get("return"))
-            if claimed is None and isinstance(row.get("rewards"), list):
-                claimed = sum(checks.number("a reward", reward) for reward in row["rewards"])
             task = tasks.get_task(str(row["task"]).strip().lower())
-            recordings.append(Recording(place, task, parse_moves(row["moves"]), claimed))
+            recordings.append(Recording(place, task, parse_moves(row["moves"]), _claim(row)))
             checks.integer("the number of episodes", len(recordings), 1, MAX_EPISODES)
         except ValueError as error:
             raise ValueError(f"{place}: {error}") from None
     return recordings
+
+
+def _claim(row: Row) -> float | None:
+    total, rewards = row.get("return"), row.get("rewards")
+    if isinstance(
+        rewards, str
+    ):  # In brackets commas part the numbers; elsewhere they may be decimal.
+        listed = rewards.strip().startswith(("[", "(")) or "." in rewards
+        rewards = re.findall(
+            r"[^\s;|,()\[\]]+" if listed else r"[^\s;|]+", rewards.replace(", ", " ")
+        )
+        rewards = [reading.to_number("a reward", reward) for reward in rewards] or None
+    if rewards is None:
+        return total
+    summed = sum(
+        checks.number("a reward", x) for x in (rewards if isinstance(rewards, list) else [rewards])
+    )
+    if total is not None and not _agree(total, summed):
+        raise ValueError(f"the return is {total:.10g}, but the rewards sum to {summed:.10g}")
+    return summed if total is None else total
+
+
+def _agree(claimed: float, earned: float) -> bool:
+    """Wide enough for a claim summed in float32, too narrow for one move's cost."""
+    return math.isclose(claimed, earned, rel_tol=5e-5, abs_tol=1e-3)
 
 
 def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
@@ -96,9 +118,7 @@ def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
     mismatches = [
         f"{found.place}: {found.task.id} claims {found.claimed:.10g} but earns {row['return']:.10g}"
         for found, row in zip(recordings, ordered, strict=True)
-        # Wide enough for a claim summed in float32, too narrow for one move's cost.
-        if found.claimed is not None
-        and not math.isclose(found.claimed, row["return"], rel_tol=5e-5, abs_tol=1e-3)
+        if found.claimed is not None and not _agree(found.claimed, row["return"])
     ]
     return Replayed(Results(ordered), mismatches, [overruns[i] for i in sorted(overruns)])
 

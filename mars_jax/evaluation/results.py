@@ -1,38 +1,72 @@
 """The rows of an evaluation, and their summary per tier."""
 
+import collections
 import dataclasses
-import html
+import json
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mars_jax._host import files
+import numpy as np
+
+from mars_jax._host import checks, files, reading
+from mars_jax.core.rules import Game
+from mars_jax.core.state import Outcome, _succeeded
+from mars_jax.evaluation._tables import (
+    Estimate,
+    Estimates,
+    estimates_html,
+    estimates_text,
+    text_table,
+)
+from mars_jax.tasks.routes import best_routes
+from mars_jax.variants.forager.game import Foraging
+
+__all__ = [
+    "Estimate",
+    "Estimates",
+    "Results",
+    "Row",
+    "estimates_text",
+    "mean_of",
+    "rate_of",
+    "text_table",
+]
 
 Row = dict[str, Any]
 
 CRASHES = ("collision", "out_of_bounds")
+
+# scipy.stats has both intervals, but importing it would add half a second to every command.
 _Z95 = statistics.NormalDist().inv_cdf(0.975)
-_FORMATS = {
-    "success": ".1%",
-    "moves": ".1f",
-    "coverage": ".1%",
-    "return": ".1f",
-    "crash": ".1%",
-    "reward_per_step": ".3f",
+_NUMBERS = ("return", "steps", "coverage")
+_COUNTS = ("steps", "epoch", "input_tokens", "output_tokens", "invalid_calls")
+_NEVER_PLAYED = "invalid_reset"
+
+
+class _Measure(NamedTuple):
+    """How to read it from a row, and the values that it can take."""
+
+    read: Callable[[Row], float]
+    low: float = -math.inf
+    high: float = math.inf
+    is_rate: bool = False
+
+
+def _efficiency(row: Row) -> float:
+    return _succeeded(row["termination"]) * len(best_routes()[row["task"]]) / max(1, row["steps"])
+
+
+_MEASURES = {
+    "success": _Measure(lambda row: _succeeded(row["termination"]), 0, 1, True),
+    "moves": _Measure(lambda row: row["steps"], 0),
+    "coverage": _Measure(lambda row: row["coverage"], 0, 1),
+    "return": _Measure(lambda row: row["return"]),
+    "crash": _Measure(lambda row: row["termination"] in CRASHES, 0, 1, True),
+    "reward_per_step": _Measure(lambda row: row["reward_per_step"]),
+    "efficiency": _Measure(_efficiency, 0),
 }
-
-
-class Estimate(NamedTuple):
-    """A mean and its 95% interval."""
-
-    mean: float
-    low: float
-    high: float
-
-
-Estimates = dict[str, tuple[int, dict[str, Estimate]]]
-"""Per tier: the number of episodes, and an estimate of each measure."""
 
 
 def mean_of(values: Sequence[float]) -> Estimate:
@@ -59,10 +93,30 @@ def rate_of(events: Sequence[bool]) -> Estimate:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Results:
-    """What `evaluate` returns. It prints as a table, in a terminal or a notebook."""
+    """What `evaluate` returns. It prints as a table, in a terminal or a notebook.
+
+    Attributes:
+        curves: with `curves=True`, {task: float[moves + 1] coverage, from the first scan}.
+    """
 
     episodes: Sequence[Row]
     curves: Mapping[str, Any] | None = dataclasses.field(default=None, compare=False)
+
+    @classmethod
+    def load(cls, path: files.StrPath) -> "Results":
+        """The rows that `save`, `eval`, `llm` or `replay` wrote."""
+        rows: dict[tuple, Row] = {}
+        required, numbers = ("task", "tier", "termination", *_NUMBERS), {*_NUMBERS, *_COUNTS}
+        for place, found in reading.read_rows(path, required, [*numbers, "reward_per_step"]):
+            try:
+                row = _typed(found)
+                if rows.setdefault((row["task"], row.get("epoch")), row) is not row:
+                    raise ValueError(
+                        f"{checks.brief(row['task'])} appears twice, so it cannot be paired"
+                    )
+            except ValueError as error:
+                raise ValueError(f"{place}: {error}") from None
+        return cls(list(rows.values()))
 
     def rows(self) -> list[Row]:
         """One dict per task: `task`, `tier`, `return`, `steps`, `coverage`, `termination`."""
@@ -73,75 +127,95 @@ class Results:
         files.write_rows(path, self.episodes)
 
     def summary(self) -> dict[str, dict[str, Estimate]]:
-        """Per tier: `success`, `moves`, `coverage`, `return` and `crash`, over all its tasks."""
+        """Per tier: the game's measures over all its episodes and, on the tasks, `efficiency`."""
         return {tier: found for tier, (_, found) in self._estimates().items()}
 
+    def moves_to(self, coverage: float) -> dict[str, int | None]:
+        """Per task: the moves that it took to reach this coverage, or None if it never did."""
+        if self.curves is None:
+            raise ValueError("moves_to needs the curves; evaluate with curves=True")
+        goal = checks.number("coverage", coverage, 0, 1)
+        firsts = {task: np.flatnonzero(curve >= goal) for task, curve in self.curves.items()}
+        return {task: int(first[0]) if len(first) else None for task, first in firsts.items()}
+
     def __repr__(self) -> str:
-        return f"{estimates_text(self._estimates())}\nMeans, with 95% intervals in brackets."
+        return "\n".join([estimates_text(self._estimates()), *self._notes()])
 
     def _repr_html_(self) -> str:
-        def line(tag: str, cells: list[tuple[str, str]]) -> str:
-            texts = (f"{html.escape(mean)} <small>{interval}</small>" for mean, interval in cells)
-            return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+        return estimates_html(self._estimates(), " ".join(self._notes()))
 
-        header, *body = _cells(self._estimates())
-        lines = line("th", header) + "".join(line("td", cells) for cells in body)
-        return f"<table><caption>Means, with 95% intervals in brackets</caption>{lines}</table>"
+    def _notes(self) -> list[str]:
+        notes = ["Means, with 95% intervals in brackets."]
+        endings = collections.Counter(str(row["termination"]) for row in self.episodes)
+        if left_out := endings.pop(_NEVER_PLAYED, 0):
+            notes.append(f"{left_out} episode(s) could not start, and are left out.")
+        usual = [outcome.name.lower() for outcome in Outcome]
+        unusual = [
+            f"{n} in {checks.brief(name)}" for name, n in endings.items() if name not in usual
+        ]
+        return notes + [f"Other endings, counted as failures: {', '.join(unusual)}."] * bool(
+            unusual
+        )
 
     def _estimates(self) -> Estimates:
-        tiers: dict[str, list[Row]] = {}
-        for row in self.episodes:
-            tiers.setdefault(row["tier"], []).append(row)
-        return {tier: (len(rows), _summarise(rows)) for tier, rows in tiers.items()}
-
-
-def estimates_text(estimates: Estimates) -> str:
-    """Each interval goes under its mean, so that the table fits 80 columns."""
-    header, *body = _cells(estimates)
-    lines: list[Sequence[str]] = [[name for name, _ in header]]
-    for cells in body:
-        lines += zip(*cells, strict=True)
-    return text_table(lines)
-
-
-def _cells(estimates: Estimates) -> list[list[tuple[str, str]]]:
-    """A header and a line per tier. Each cell is a value and its interval, if any."""
-    names = list(dict.fromkeys(name for _, found in estimates.values() for name in found))
-    table = [[(name, "") for name in ("tier", *names)]]
-    for tier, (count, found) in estimates.items():
-        cells = [
-            _format(found[name], _FORMATS[name]) if name in found else ("", "") for name in names
-        ]
-        table.append([(tier, f"n={count}"), *cells])
-    return table
-
-
-def text_table(lines: Sequence[Sequence[str]]) -> str:
-    """Align the first column left and the others right. Control characters show as `?`."""
-    lines = [
-        ["".join(c if c.isprintable() else "?" for c in cell) for cell in line] for line in lines
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
-        for line in lines
-    )
-
-
-def _summarise(rows: list[Row]) -> dict[str, Estimate]:
-    if "reward_per_step" in rows[0]:
         return {
-            name: mean_of([row[name] for row in rows]) for name in ("reward_per_step", "return")
+            tier: (len(rows), {name: _estimate(name, rows) for name in _measures_of(rows)})
+            for tier, rows in _by_tier(self.episodes).items()
         }
-    return {
-        "success": rate_of([row["termination"] == "exploration_complete" for row in rows]),
-        "moves": mean_of([row["steps"] for row in rows]),
-        "coverage": mean_of([row["coverage"] for row in rows]),
-        "return": mean_of([row["return"] for row in rows]),
-        "crash": rate_of([row["termination"] in CRASHES for row in rows]),
+
+
+def _by_tier(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    tiers: dict[str, list[Row]] = {}
+    for row in rows:
+        if row["termination"] != _NEVER_PLAYED:
+            tiers.setdefault(row["tier"], []).append(row)
+    return tiers
+
+
+def _measures_of(rows: Sequence[Row]) -> tuple[str, ...]:
+    """A forager's rows have its measure as a column, and those of altered tasks say so."""
+    if all("reward_per_step" in row for row in rows):
+        return Foraging.measures
+    official = all(
+        row["task"] in best_routes() and not row.keys() & {"changed", "spec"} for row in rows
+    )
+    return Game.measures + ("efficiency",) * official
+
+
+def _per_task(rows: Sequence[Row], names: Sequence[str]) -> dict[str, np.ndarray]:
+    """{task: float[measures]}, with the mean of its rollouts if it has several."""
+    values: dict[str, list[list[float]]] = {}
+    for row in rows:
+        values.setdefault(row["task"], []).append([_MEASURES[name].read(row) for name in names])
+    return {task: np.add.reduce(each, dtype=float) / len(each) for task, each in values.items()}
+
+
+def _estimate(name: str, rows: Sequence[Row]) -> Estimate:
+    measure = _MEASURES[name]
+    values: list[Any] = [measure.read(row) for row in rows]
+    if "epoch" in rows[0]:  # Rollouts of one task are not independent, so a task counts once.
+        values = [float(mean[0]) for mean in _per_task(rows, [name]).values()]
+    return _bounded(rate_of(values) if measure.is_rate else mean_of(values), name)
+
+
+def _bounded(estimate: Estimate, name: str) -> Estimate:
+    _, low, high, _ = _MEASURES[name]
+    return Estimate(estimate.mean, *np.clip(estimate[1:], low, high).tolist())
+
+
+def _typed(found: dict[str, Any]) -> Row:
+    """A row from a file, as `evaluate` would have made it."""
+    row = {
+        name: value
+        for name, value in found.items()
+        if name == "moves" or (name and value not in ("", None))
     }
-
-
-def _format(estimate: Estimate, style: str) -> tuple[str, str]:
-    mean, low, high = (format(value, style) for value in estimate)
-    return mean, "" if math.isnan(estimate.low) else f"[{low},{high}]".replace("%", "")
+    if not row.keys() >= {"task", "tier", "termination"}:
+        raise ValueError("task, tier and termination must not be empty; is it a total?")
+    row |= {name: str(row[name]) for name in ("task", "tier")}
+    row |= {name: checks.number(name, row.get(name)) for name in _NUMBERS}
+    row |= {name: int(row[name]) for name in _COUNTS if name in row and row[name] % 1 == 0}
+    if isinstance(row.get("spec"), str):
+        row["spec"] = json.loads(row["spec"])
+    checks.number("coverage", row["coverage"], 0, 1)
+    return row | {"termination": str(row["termination"]).lower()}

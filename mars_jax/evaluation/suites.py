@@ -138,7 +138,7 @@ def _level_suites(
     tier: str = "levels",
 ) -> list[Suite]:
     """Each level `episodes` times: under the env's or the id's rules, or else those for maps."""
-    names, groups = _grouped(levels, together=env is not None)
+    names, groups = _grouped(levels, together=env is not None or env_id is not None)
     repeats = checks.integer("episodes", 1 if episodes is None else episodes, 1, MAX_EPISODES)
     checks.integer("levels × episodes", len(names) * repeats, 1, MAX_EPISODES)
     suites = []

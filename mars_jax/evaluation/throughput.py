@@ -90,6 +90,10 @@ def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Me
 
         return jax.lax.scan(advance, carry, length=steps)[0]
 
+    shapes = jax.tree.leaves(jax.eval_shape(start, np.uint32(0)))
+    devices._check_memory(
+        f"a batch of {batch:,}", 2 * batch * sum(x.size * x.dtype.itemsize for x in shapes)
+    )
     carry = jax.block_until_ready(jax.jit(each_episode(start))(np.arange(batch, dtype=np.uint32)))
     began = time.perf_counter()
     compiled = jax.jit(each_episode(run), donate_argnums=0).lower(carry).compile()

@@ -32,10 +32,13 @@ def read_spec(spec: Mapping[str, Any]) -> tuple[str, int, HostedConfig]:
             raise ValueError(
                 f"{key} must be a string of at most 200 characters, not {checks.brief(label)}"
             )
-    if task := tasks.by_id().get(name):
+    if task := tasks.by_id().get(name.strip().lower()):
         spec = {**task.spec, **spec}
     if "seed" not in spec:
         raise ValueError("the spec needs a seed, or the id of a task")
+    tier = tier.strip().lower()
+    if tier and tier not in tasks.TIERS and set(_SPEC_KEYS) - set(spec) - set(_LABELS):
+        checks._unused(f"the difficulty {checks.brief(tier)}", "it is no tier, so medium fills in")
     base = tasks.Task(tier if tier in tasks.TIERS else "medium", 0).config
     config = base.replace(**{key: value for key, value in spec.items() if key not in _LABELS})
     return name, checks.integer("seed", spec["seed"], 0, 2**32 - 1), config

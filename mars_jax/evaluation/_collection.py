@@ -1,0 +1,75 @@
+"""Transitions for offline learning."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+
+from mars_jax._host import checks, devices
+from mars_jax.core.policy import Recurrent, _as_recurrent, _checked_action
+from mars_jax.core.state import EnvParams
+from mars_jax.evaluation._loop import _select
+from mars_jax.evaluation._stages import stage_of
+
+
+class Steps(NamedTuple):
+    """Each is [steps, num_envs, ...]. `obs` is what the policy saw when it chose `action`.
+
+    After an end, the next `obs` is the first of a new episode.
+    """
+
+    obs: Any
+    action: jax.Array
+    reward: jax.Array
+    terminated: jax.Array
+    truncated: jax.Array
+
+
+def collect(
+    policy: Any,
+    env: Any,
+    key: jax.Array,
+    num_envs: int = 64,
+    steps: int = 128,
+    params: EnvParams | None = None,
+) -> Steps:
+    """Run a policy on any env of ours, wrapped or not, restarting episodes as they end."""
+    stage, params = stage_of(env), env.default_params if params is None else params
+    count = checks.integer("num_envs", num_envs, 1, 2**26)
+    count *= checks.integer("steps", steps, 1, 10**9)
+    shapes = jax.tree.leaves(jax.eval_shape(env.reset, key, params)[0])
+    devices._check_memory(
+        f"{count:,} steps", count * sum(x.size * x.dtype.itemsize + 10 for x in shapes)
+    )
+    found = _collect(
+        stage, steps, jax.random.split(key, num_envs), _as_recurrent(policy, stage.game), params
+    )
+    invalid = (found.action < 0) | (found.action > 3) | (found.action % 1 != 0)
+    if not isinstance(invalid, jax.core.Tracer) and invalid.any():
+        raise ValueError(
+            f"the policy returned the invalid action {found.action[invalid][0]:g}; "
+            "actions are 0 to 3"
+        )
+    return found
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _collect(
+    stage: Any, steps: int, keys: jax.Array, policy: Recurrent, params: EnvParams
+) -> Steps:
+    def step(carry: tuple, key: jax.Array) -> tuple[tuple, Steps]:
+        (state, memory), (policy_key, step_key) = carry, jax.random.split(key)
+        observation = stage.observe(state)
+        action, memory = policy.step(policy_key, observation, memory)
+        state, _, turn, truncated = stage.advance(step_key, state, _checked_action(action), params)
+        memory = _select(turn.done, policy.memory, memory)
+        return (state, memory), Steps(
+            observation, action, turn.reward, turn.done & ~truncated, truncated
+        )
+
+    def run(key: jax.Array) -> Steps:
+        reset_key, key = jax.random.split(key)
+        first = stage.reset(reset_key, params), policy.memory
+        return jax.lax.scan(step, first, jax.random.split(key, steps))[1]
+
+    return jax.vmap(run, out_axes=1)(keys)
