@@ -1,4 +1,4 @@
-"""Host-side drawing of one episode. A variant registers its own way with these functions."""
+"""Drawing of one episode. A variant registers its own way with these functions."""
 
 import functools
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mars_jax._host import checks
+from mars_jax.core import _pytree
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.state import EnvParams, EnvState
 from mars_jax.render import text
@@ -20,7 +21,10 @@ def render(game: BaseGame, state: EnvState, params: EnvParams, mode: str, **opti
         raise ValueError(
             "render draws one episode; pick one with jax.tree.map(lambda x: x[i], state)"
         )
+    game._check(state)
     if mode == "ascii":
+        if _pytree.is_traced(state):
+            raise ValueError('text is made on the host; under jit or vmap use render_mode="world"')
         return as_text(game, state, params, **options)
     return as_picture(game, state, mode, **options)
 

@@ -30,10 +30,14 @@ def save_film(path: files.StrPath, frames: Iterable[np.ndarray], fps: int = 12) 
 
 
 def _write_gif(path: Path, first: np.ndarray, rest: Iterator[np.ndarray], fps: int) -> None:
-    later = (Image.fromarray(frame) for frame in rest)
-    Image.fromarray(first).save(
-        path, save_all=True, append_images=later, duration=1000 / fps, loop=0
-    )
+    def timed(i: int, frame: np.ndarray) -> Image.Image:
+        # A delay is whole hundredths of a second, so they vary to keep the mean rate.
+        picture = Image.fromarray(frame)
+        picture.info["duration"] = 10 * (round(100 * (i + 1) / fps) - round(100 * i / fps))
+        return picture
+
+    later = itertools.starmap(timed, enumerate(rest, 1))
+    timed(0, first).save(path, save_all=True, append_images=later, loop=0)
 
 
 def _write_mp4(path: Path, first: np.ndarray, rest: Iterator[np.ndarray], fps: int) -> None:
@@ -41,9 +45,8 @@ def _write_mp4(path: Path, first: np.ndarray, rest: Iterator[np.ndarray], fps: i
 
     to_even = [(0, side % 2) for side in first.shape[:2]]  # As H.264 requires.
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("h264", fps)
-        stream.height, stream.width = (side + side % 2 for side in first.shape[:2])
-        stream.pix_fmt = "yuv420p"
+        height, width = (side + side % 2 for side in first.shape[:2])
+        stream = container.add_stream("h264", fps, height=height, width=width, pix_fmt="yuv420p")
         for frame in itertools.chain([first], rest):
             padded = np.pad(frame, [*to_even, (0, 0)], "edge")
             container.mux(stream.encode(av.VideoFrame.from_ndarray(padded, format="rgb24")))

@@ -39,10 +39,22 @@ def _status(state: EnvState, max_steps: int) -> str:
     )
 
 
-def _documented_frame(rows: list[str]) -> list[str]:
-    digits = max(2, len(str(len(rows) - 1)))
-    ruler = " " * (digits + 2) + _ones(len(rows[0]))
-    return [ruler, *(f"{str(y).rjust(digits)}  {row}" for y, row in enumerate(rows))]
+def _window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> str:
+    """The same with only this much of the map, as nearly centred on the rover as it can be."""
+    rows, (x, y) = map_rows(state), state.position.tolist()
+    top = max(0, min(y - shape[0] // 2, len(rows) - shape[0]))
+    left = max(0, min(x - shape[1] // 2, len(rows[0]) - shape[1]))
+    part = [row[left : left + shape[1]] for row in rows[top : top + shape[0]]]
+    where = f"Showing x {left} to {left + len(part[0]) - 1}, y {top} to {top + len(part) - 1}"
+    return "\n".join(
+        [_status(state, max_steps), where, *_documented_frame(part, top, left), "", LEGEND]
+    )
+
+
+def _documented_frame(rows: list[str], top: int = 0, left: int = 0) -> list[str]:
+    digits = max(2, len(str(top + len(rows) - 1)))
+    ruler = " " * (digits + 2) + _ones(left + len(rows[0]))[left:]
+    return [ruler, *(f"{str(y).rjust(digits)}  {row}" for y, row in enumerate(rows, top))]
 
 
 def _hosted_frame(rows: list[str]) -> list[str]:

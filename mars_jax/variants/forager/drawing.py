@@ -16,7 +16,7 @@ _SYMBOLS = np.array(list("?.#@ " + ("abcdefghijklmnopqrstuvwxyz" * 10)))
 
 @render.picture_modes.register
 def _modes(game: Foraging) -> tuple[str, ...]:
-    return (*render.PICTURE_MODES, "world_reward", "aperture_reward")
+    return (*render.PICTURE_MODES, "aperture_true", "world_reward", "aperture_reward")
 
 
 @render.as_text.register
@@ -32,22 +32,23 @@ def _as_text(game: Foraging, state: ForagerState, params: EnvParams) -> str:
 
 
 @render.as_picture.register
-def _as_picture(game: Foraging, state: ForagerState, mode: str, **options: Any) -> np.ndarray:
+def _as_picture(game: Foraging, state: ForagerState, mode: str, **options: Any) -> Any:
     from mars_jax.render import pictures
 
-    state = jax.device_get(state)
-    objects, palette = np.asarray(state.objects), np.array(game.view.colors)
+    xp = pictures._arrays_for(state)
+    state = jax.device_get(state) if xp is np else state
+    objects, palette = state.objects, xp.array(game.view.colors)
     if mode.endswith("_reward"):
         # Blue pays and red costs. The square root keeps small rewards visible beside large ones.
-        rewards = np.asarray(game.rewards(state.clock))[:, None]
-        strength = np.sqrt(np.abs(rewards) / max(np.abs(rewards).max(), 1.0))
-        shades = _NOTHING + strength * (np.where(rewards > 0, _GAIN, _LOSS) - _NOTHING)
-        colors = np.where(state.obstacles[..., None], 70, shades[objects])
+        rewards = xp.asarray(game.rewards(state.clock))[:, None]
+        strength = xp.sqrt(abs(rewards) / xp.maximum(abs(rewards).max(), 1.0))
+        shades = _NOTHING + strength * (xp.where(rewards > 0, _GAIN, _LOSS) - _NOTHING)
+        colors = xp.where(state.obstacles[..., None], 70, shades[objects])
     else:
-        colors = pictures.ground(game, state, mode, fog=0.35)
-        shown = (objects > 0) & (np.asarray(state.explored) | (mode == "world_true"))
-        colors[shown] = palette[len(Cell) - 1 + objects[shown]]
+        shown = (objects > 0) & (state.explored | mode.endswith("_true"))
+        ground = pictures.ground(game, state, mode, fog=0.35)
+        colors = xp.where(shown[..., None], palette[len(Cell) - 1 + objects], ground)
     aperture = game.view.aperture if mode.startswith("aperture") else None
     if mode == "aperture_reward":
-        colors[~state.explored] = palette[Cell.UNEXPLORED]
+        colors = xp.where(state.explored[..., None], colors, palette[Cell.UNEXPLORED])
     return pictures.finish(colors, state.position, aperture, game.wrap, **options)
