@@ -119,13 +119,20 @@ def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
 
 def grow(packed: jax.Array) -> jax.Array:
     """Add each cell's four neighbours. The result may spill one column past the map."""
+    return packed | union(_moved(packed, *step) for step in ((0, -1), (0, 1), (-1, 0), (1, 0)))
 
-    def rolled(by: int, axis: int) -> jax.Array:
-        padding = [(by, -by, 0) if i == axis else (0, 0, 0) for i in range(2)]
-        return lax.pad(packed, _EMPTY, padding)
 
-    carries = rolled(1, 1) >> 31 | rolled(-1, 1) << 31
-    return packed | packed << 1 | packed >> 1 | carries | rolled(1, 0) | rolled(-1, 0)
+def _moved(packed: jax.Array, dx: int, dy: int) -> jax.Array:
+    """Every cell moved by one at most along each axis. It may spill one column past the map."""
+
+    def rolled(array: jax.Array, by: int, axis: int) -> jax.Array:
+        padding = [(by, -by, 0) if i == array.ndim + axis else (0, 0, 0) for i in range(array.ndim)]
+        return lax.pad(array, _EMPTY, padding)
+
+    if dx:
+        carries = rolled(packed, dx, -1) if packed.shape[-1] > 1 else _EMPTY
+        packed = packed << 1 | carries >> 31 if dx > 0 else packed >> 1 | carries << 31
+    return rolled(packed, dy, -2) if dy else packed
 
 
 def rectangles(boxes: jax.Array, longest: int, shape: Shape) -> jax.Array:
@@ -135,8 +142,15 @@ def rectangles(boxes: jax.Array, longest: int, shape: Shape) -> jax.Array:
     """
     x, y, tall, wide = boxes
     height, width = shape
-    if len(x) > _FEW_RECTANGLES and 4 * longest**2 < height * words(width):
-        # Stamping each one costs n + area, where the test below costs n × area.
+    many = len(x) > _FEW_RECTANGLES and height * words(width) > 4 * min(longest, 4) ** 2
+    if many and len(x) * longest**2 > 4 * height * width:
+        # Mark the corners and sum along both axes: the cost is n + area, whatever their sizes.
+        corners = jnp.concatenate([y, y + tall] * 2), jnp.concatenate([x, x + wide, x + wide, x])
+        signs = np.repeat(np.array([1, 1, -1, -1], np.int32), len(x))
+        marks = jnp.zeros(shape, jnp.int32).at[corners].add(signs, mode="drop")
+        return pack(marks.cumsum(0, dtype=jnp.int32).cumsum(1, dtype=jnp.int32) > 0)
+    if many:
+        # Stamping each one is quicker still if they are small. The test below costs n × area.
         span = np.arange(longest, dtype=np.int32)
         stamps = (span[:, None] < tall[:, None, None]) & (span < wide[:, None, None])
         canvas = jnp.zeros((height + longest, width + longest), jnp.uint8)

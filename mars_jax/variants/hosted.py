@@ -1,4 +1,4 @@
-"""The hosted benchmark's rules, and its three tiers."""
+"""The hosted benchmark's rules, its three tiers, and the terrain families under them."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -15,14 +15,24 @@ from mars_jax.core.lidar import Lidar
 from mars_jax.core.rules import Game
 from mars_jax.core.state import EnvParams
 from mars_jax.core.terrain import FIRST_SEEDS, Cleared, Rectangles, Terrain, _first_share, task_map
+from mars_jax.variants import families
 from mars_jax.variants.config import ExplorationConfig, _check_start, check_terrain, option
+
+
+def _check_terrain(name: str, value: Any) -> Any:
+    if isinstance(value, str) and value not in families.NAMES:
+        raise ValueError(
+            f"{name} must be a hashable function of (key, shape), or one of "
+            f"{', '.join(families.NAMES)}, not {checks.brief(value)}"
+        )
+    return value if isinstance(value, str) else check_terrain(name, value)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class HostedConfig(ExplorationConfig):
     """The hosted rules. A `terrain` replaces the rectangles, and with them the tasks."""
 
-    terrain: Terrain | None = option(None, check_terrain)
+    terrain: Terrain | str | None = option(None, _check_terrain)
     num_tasks: int = option(0, checks.integer, 0, 10_000)
     start: tuple[int, int] | str | None = option(None, _check_start)
 
@@ -34,9 +44,20 @@ class HostedConfig(ExplorationConfig):
     def task_count(self) -> int:
         return 0 if self.terrain else self.num_tasks
 
+    def _idle_keywords(self) -> dict[str, str]:
+        names = ["num_tasks"] * bool(self.terrain)
+        names += ["num_obstacles", "obstacle_size"] * (self.terrain not in (None, "mixed"))
+        return dict.fromkeys(names, "the terrain replaces the rectangles and the tasks")
+
     def game(self) -> Game:
-        start, terrain = self.start or (0, 0), self.terrain or self.rectangles
-        if not self.terrain and isinstance(start, tuple) and start != (0, 0):
+        terrain: Any = self.terrain or self.rectangles
+        terrain = families._named(terrain, self.rectangles) if isinstance(terrain, str) else terrain
+        # A family keeps no corner free, so there the start is random unless one is given.
+        connected = getattr(terrain, "connected", False)
+        start = self.start or ("random" if connected else (0, 0))
+        if connected and isinstance(start, tuple):
+            terrain = families._Entered(terrain, start)
+        elif not self.terrain and isinstance(start, tuple) and start != (0, 0):
             terrain = Cleared(terrain, start)
         sensor = Lidar(self.lidar_range, self.lidar_channels)
         return self._game(terrain=terrain, sensor=sensor, start=start)
@@ -111,4 +132,16 @@ CONFIGS = {
         max_steps_in_episode=1000,
         num_tasks=333,
     ),
+}
+
+
+CONFIGS |= {
+    f"MarsExplorer-{name.title()}-v0": dataclasses.replace(
+        CONFIGS["MarsExplorer-Large-v0"],
+        terrain=name,
+        num_tasks=0,
+        coverage_of="reachable",
+        max_steps_in_episode=2000,
+    )
+    for name in families.NAMES
 }

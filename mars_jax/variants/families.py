@@ -1,0 +1,248 @@
+"""Mazes, rooms, caves and a mix of them, for any size. Each leaves one free region."""
+
+import dataclasses
+import functools
+import math
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax._host import checks
+from mars_jax.core import _regions, bitmap
+from mars_jax.core.bitmap import Shape, _moved
+from mars_jax.core.terrain import Rectangles, _draw
+from mars_jax.variants._noise import _Noise, _scaled
+from mars_jax.variants.config import Checked, option
+
+
+@dataclasses.dataclass(frozen=True)
+class Maze(Checked):
+    """Corridors of at least this width. `loops` is the share of the inner walls that are opened."""
+
+    corridor: int = option(2, checks.integer, 1, 512)
+    loops: float = option(0.05, checks.number, 0, 1)
+
+    connected: ClassVar[bool] = True
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        (rows, wall_rows), (columns, wall_columns) = (self._layout(side) for side in shape)
+        nodes, noise = (int(rows[-1]) + 1, int(columns[-1]) + 1), _Noise.of(key)
+        opened = noise.chance(1, (2, nodes[0], bitmap.words(nodes[1])), self.loops)
+        east, south = _spanning_tree(noise, nodes) | opened
+
+        def widened(edges: jax.Array, cells: np.ndarray) -> jax.Array:
+            """Packed edges, one a node -> these columns of each node that has one, packed."""
+            masks = bitmap.pack_on_host((np.arange(nodes[1])[:, None] == columns) & cells)
+            present = bitmap.unpack(edges, nodes[1])[:, None]
+            return lax.reduce_or(jnp.where(present, masks.T, np.uint32(0)), (2,))
+
+        along = widened(east, wall_columns) | bitmap.pack_on_host(~wall_columns)
+        between = widened(south, ~wall_columns)
+        free = jnp.concatenate([along, between])[rows + nodes[0] * wall_rows]
+        return bitmap._free(free, shape[1])
+
+    def _layout(self, side: int) -> tuple[np.ndarray, np.ndarray]:
+        """Along one axis: each cell's node, and whether it is the wall that follows that node."""
+        count = max(1, (side + 1) // (self.corridor + 1))
+        node = np.arange(side + 1) * count // (side + 1)
+        return node[:-1], np.diff(node) > 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Rooms(Checked):
+    """Walls, each with a door, split the map until few rooms have a side above `size`.
+
+    `clutter` is the chance of a piece of furniture in each block of 3×3 cells.
+    """
+
+    size: int = option(12, checks.integer, 6, 1024)
+    door: int = option(2, checks.integer, 2, 1024)
+    clutter: float = option(0.25, checks.number, 0, 1)
+
+    connected: ClassVar[bool] = True
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        noise, rooms = _Noise.of(key), jnp.array([[0], [0], [shape[0]], [shape[1]]], jnp.int32)
+        walls, doors = [], []
+        for depth in range(
+            1 + sum(max(0, math.ceil(math.log2(side / self.size))) for side in shape)
+        ):
+            rooms, wall, door = self._split(rooms, noise.words(depth, rooms.shape[1:]))
+            walls.append(wall)
+            doors.append(door)
+        solid, gaps = (
+            bitmap.rectangles(jnp.concatenate(x, 1), max(shape), shape) for x in (walls, doors)
+        )
+        # Pieces of up to 2×2 that touch no wall, door, edge or each other can close no way.
+        y, x = np.indices(shape)
+        pieces = noise.chance(50, solid.shape, self.clutter) & bitmap.pack_on_host(
+            (x % 3 == 1) & (y % 3 == 1)
+        )
+        pieces |= _moved(pieces & noise.words(51, solid.shape), 1, 0)
+        pieces |= _moved(pieces & noise.words(52, solid.shape), 0, 1)
+        near = solid | _moved(solid, 1, 0) | _moved(solid, -1, 0)
+        near |= _moved(near, 0, 1) | _moved(near, 0, -1)
+        return solid & ~gaps | pieces & ~near & bitmap.pack_on_host(
+            (x < shape[1] - 1) & (y < shape[0] - 1)
+        )
+
+    def _split(self, rooms: jax.Array, bits: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """int32[4, n] rooms (x, y, height, width) -> twice as many, and n walls and doors."""
+        x, y, tall, wide = rooms
+        upright = wide + (bits >> 30).astype(jnp.int32) - 2 >= tall
+        start, long = jnp.where(upright, x, y), jnp.where(upright, wide, tall)
+        side, short = jnp.where(upright, y, x), jnp.where(upright, tall, wide)
+        splits = long > self.size
+        least = jnp.maximum(3, long // 3)
+        cut = jnp.where(splits, least + _scaled(bits, long - 2 * least), long)
+        gap = jnp.minimum(self.door, short)  # Two wide, so that no later wall can close it.
+
+        def box(along: Any, across: Any, length: Any, breadth: Any) -> jax.Array:
+            turned = jnp.stack([across, along, length, breadth])
+            return jnp.where(upright, jnp.stack([along, across, breadth, length]), turned)
+
+        halves = (
+            box(start, side, cut, short),
+            box(start + cut + 1, side, (long - cut - 1) * splits, short * splits),
+        )
+        thickness = splits.astype(jnp.int32)
+        wall = box(start + cut, side, thickness, short)
+        door = box(start + cut, side + _scaled(bits >> 15, short - gap + 1), thickness, gap)
+        return jnp.concatenate(halves, 1), wall, door
+
+
+@dataclasses.dataclass(frozen=True)
+class Caves(Checked):
+    """Noise with this share of rock, smoothed, and crossed by two winding tunnels."""
+
+    rock: float = option(0.5, checks.number, 0, 1)
+    smoothing: int = option(3, checks.integer, 0, 16)
+
+    connected: ClassVar[bool] = True
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        noise = _Noise.of(key)
+        phases = noise.words(0, (2, 2))
+
+        def course(length: int, breadth: int, bits: jax.Array) -> jax.Array:
+            """The sum of two waves. They are tables, since a device's sine may round otherwise."""
+            waves = (min(breadth, length) / 6, round(1.25 * length)), (min(2, breadth / 12), 19)
+            offsets = jnp.int32(128 * breadth)
+            for (height, period), phase in zip(waves, bits, strict=True):
+                wave = 256 * height * np.sin(2 * np.pi * np.arange(length + period) / period)
+                offsets += lax.dynamic_slice_in_dim(
+                    np.rint(wave).astype(np.int32), _scaled(phase, period), length
+                )
+            return jnp.clip(offsets >> 8, 0, breadth - 1)
+
+        y, x = (np.arange(side, dtype=np.int32) for side in shape)
+        down, across = course(*shape, phases[0]), course(*shape[::-1], phases[1])
+        tunnels = bitmap.pack((abs(x - down[:, None]) <= 1) | (abs(y[:, None] - across) <= 1))
+        free = bitmap._free(noise.chance(1, tunnels.shape, self.rock), shape[1]) | tunnels
+        free = lax.fori_loop(
+            0, self.smoothing, lambda _, x: _majority(x) & bitmap._row(shape[1]), free
+        )
+        return bitmap._free(_regions.flood(tunnels, free | tunnels), shape[1])
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixed:
+    """One of these terrains, each as likely. Free cells off its largest region become rock."""
+
+    terrains: tuple[Any, ...]
+
+    connected: ClassVar[bool] = True
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        return self.thinned(key, shape, None)
+
+    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+        key = jax.random.fold_in(key, 1)  # Else a key would give the same map as in a family.
+        which = _Noise.of(key).words(99, ()) % len(self.terrains)
+
+        def draw(terrain: Any) -> jax.Array:
+            bits = _draw(terrain, key, shape, share if hasattr(terrain, "thinned") else None)
+            bits = bitmap.pack(bits) if bits.dtype == bool else bits
+            if getattr(terrain, "connected", False):
+                return bits
+            return bitmap._free(_regions.largest(bitmap._free(bits, shape[1]), shape), shape[1])
+
+        return lax.switch(which, [functools.partial(draw, terrain) for terrain in self.terrains])
+
+
+@dataclasses.dataclass(frozen=True)
+class _Entered:
+    """A connected terrain, with a tunnel from a fixed start to the nearest free cell."""
+
+    terrain: Any
+    start: tuple[int, int]
+
+    connected: ClassVar[bool] = True
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        return self.thinned(key, shape, None)
+
+    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+        bits, (y, x) = _draw(self.terrain, key, shape, share), np.indices(shape, np.int32)
+        across, down = x - self.start[0], y - self.start[1]
+        nearest = jnp.where(bitmap.unpack(bits, shape[1]), 2**20, abs(across) + abs(down)).argmin()
+        end_x, end_y = jnp.asarray(across).ravel()[nearest], jnp.asarray(down).ravel()[nearest]
+        along = (down == 0) & (across * (across - end_x) <= 0)
+        return bits & ~bitmap.pack(along | (across == end_x) & (down * (down - end_y) <= 0))
+
+
+def _named(name: str, rectangles: Rectangles) -> Any:
+    families = {"maze": Maze(), "rooms": Rooms(), "caves": Caves()}
+    return families.get(name) or Mixed((*families.values(), rectangles))
+
+
+NAMES = ("maze", "rooms", "caves", "mixed")
+
+
+def _spanning_tree(noise: _Noise, nodes: Shape) -> jax.Array:
+    """uint32[2, rows, words]: each node's edges to the east and to the south, packed.
+
+    The tree grows freely along a random half of the edges, and seldom along the rest. Such a
+    half only just holds together, so the paths through it wind.
+    """
+    bits = noise.words(2, (2,))
+    root = jnp.stack([_scaled(bits[0], nodes[1]), _scaled(bits[1], nodes[0])])
+    first = bitmap._single(root, nodes)
+    easy = noise.words(3, (2, *first.shape))
+
+    def grow(carry: tuple) -> tuple:
+        turn, tree, *edges = carry
+        luck = noise.words(4096 + turn, tree.shape)
+        for axis, (dx, dy) in enumerate([(1, 0), (0, 1)]):
+            rare = (
+                luck
+                & (luck << 5 + axis | luck >> 27 - axis)
+                & (luck << 13 + 4 * axis | luck >> 19 - 4 * axis)
+            )
+            usable = easy[axis] | rare
+            ahead = _moved(tree & usable, dx, dy) & ~tree & bitmap._row(nodes[1])
+            behind = _moved(tree, -dx, -dy) & usable & ~tree & ~ahead
+            edges[axis] |= _moved(ahead, -dx, -dy) | behind
+            tree |= ahead | behind
+        return turn + 1, tree, *edges
+
+    def unfinished(carry: tuple) -> jax.Array:
+        return bitmap.count(carry[1]) < math.prod(nodes)
+
+    start = jnp.uint32(0), first, first ^ first, first ^ first
+    return jnp.stack(lax.while_loop(unfinished, grow, start)[2:])
+
+
+def _majority(cells: jax.Array) -> jax.Array:
+    """The cells that have five or more set in their 3×3 block, by adders on whole words."""
+
+    def add(a: jax.Array, b: jax.Array, c: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return a ^ b ^ c, a & b | c & (a ^ b)
+
+    ones, twos = add(_moved(cells, 1, 0), cells, _moved(cells, -1, 0))
+    one, two = add(_moved(ones, 0, 1), ones, _moved(ones, 0, -1))
+    other_two, four = add(_moved(twos, 0, 1), twos, _moved(twos, 0, -1))
+    return four & (one | two | other_two) | one & two & other_two
