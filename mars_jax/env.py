@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from gymnax.environments import environment, spaces
 
+from mars_jax.core import _pytree
 from mars_jax.core.contract import BaseGame, Info, _checked
 from mars_jax.core.level import Level, _as_level, _check_starts
 from mars_jax.core.state import Action, EnvParams, EnvState, Outcome
@@ -17,6 +18,18 @@ from mars_jax.variants.config import Config
 Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
 
 
+def _with_replaceable_methods(cls: _pytree.Class) -> _pytree.Class:
+    """gymnax's vector wrapper assigns batched `reset` and `step` to its own copy of an env."""
+    frozen: Any = cls.__setattr__
+
+    def assign(self: Any, name: str, value: Any) -> None:
+        (object.__setattr__ if name in ("reset", "step") else frozen)(self, name, value)
+
+    cls.__setattr__ = assign  # type: ignore[method-assign, assignment]
+    return cls
+
+
+@_with_replaceable_methods
 @dataclasses.dataclass(frozen=True)
 class MarsExplorer(environment.Environment):
     """What `make` returns. Its methods are pure, and `params` is optional in all of them."""
@@ -132,7 +145,7 @@ class MarsExplorer(environment.Environment):
         render_mode: str = "ascii",
         **options: Any,
     ) -> Any:
-        """Draw one episode on the host: a string for `"ascii"`, else uint8[h, w, 3]."""
+        """Draw one episode: a string for `"ascii"`, else uint8[h, w, 3], also under `jit`."""
         return render(self.game, state, self._or_default(params), render_mode, **options)
 
     def _observed(self, state: EnvState) -> tuple[jax.Array, EnvState]:

@@ -2,14 +2,17 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from gymnax.environments import spaces
 
+from mars_jax.core import _pytree
+from mars_jax.env import _with_replaceable_methods
 
+
+@_with_replaceable_methods
 @dataclasses.dataclass(frozen=True)
 class Wrapper:
     """Passes everything on to `env`. Subclasses change first states or observations."""
@@ -64,7 +67,8 @@ class FlattenObservation(Wrapper):
         return spaces.Box(space.low, space.high, (math.prod(space.shape),), space.dtype)
 
 
-@struct.dataclass
+@_pytree.register
+@dataclasses.dataclass(frozen=True)
 class StatisticsState:
     """The env's state, with the totals of the episode under way and of the last to end."""
 
@@ -75,6 +79,9 @@ class StatisticsState:
     returned_episode_lengths: jax.Array
     timestep: jax.Array
 
+    def replace(self, **updates: Any) -> Self:
+        return dataclasses.replace(self, **updates)
+
 
 class EpisodeStatistics(Wrapper):
     """Adds purejaxrl's keys to the `info` of a five-value `step`.
@@ -84,8 +91,11 @@ class EpisodeStatistics(Wrapper):
     """
 
     def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, StatisticsState]:
-        total, count = jnp.float32(0), jnp.int32(0)
-        return observation, StatisticsState(state, total, count, total, count, count)
+        # An array each, since a buffer cannot be donated twice.
+        zeros = (
+            jnp.zeros((), dtype) for dtype in ("float32", "int32", "float32", "int32", "int32")
+        )
+        return observation, StatisticsState(state, *zeros)
 
     def step(
         self, key: jax.Array, state: StatisticsState, action: Any, params: Any = None

@@ -52,6 +52,7 @@ def on_two_processes(arguments, path):
             "--process-id",
             i,
             JAX_NUM_CPU_DEVICES="2",
+            JAX_COORDINATOR_BIND_ADDRESS=cluster[1],
         )
 
     with ThreadPoolExecutor(2) as pool:

@@ -15,17 +15,24 @@ from mars_jax.adapters.text_episode import TextEpisode
 
 _servers = importlib.import_module("mcp.server")
 _Server: Any = getattr(_servers, "MCPServer", None) or _servers.FastMCP
+_ARGUMENTS = {
+    "list_tasks": ("split", "tier", "offset", "limit"),
+    "start_task": ("task",),
+    "move": ("direction",),
+}
 
 
 class _StrictServer(_Server):
-    """Refuse a move's unknown parameters, and let the model read what it got wrong."""
+    """Refuse unknown parameters, and let the model read what it got wrong."""
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any
     ) -> Any:
         try:
-            if checks.choice("tool", name, ("list_tasks", "start_task", "move")) == "move":
+            if checks.choice("tool", name, _ARGUMENTS) == "move":
                 text_episode.direction_of(arguments)
+            for argument in arguments or {}:
+                checks.choice(f"argument of {name}", argument, _ARGUMENTS[name])
             return await super().call_tool(name, arguments, *rest, **options)
         except Exception as error:
             cause = error.__cause__ or error

@@ -125,6 +125,14 @@ class TextEpisode:
     def observation(self) -> str:
         return text.describe(self._state, self._params.max_steps_in_episode, self._layout)
 
+    def _fitted(self, lines: int, columns: int) -> str:
+        """The observation, cut to the part round the rover if a screen cannot hold it all."""
+        whole = self.observation()
+        if whole.count("\n") < lines and self._game.shape[1] + 6 <= columns:
+            return whole
+        shape = max(1, lines - 5), max(1, columns - 6)
+        return text._window(self._state, self._params.max_steps_in_episode, shape)
+
     def call(self, arguments: Any) -> Reply:
         """`move`, from a tool call's arguments. Any but `direction` raise `ValueError`."""
         return self.move(direction_of(arguments))

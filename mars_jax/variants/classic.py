@@ -130,6 +130,24 @@ def classic_referee(
     )
 
 
+def _with_level(keywords: dict[str, Any]) -> dict[str, Any]:
+    level = checks.optional(checks.integer)("level", keywords.get("level"), 1, len(LEVELS))
+    return (LEVELS[level] if level else {}) | keywords
+
+
+def _taking_level(cls: Any) -> Any:
+    """The constructor must see which keywords were given, which `__post_init__` cannot."""
+    construct = cls.__init__
+
+    @functools.wraps(construct)
+    def with_level(self: Any, **keywords: Any) -> None:
+        construct(self, **_with_level(keywords))
+
+    cls.__init__ = with_level
+    return cls
+
+
+@_taking_level
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassicConfig(ExplorationConfig):
     """With a `lattice`, its three keywords replace `num_obstacles` and `obstacle_size`."""
@@ -158,12 +176,19 @@ class ClassicConfig(ExplorationConfig):
 
     def replace(self, /, **overrides: Any) -> Self:
         """`level` sets several keywords, and any given beside it come first."""
-        level = checks.optional(checks.integer)("level", overrides.get("level"), 1, len(LEVELS))
-        return super().replace(**(LEVELS[level] if level else {}) | overrides)
+        return super().replace(**_with_level(overrides))
+
+    def _idle_keywords(self) -> dict[str, str]:
+        if self.lattice:
+            return dict.fromkeys(["num_obstacles", "obstacle_size"], "the lattice replaces it")
+        return dict.fromkeys(["lattice_noise", "lattice_size"], "there is no lattice")
 
     @property
     def _moves_starts(self) -> bool:
         return self.start not in (None, (0, 0))
+
+    def _check_on_map(self, start: tuple[int, int]) -> None:
+        checks.pair("start", start, 0, self.grid_size[0] - 1)
 
     def _size_for(self, shape: Shape) -> Shape:
         return max(shape), max(shape)

@@ -105,8 +105,7 @@ class Config(Checked):
             raise ValueError("traced levels and weights go in params: params.replace(levels=...)")
         params = self.params()
         if isinstance(start := getattr(self, "start", None), tuple):
-            for axis, place, side in zip("xy", start, self.grid_size[::-1], strict=True):
-                checks.integer(f"the start's {axis}", place, 0, side - 1)
+            self._check_on_map(start)
         _level_sets.check_shapes(params.levels, params.level_weights)
         if params.levels is not None:
             stored = jax.device_get((params.levels, params.level_weights))
@@ -117,6 +116,10 @@ class Config(Checked):
                 )
             digest = hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(stored)))
             vars(self).update(levels=stored[0], level_weights=stored[1], _digest=digest.hexdigest())
+
+    def _check_on_map(self, start: tuple[int, int]) -> None:
+        for axis, place, side in zip("xy", start, self.grid_size[::-1], strict=True):
+            checks.integer(f"the start's {axis}", place, 0, side - 1)
 
     @property
     def _moves_starts(self) -> bool:
@@ -135,7 +138,20 @@ class Config(Checked):
             overrides.setdefault("grid_size", self._size_for(overrides["levels"].shape))
         if "levels" in overrides:
             overrides.setdefault("level_weights", None)
-        return super().replace(**overrides)
+        config = super().replace(**overrides)
+        idle = config._idle_keywords()
+        if config.levels is not None:
+            idle |= dict.fromkeys(
+                ["num_obstacles", "obstacle_size", "terrain"], "levels replace it"
+            )
+        for name in idle.keys() & overrides.keys():
+            if getattr(config, name) != getattr(self, name):
+                checks._unused(name, idle[name])
+        return config
+
+    def _idle_keywords(self) -> dict[str, str]:
+        """The keywords that others make idle, and why."""
+        return {}
 
     def _size_for(self, shape: tuple[int, int]) -> tuple[int, int]:
         """The least grid that holds levels of this shape."""

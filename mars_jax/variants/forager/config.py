@@ -48,6 +48,10 @@ class ForagerConfig(Config):
                 "lidar_range, on a map that wraps,", self.lidar_range, 1, min(self.grid_size)
             )
 
+    def _idle_keywords(self) -> dict[str, str]:
+        names = [] if self.occlusion else ["lidar_range", "lidar_channels"]
+        return dict.fromkeys(names, "without occlusion all is in sight")
+
     def view(self) -> ForagerView:
         colors = (*COLORS, *(kind.color for kind in Zones(self.biomes).kinds))
         return ForagerView(self.observation_type, super().view().aperture, colors, self.wrap)

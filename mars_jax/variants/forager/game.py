@@ -139,7 +139,31 @@ class Foraging(BaseGame):
         after = jax.tree.map(lambda new, old: jnp.where(acts, new, old), after, state)
         reward = jnp.where(acts, queue[0] - jnp.asarray(params.movement_cost, jnp.float32), 0)
         info = report(after, bitmap.count(after.explored_bits & ~state.explored_bits), valid)
-        return after, reward, info | {"object": (met * acts).astype(jnp.int32)}
+        met = (met * acts).astype(jnp.int32)
+        return after, reward, info | {"object": met} | self._foragax_info(state, after, met)
+
+    def _foragax_info(self, before: ForagerState, after: ForagerState, met: jax.Array) -> Info:
+        """A biome's mean is that of the rewards on offer in it before the move, or else 0."""
+        biomes, kinds = self.zones.index(self.shape), self.zones.kinds
+        here = jnp.asarray(biomes, jnp.int32)[after.position[1], after.position[0]]
+        members = (biomes.reshape(-1, 1) == np.arange(len(self.zones.biomes) + 1)).astype(
+            np.float32
+        )
+        on_offer = [i for i, kind in enumerate(kinds, 1) if not kind.blocking]
+        present = before.objects.reshape(-1) == np.array(on_offer, np.uint8)[:, None]
+        counts = jnp.dot(present.astype(jnp.float32), members, precision="highest")
+        totals = (self.rewards(before.clock)[np.array(on_offer, int), None] * counts).sum(0)
+        means = totals / jnp.maximum(counts.sum(0), 1)
+        collected = self.column(lambda kind: kind.collectable, False, bool)[met]
+        return {
+            "discount": 1 - after.terminated.astype(jnp.float32),
+            "object_collected_id": jnp.where(collected, met, -1),
+            "biome_id": here - 1,
+            "current_biome_mean": means[here],
+            "max_biome_mean": means.max(),
+            "biome_regret": means.max() - means[here],
+            "biome_rank": 1 + (means > means[here]).sum(dtype=jnp.int32),
+        }
 
     @jit_method
     def action_mask(self, state: EnvState) -> jax.Array:

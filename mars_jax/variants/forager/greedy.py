@@ -12,7 +12,7 @@ from mars_jax.core.state import DIRECTIONS
 from mars_jax.variants.forager.game import Foraging
 
 
-def greedy(game: BaseGame) -> tuple[functools.partial, tuple[jax.Array, jax.Array]]:
+def greedy(game: BaseGame) -> tuple[functools.partial, tuple[np.int32, np.int32]]:
     """The step and the first memory of a `Recurrent` policy for this game.
 
     It heads for the object in view that pays most for its distance, avoids those that cost, and
@@ -21,7 +21,7 @@ def greedy(game: BaseGame) -> tuple[functools.partial, tuple[jax.Array, jax.Arra
     """
     if not isinstance(game, Foraging):
         raise ValueError("greedy plays the MarsForager ids; pass one with --env")
-    return functools.partial(_step, game), (jnp.int32(0), jnp.int32(0))
+    return functools.partial(_step, game), (np.int32(0), np.int32(0))
 
 
 def _step(
