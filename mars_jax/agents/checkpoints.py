@@ -6,21 +6,25 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks, files, reading
-from mars_jax.agents.learner import Settings
+from mars_jax.agents._settings import Settings
+from mars_jax.agents.modules import NETWORKS, _Reader
 from mars_jax.agents.network import Features, NetworkPolicy
 from mars_jax.core.state import Action
 
 FORMAT = "mars-jax-ppo"
-VERSION = 1
+VERSION = 2
+"""Version 2 adds the header keys in `_SINCE_2`. A run that uses none is written as version 1."""
 MAX_BYTES = 2**31
 POLICY_FILE = "policy.npz"
+
+_SINCE_2 = {"network": None, "seeds": 1, "levels": None}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +57,9 @@ class Checkpoint:
 def save(path: Path, header: dict[str, Any], tree: Any) -> None:
     """Write a pytree of arrays and a JSON header, atomically."""
     arrays = {_name(place): leaf for place, leaf in jax.tree.leaves_with_path(tree)}
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header})
+    if is_old := all(header.get(name, usual) == usual for name, usual in _SINCE_2.items()):
+        header = {name: value for name, value in header.items() if name not in _SINCE_2}
+    text = json.dumps({"format": FORMAT, "version": 1 if is_old else VERSION, **header})
     with files.replacing(path) as scratch:
         np.savez(
             scratch, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays
@@ -78,7 +84,8 @@ def load(path: files.StrPath) -> Checkpoint:
             }
         header = json.loads(arrays.pop("header").tobytes())
         checks.choice("format", header["format"], [FORMAT])
-        settings = Settings(**header["settings"]) if header["version"] == VERSION else None
+        known = header["version"] == 1 or (header["version"] == 2 and header.keys() & _SINCE_2)
+        settings = Settings(**header["settings"]) if known else None
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -92,19 +99,48 @@ def load(path: files.StrPath) -> Checkpoint:
     if settings is None:
         raise ValueError(
             f"{path} has format version {checks.brief(header['version'])}, "
-            f"but this mars-jax reads {VERSION}; upgrade it"
+            f"but is not laid out as this mars-jax writes versions 1 to {VERSION}; upgrade it"
         )
-    return Checkpoint(path, header, settings, arrays)
+    return Checkpoint(path, _SINCE_2 | header, settings, arrays)
 
 
-def load_policy(path: files.StrPath) -> NetworkPolicy:
-    """The policy in a checkpoint, or in the folder of a training run."""
+def load_policy(path: files.StrPath, network: Any = None) -> Any:
+    """The policy in a checkpoint, or in the folder of a training run.
+
+    Args:
+        network: the module that it was trained with, if that is not one of ours.
+    """
     found = load(path)
+    if found.header["seeds"] > 1 and "metrics" in found.header:
+        raise ValueError(
+            f"{found.path} holds several seeds; load one of the policy files beside it"
+        )
+    if (module := _module(found.header["network"], network, found.path)) is not None:
+        shape, dtype, mask = found.header["observation"]
+        reader, batch = _Reader(module, mask), jax.ShapeDtypeStruct((1, *shape), dtype)
+        template = jax.eval_shape(
+            reader.init, jax.random.key(0), Features(cast(Any, batch), jnp.ones(4))
+        )
+        return reader.policy(found.restore({"weights": template})["weights"])
     network = found.settings.network
     inputs = found.arrays.get("weights.params.Dense_0.kernel", np.zeros(1)).shape[:1]
     features = Features(jnp.zeros(inputs or 1), jnp.ones(len(Action), bool))
     template = jax.eval_shape(network.init, jax.random.key(0), features)
     return NetworkPolicy(found.restore({"weights": template})["weights"], network)
+
+
+def _module(name: Any, given: Any, path: Path) -> Any:
+    """The network that a header names. Nothing is imported on a file's word."""
+    if name is None and given is not None:
+        raise ValueError(f"{path} was trained with the default network, so it takes no other")
+    if given is not None or name is None:
+        return given
+    if str(name) not in NETWORKS:
+        raise ValueError(
+            f"{path} was trained with the network {checks.brief(name)}, and no code is imported "
+            "because a file names it; pass it with --network, or network="
+        )
+    return NETWORKS[name]()
 
 
 def _name(place: jax.tree_util.KeyPath) -> str:

@@ -1,6 +1,7 @@
 """PPO as pure functions: rollout, advantages and updates compile to one program."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,120 +9,24 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from mars_jax._host import checks
-from mars_jax.agents.network import VIEWS, ActorCritic, Features, NetworkPolicy
-from mars_jax.core.rules import Game
-from mars_jax.core.state import EnvParams, EnvState, _succeeded
-from mars_jax.variants.config import Checked, option
+from mars_jax.agents._objective import Sample, _pick, advantages, loss
+from mars_jax.agents._settings import Settings
+from mars_jax.agents.modules import _Reader
+from mars_jax.agents.network import Features, _FeatureReader
+from mars_jax.core.contract import BaseGame, _checked
+from mars_jax.core.state import _succeeded
+from mars_jax.evaluation._loop import _select
+from mars_jax.evaluation._stages import OnGame, stage_of
 
-
-def _widths(name: str, value: Any) -> tuple[int, ...]:
-    widths = value if isinstance(value, list | tuple) else [value]
-    return tuple(checks.integer(name, width, 1, 8192) for width in widths)
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(Checked):
-    """The learning rate and the entropy bonus fall in a line to zero over `total_steps`."""
-
-    total_steps: int = option(2_000_000, checks.integer, 1, 10**13)
-    num_envs: int = option(256, checks.integer, 1, 2**22)
-    rollout_steps: int = option(32, checks.integer, 1, 4096)
-    epochs: int = option(2, checks.integer, 1, 100)
-    minibatches: int = option(8, checks.integer, 1, 4096)
-    learning_rate: float = option(1e-3, checks.number, 0, 1)
-    discount: float = option(0.99, checks.number, 0, 1)
-    gae_lambda: float = option(0.9, checks.number, 0, 1)
-    clip: float = option(0.2, checks.number, 0, 10)
-    value_weight: float = option(0.5, checks.number, 0, 1000)
-    entropy_weight: float = option(0.02, checks.number, 0, 1000)
-    max_grad_norm: float = option(0.5, checks.number, 0, 1e6)
-    reward_scale: float = option(0.01, checks.number, 0, 1e6)
-    hidden: tuple[int, ...] = option((256, 128), _widths)
-    mask: bool = option(True, checks.boolean)
-    view: str = option("map", checks.choice, VIEWS)
-
-    @property
-    def network(self) -> ActorCritic:
-        return ActorCritic(self.hidden, self.mask, self.view)
-
-    @property
-    def steps_per_update(self) -> int:
-        return self.num_envs * self.rollout_steps
-
-    @property
-    def updates(self) -> int:
-        return -(-self.total_steps // self.steps_per_update)
-
-
-class Sample(NamedTuple):
-    """Steps of a rollout, along any leading axes, as the loss reads them."""
-
-    action: jax.Array
-    log_prob: jax.Array
-    advantage: jax.Array
-    target: jax.Array
-
-
-def advantages(
-    rewards: jax.Array,
-    values: jax.Array,
-    next_values: jax.Array,
-    ended: jax.Array,
-    discount: float,
-    gae_lambda: float,
-) -> jax.Array:
-    """Generalised advantage estimates. All arrays are [T, ...].
-
-    Args:
-        next_values: the value of the state that each step led to: zero if it terminated, and
-            that of the episode's last state, not the next one's first, if it was truncated.
-        ended: where an episode ended either way, so that no credit crosses.
-    """
-
-    def back(later: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        error, ended = step
-        advantage = error + discount * gae_lambda * jnp.where(ended, 0, later)
-        return advantage, advantage
-
-    errors = rewards + discount * next_values - values
-    return lax.scan(back, jnp.zeros_like(errors[0]), (errors, ended), reverse=True)[1]
-
-
-def loss(
-    logits: jax.Array,
-    values: jax.Array,
-    sample: Sample,
-    clip: float,
-    value_weight: float,
-    entropy_weight: Any,
-) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """The clipped objective for float[n, 4] logits and float[n] values, and its parts."""
-    log_probs = jax.nn.log_softmax(logits)
-    ratio = jnp.exp(_pick(log_probs, sample.action) - sample.log_prob)
-    clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
-    parts = {
-        "policy_loss": -jnp.minimum(ratio * sample.advantage, clipped * sample.advantage).mean(),
-        "value_loss": 0.5 * jnp.square(values - sample.target).mean(),
-        "entropy": -(jnp.exp(log_probs) * log_probs).sum(-1).mean(),
-    }
-    total = (
-        parts["policy_loss"]
-        + value_weight * parts["value_loss"]
-        - entropy_weight * parts["entropy"]
-    )
-    return total, parts
-
-
-def _pick(log_probs: jax.Array, action: jax.Array) -> jax.Array:
-    return jnp.take_along_axis(log_probs, action[..., None], axis=-1)[..., 0]
+__all__ = ["PPO", "Episodes", "Sample", "Settings", "TrainState", "advantages", "loss"]
 
 
 class Episodes(NamedTuple):
-    """The episodes under way: their states, and float32[num_envs] returns so far."""
+    """The episodes under way: states, float32[num_envs] returns so far, and any memory."""
 
-    states: EnvState
+    states: Any
     returns: jax.Array
+    memory: Any = None
 
 
 class TrainState(NamedTuple):
@@ -134,42 +39,92 @@ class TrainState(NamedTuple):
     episodes: Episodes
 
 
+class _Batch(NamedTuple):
+    """A rollout: [T, num_envs, ...], but for `memory`, which is what it began with."""
+
+    seen: Features
+    sample: Sample
+    ended: jax.Array
+    memory: Any
+
+
 @dataclasses.dataclass(frozen=True)
 class PPO:
-    """A trainer for one game, on key-drawn terrain.
+    """A trainer: `PPO(env)`, for any env of ours, wrapped or not, or `PPO(game, params)`.
 
-    Under `shard_map`, `axis` names the mesh axis along which `TrainState.episodes` is split.
+    Attributes:
+        axis: under `shard_map`, the mesh axis along which `TrainState.episodes` is split.
+        network: a flax module in one of the forms of `agents.modules`, for the settings' own.
     """
 
-    game: Game
-    params: EnvParams
+    game: Any = None
+    params: Any = None
     settings: Settings = dataclasses.field(default_factory=Settings)
     axis: str | None = None
+    network: Any = None
+    env: Any = None
 
-    def policy(self, state: TrainState) -> NetworkPolicy:
-        return NetworkPolicy(state.weights, self.settings.network)
+    def __post_init__(self) -> None:
+        if isinstance(self.params, Settings):  # PPO(env, settings).
+            vars(self).update(params=None, settings=self.params)
+        if self.game is not None and not isinstance(self.game, BaseGame):
+            vars(self).update(env=self.game)
+        if self.env is not None or self.game is None:
+            vars(self).update(game=stage_of(self.env).game)
+            vars(self).update(
+                params=self.env.default_params if self.params is None else self.params
+            )
+        _checked(self.params)
 
-    def train(self, key: jax.Array) -> tuple[TrainState, dict[str, jax.Array]]:
-        """A whole run -> its last state, and metrics per update. `vmap` it over keys for seeds."""
-        return self.run(self.init(key), self.settings.updates)
+    def policy(self, state: TrainState) -> Any:
+        """What `evaluate` takes: a pytree, and a `Recurrent` if the network is."""
+        return self._reader.policy(state.weights)
+
+    def train(self, key: jax.Array, **settings: Any) -> tuple[TrainState, dict[str, jax.Array]]:
+        """A whole run -> its last state, and metrics per update.
+
+        `vmap` it over keys for seeds, or over any float setting given as a keyword.
+
+        `episodes` counts those that ended in an update, and `episode_success`, `episode_moves`
+        and `episode_return` are their means, or NaN if there were none. `reward`, `ended`,
+        `success`, `moves` and `return` are means per step: the last three are zero on a step that
+        ends nothing.
+        """
+        ppo = dataclasses.replace(self, settings=self.settings.replace(**settings))
+        return ppo.run(ppo.init(key), ppo.settings.updates)
 
     def init(self, key: jax.Array) -> TrainState:
         key, weights_key, reset_key = jax.random.split(key, 3)
-        states = jax.vmap(self.game.reset, (0, None))(
-            jax.random.split(reset_key, self.settings.num_envs), self.params
+        count = self.settings.num_envs
+        states = jax.vmap(self._stage.reset, (0, None))(
+            jax.random.split(reset_key, count), self.params
         )
-        weights = self.settings.network.init(weights_key, self._features(states))
-        episodes = Episodes(states, jnp.zeros(self.settings.num_envs, jnp.float32))
-        return TrainState(
-            weights,
-            self._optimizer().init(weights),
-            jax.random.key_data(key),
-            jnp.int32(0),
-            episodes,
-        )
+        weights = self._reader.init(weights_key, self._features(states))
+        memory = jax.vmap(lambda: self._reader.memory, axis_size=count)()
+        episodes = Episodes(states, jnp.zeros(count, jnp.float32), memory)
+        optimizer = self._optimizer().init(weights)
+        return TrainState(weights, optimizer, jax.random.key_data(key), jnp.int32(0), episodes)
 
     def run(self, state: TrainState, updates: int) -> tuple[TrainState, dict[str, jax.Array]]:
         return lax.scan(lambda state, _: self._update(state), state, length=updates)
+
+    @property
+    def _stage(self) -> Any:
+        return OnGame(self.game) if self.env is None else stage_of(self.env)
+
+    @functools.cached_property
+    def _reader(self) -> Any:
+        """The map's features and the mask need an exploration game's own observation."""
+        stage, settings = self._stage, self.settings
+        seen = jax.eval_shape(lambda: stage.observe(stage.reset(jax.random.key(0), self.params)))
+        own = (
+            isinstance(seen, jax.ShapeDtypeStruct)
+            and (seen.shape, seen.dtype) == self.game.view.space(self.game.shape)[1:]
+        )
+        is_map = own and "coverage" in self.game.measures
+        if self.network is not None:
+            return _Reader(self.network, settings.mask and is_map)
+        return _FeatureReader((settings if is_map else settings.replace(view="flat")).network)
 
     def _update(self, state: TrainState) -> tuple[TrainState, dict[str, jax.Array]]:
         key = jax.random.fold_in(state.key, state.update)
@@ -179,43 +134,47 @@ class PPO:
         episodes, batch, tallies = self._collect(rollout_key, state.weights, state.episodes)
         state, losses = self._learn(shuffle_key, state, batch)
         metrics = self._mean(jax.tree.map(jnp.mean, tallies) | losses)
+        metrics["episodes"] = jnp.round(metrics["ended"] * self.settings.steps_per_update)
+        for name in "success", "moves", "return":
+            metrics[f"episode_{name}"] = metrics[name] / metrics["ended"]
         return state._replace(update=state.update + 1, episodes=episodes), metrics
 
     def _collect(
         self, key: jax.Array, weights: Any, episodes: Episodes
-    ) -> tuple[Episodes, tuple[Features, Sample], dict[str, jax.Array]]:
-        game, settings = self.game, self.settings
+    ) -> tuple[Episodes, _Batch, dict[str, jax.Array]]:
+        settings, reader, first_memory = self.settings, self._reader, episodes.memory
 
-        def value_of(states: EnvState) -> jax.Array:
-            return self.settings.network.evaluate(weights, self._features(states))[1]
+        def value_of(states: Any, memory: Any) -> jax.Array:
+            return reader.apply(weights, self._features(states), memory)[1]
 
         def step(episodes: Episodes, key: jax.Array) -> tuple[Episodes, tuple]:
             action_key, reset_key = jax.random.split(key)
             seen = self._features(episodes.states)
-            logits, value = self.settings.network.evaluate(weights, seen)
+            logits, value, memory = reader.apply(weights, seen, episodes.memory)
             action = jax.random.categorical(action_key, logits)
-            _, states, reward, _, last, _ = jax.vmap(game.step, (0, 0, 0, None))(
+            states, last, turn, truncated = jax.vmap(self._stage.advance, (0, 0, 0, None))(
                 jax.random.split(reset_key, len(action)), episodes.states, action, self.params
             )
-            # Truncations are rare, so the extra pass that they need is mostly skipped.
-            final_value = (
-                lax.cond(last.truncated.any(), value_of, lambda _: 0 * value, last) * last.truncated
-            )
-            returns = episodes.returns + reward
+            final_value = value  # A wrapper hides the last observation, so its neighbour stands in.
+            if last is not None:  # Truncations are rare, so this extra pass is mostly skipped.
+                final_value = lax.cond(
+                    truncated.any(), value_of, lambda *_: 0 * value, last, memory
+                )
+            returns = episodes.returns + turn.reward
             tallies = {
-                "reward": reward,
-                "ended": last.done,
-                "success": _succeeded(last.outcome),
-                "moves": last.done * last.time,
-                "return": last.done * returns,
+                "reward": turn.reward,
+                "ended": turn.done,
+                "success": _succeeded(turn.outcome),
+                "moves": turn.done * turn.steps,
+                "return": turn.done * returns,
             }
             log_prob = _pick(jax.nn.log_softmax(logits), action)
-            record = seen, action, log_prob, value, final_value, tallies
-            return Episodes(states, returns * ~last.done), record
+            record = seen, action, log_prob, value, final_value * truncated, tallies
+            return Episodes(states, returns * ~turn.done, self._forget(turn.done, memory)), record
 
         episodes, steps = lax.scan(step, episodes, jax.random.split(key, settings.rollout_steps))
         seen, actions, log_probs, values, final_values, tallies = steps
-        following = jnp.concatenate([values[1:], value_of(episodes.states)[None]])
+        following = jnp.concatenate([values[1:], value_of(episodes.states, episodes.memory)[None]])
         next_values = jnp.where(tallies["ended"], final_values, following)
         rewards = tallies["reward"] * settings.reward_scale
         gains = advantages(
@@ -223,35 +182,33 @@ class PPO:
         )
         centred = gains - self._mean(gains.mean())
         normalised = centred / jnp.sqrt(self._mean(jnp.square(centred).mean()) + 1e-12)
-        batch = seen, Sample(actions, log_probs, normalised, gains + values)
-        flat_batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
-        return episodes, flat_batch, tallies
+        sample = Sample(actions, log_probs, normalised, gains + values)
+        return episodes, _Batch(seen, sample, tallies["ended"], first_memory), tallies
 
     def _learn(
-        self, key: jax.Array, state: TrainState, batch: tuple[Features, Sample]
+        self, key: jax.Array, state: TrainState, batch: _Batch
     ) -> tuple[TrainState, dict[str, jax.Array]]:
-        settings, size = self.settings, len(batch[1].action)
-        if size % settings.minibatches:
+        settings, recurrent = self.settings, batch.memory is not None
+        if recurrent:  # A minibatch is then some episodes' whole sequences.
+            batch = _Batch(*jax.tree.map(lambda x: x.swapaxes(0, 1), batch[:3]), batch.memory)
+        else:
+            batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
+        if (size := len(batch.ended)) % settings.minibatches:
+            unit = "envs, for a recurrent network" if recurrent else "steps per update"
             raise ValueError(
-                f"minibatches={settings.minibatches} must divide a device's {size} steps per update"
+                f"minibatches={settings.minibatches} must divide a device's {size} {unit}"
             )
         remaining = optax.linear_schedule(1, 0, settings.updates)(state.update)
 
-        def objective(weights: Any, seen: Features, sample: Sample) -> tuple:
-            logits, values = self.settings.network.evaluate(weights, seen)
-            return loss(
-                logits,
-                values,
-                sample,
-                settings.clip,
-                settings.value_weight,
-                settings.entropy_weight * remaining,
-            )
+        def objective(weights: Any, part: _Batch) -> tuple:
+            logits, values = self._replay(weights, part)
+            weighting = settings.value_weight, settings.entropy_weight * remaining
+            return loss(logits, values, part.sample, settings.clip, *weighting)
 
         def descend(carry: tuple, chosen: jax.Array) -> tuple[tuple, dict[str, jax.Array]]:
             weights, optimizer = carry
             minibatch = jax.tree.map(lambda leaf: leaf[chosen], batch)
-            gradients, parts = jax.grad(objective, has_aux=True)(weights, *minibatch)
+            gradients, parts = jax.grad(objective, has_aux=True)(weights, minibatch)
             steps, optimizer = self._optimizer().update(self._mean(gradients), optimizer)
             weights = optax.apply_updates(weights, optax.tree.scale(remaining, steps))
             return (weights, optimizer), parts
@@ -266,8 +223,23 @@ class PPO:
         )
         return state._replace(weights=weights, optimizer=optimizer), jax.tree.map(jnp.mean, parts)
 
-    def _features(self, states: EnvState) -> Features:
-        return jax.vmap(lambda state: VIEWS[self.settings.view](self.game.observe(state)))(states)
+    def _replay(self, weights: Any, part: _Batch) -> tuple:
+        """The logits and values of a minibatch, under new weights."""
+        if part.memory is None:
+            return self._reader.apply(weights, part.seen, None)[:2]
+
+        def step(memory: Any, inputs: tuple) -> tuple:
+            *outputs, memory = self._reader.apply(weights, inputs[0], memory)
+            return self._forget(inputs[1], memory), tuple(outputs)
+
+        swap = functools.partial(jax.tree.map, lambda leaf: leaf.swapaxes(0, 1))
+        return swap(lax.scan(step, part.memory, swap((part.seen, part.ended)))[1])
+
+    def _forget(self, ended: jax.Array, memory: Any) -> Any:
+        return jax.vmap(_select, (0, None, 0))(ended, self._reader.memory, memory)
+
+    def _features(self, states: Any) -> Features:
+        return jax.vmap(lambda state: self._reader.read(self._stage.observe(state)))(states)
 
     def _optimizer(self) -> optax.GradientTransformation:
         return optax.chain(

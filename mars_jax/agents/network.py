@@ -1,7 +1,8 @@
 """A small policy network with a rover-centred view at three scales, for maps of any size."""
 
+import dataclasses
 import math
-from typing import cast
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
@@ -37,7 +38,11 @@ def map_features(observation: jax.Array) -> Features:
     views = [_view(known, blocks, block).reshape(-1) for blocks, block in SCALES]
     unexplored = bitmap.count(known.unexplored).astype(jnp.float32) / math.prod(known.shape)
     vector = jnp.concatenate([*views, 4 * jnp.stack([unexplored, jnp.sqrt(unexplored)])])
-    return Features(vector, known.beside_rover(known.free | known.unexplored))
+    return Features(vector, _safe_moves(known))
+
+
+def _safe_moves(known: KnownMap) -> jax.Array:
+    return known.beside_rover(known.free | known.unexplored)
 
 
 def _view(known: KnownMap, blocks: int, block: int) -> jax.Array:
@@ -89,9 +94,29 @@ class NetworkPolicy:
 
     def __call__(self, key: jax.Array, observation: jax.Array) -> jax.Array:
         features = VIEWS[self.network.view](observation)
-        if len(features.vector) != input_size(self.weights):
+        if type(self.network) is ActorCritic and len(features.vector) != input_size(self.weights):
             raise ValueError(
                 f"this policy was not trained on observations of shape {observation.shape}"
             )
         logits, _ = self.network.evaluate(self.weights, features)
         return jax.random.categorical(key, logits).astype(jnp.int32)
+
+
+@dataclasses.dataclass(frozen=True)
+class _FeatureReader:
+    """`ActorCritic` as the trainer uses it."""
+
+    network: ActorCritic
+    memory: None = None
+
+    def read(self, observation: jax.Array) -> Features:
+        return VIEWS[self.network.view](observation)
+
+    def init(self, key: jax.Array, features: Features) -> Any:
+        return self.network.init(key, features)
+
+    def apply(self, weights: Any, features: Features, memory: None) -> tuple:
+        return *self.network.evaluate(weights, features), None
+
+    def policy(self, weights: Any) -> NetworkPolicy:
+        return NetworkPolicy(weights, self.network)

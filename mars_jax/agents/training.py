@@ -2,36 +2,49 @@
 
 import dataclasses
 import functools
+import operator
 import time
+import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
+from jax.sharding import NamedSharding, PartitionSpec
 
 from mars_jax import registry
-from mars_jax._host import devices, files
-from mars_jax.agents import checkpoints
+from mars_jax._host import checks, devices, files
+from mars_jax.agents import _folder, checkpoints
 from mars_jax.agents.learner import PPO, Settings, TrainState
-from mars_jax.variants.config import ExplorationConfig
+from mars_jax.core import level
+from mars_jax.core.level import Level
 
 STATE_FILE = "checkpoint.npz"
 
-# The episodes are split between the devices, and each holds all the rest.
-_LAYOUT = TrainState(*[devices.WHOLE] * 4, devices.SPLIT)  # type: ignore[call-arg, arg-type]
 _REPORTS = 100
+_MOST_LEVELS = 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """What decides a run's result. `init` names the weights that it starts from, if any."""
+    """What decides a run's result.
+
+    Attributes:
+        init: the run or checkpoint whose weights it starts from.
+        network: "conv", "gru", or a label for the user's own module.
+        seeds: how many train side by side, counting up from `seed`.
+        levels: "tasks" for the `train` split, a number N for the terrain of seeds 0 to N − 1, or
+            "maps" for levels that the run is given and stores.
+    """
 
     env_id: str
     overrides: dict[str, Any]
     settings: Settings
     seed: int = 0
     init: str | None = None
+    network: str | None = None
+    seeds: int = 1
+    levels: str | int | None = None
 
 
 def default_settings(env_id: str, /, **overrides: Any) -> Settings:
@@ -42,7 +55,7 @@ def default_settings(env_id: str, /, **overrides: Any) -> Settings:
     scale = 1 if jax.default_backend() == "cpu" else 8
     envs = 256 * scale
     settings = Settings(total_steps=steps * scale, num_envs=envs + -envs % jax.device_count())
-    if isinstance(config, ExplorationConfig):
+    if "coverage" in config.game().measures:
         return settings
     return settings.replace(
         view="flat", mask=False, reward_scale=0.1, total_steps=3_000_000 * scale
@@ -50,45 +63,68 @@ def default_settings(env_id: str, /, **overrides: Any) -> Settings:
 
 
 class Run:
-    """Call `advance` `reports_left` times. A killed run goes on, bit for bit, by `resume`."""
+    """Call `advance` `reports_left` times. A killed run goes on, bit for bit, by `resume`.
+
+    `start` and `resume` lock the folder until the run is complete, closed or dropped.
+    """
 
     def __init__(
-        self, folder: files.StrPath, plan: Plan, saved: checkpoints.Checkpoint | None = None
+        self,
+        folder: files.StrPath,
+        plan: Plan,
+        saved: checkpoints.Checkpoint | None = None,
+        network: Any = None,
+        maps: Any = None,
     ) -> None:
-        self.folder, self.plan = Path(folder).expanduser(), plan
-        config, mesh = registry.configure(plan.env_id, **plan.overrides), devices.mesh()
-        if plan.settings.num_envs % mesh.size:
-            raise ValueError(f"num_envs must be a multiple of the {mesh.size} devices")
-        self._ppo = PPO(config.game(), config.params(), plan.settings, mesh.axis_names[0])
-        self._mesh, key = mesh, jax.random.key(plan.seed)
-        self.metrics: list[dict[str, Any]] = saved.header["metrics"] if saved else []
-        if saved:
-            state = saved.restore(jax.eval_shape(self._ppo.init, key))
-        else:
-            state = jax.jit(self._ppo.init)(key)
-            if plan.init:
-                start = checkpoints.load(plan.init).restore({"weights": state.weights})
-                state = state._replace(**start)
-        self.state = jax.device_put(
-            state, jax.tree.map(functools.partial(NamedSharding, mesh), _LAYOUT)
+        self.folder, self.plan, self._mesh = Path(folder).expanduser(), plan, devices.mesh()
+        self._release: Any = lambda: None
+        if plan.settings.num_envs % self._mesh.size:
+            raise ValueError(f"num_envs must be a multiple of the {self._mesh.size} devices")
+        checks.integer("seeds", plan.seeds, 1, 1024)
+        self._maps = (
+            _stored_maps(saved) if saved and plan.levels == "maps" else maps and level._as_set(maps)
         )
+        config = _configure(plan, self._maps)
+        module = checkpoints._module(plan.network, network, self.folder)
+        self._ppo = PPO(
+            config.game(), config.params(), plan.settings, self._mesh.axis_names[0], module
+        )
+        self._check_memory()
+        self.metrics: list[dict[str, Any]] = saved.header["metrics"] if saved else []
+        # The episodes are split between the devices, and each holds all the rest.
+        split = PartitionSpec(*[None] * (plan.seeds > 1), *devices.SPLIT)
+        layout = TrainState(*[devices.WHOLE] * 4, split)  # type: ignore[call-arg, arg-type]
+        self.state = jax.device_put(
+            self._first_state(saved),
+            jax.tree.map(functools.partial(NamedSharding, self._mesh), layout),
+        )
+        run = functools.partial(_run, self._ppo, plan.seeds > 1, self._mesh, layout)
+        self._run = jax.jit(run, static_argnums=0)
 
     @classmethod
-    def start(cls, folder: files.StrPath, plan: Plan) -> "Run":
+    def start(
+        cls, folder: files.StrPath, plan: Plan, network: Any = None, maps: Any = None
+    ) -> "Run":
         """Begin in a new or empty folder."""
         folder = Path(folder).expanduser()
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise ValueError(f"{folder} is in use; resume the run in it, or choose another folder")
-        run = cls(folder, plan)
+        _folder.check_empty(folder)
+        _folder.check_unclaimed(folder)
+        run = cls(folder, plan, None, network, maps)
         # Bad settings fail here, before the folder is made.
-        jax.eval_shape(functools.partial(_run, run._ppo, run._mesh, 1), run.state)
+        run._run.eval_shape(run._updates_per_report, run._ppo.params.levels, run.state)
         folder.mkdir(parents=True, exist_ok=True)
+        run._lock()
+        _folder.check_empty(folder)
         run.save()
         return run
 
     @classmethod
-    def resume(cls, folder: files.StrPath) -> "Run":
-        saved = checkpoints.load(Path(folder) / STATE_FILE)
+    def resume(cls, folder: files.StrPath, network: Any = None) -> "Run":
+        path = (folder := Path(folder).expanduser()) / STATE_FILE
+        _folder.check_unclaimed(folder)
+        if folder.is_dir() and not _folder.contents(folder):
+            raise ValueError(f"the run in {folder} saved nothing; start it again, without --resume")
+        saved = checkpoints.load(path)
         header = saved.header
         if "metrics" not in header:
             raise ValueError(f"{saved.path} holds only a policy, so no run can go on from it")
@@ -98,49 +134,62 @@ class Run:
                 f"not {jax.device_count()}; "
                 "on a CPU, set JAX_NUM_CPU_DEVICES to match"
             )
-        plan = Plan(
-            header["env_id"], header["overrides"], saved.settings, header["seed"], header["init"]
-        )
-        return cls(folder, plan, saved)
+        fields = {field.name: header[field.name] for field in dataclasses.fields(Plan)}
+        run = cls(folder, Plan(**fields | {"settings": saved.settings}), saved, network)
+        run._lock()
+        if checkpoints.load(path).header != header:
+            raise ValueError(f"{folder} was in use by another training process; resume it again")
+        return run
+
+    def close(self) -> None:
+        """Let another process have the folder."""
+        self._release()
 
     @property
     def reports_left(self) -> int:
-        return -(-(self.plan.settings.updates - int(self.state.update)) // self._updates_per_report)
-
-    @property
-    def _updates_per_report(self) -> int:
-        return min(20, -(-self.plan.settings.updates // _REPORTS))
+        return -(-(self.plan.settings.updates - self._updates_made) // self._updates_per_report)
 
     def advance(self) -> dict[str, Any]:
         """Make a few updates in one compiled call, save, and return their metrics."""
         settings, began = self.plan.settings, time.perf_counter()
-        updates = min(self._updates_per_report, settings.updates - int(self.state.update))
-        self.state, per_update = _run(self._ppo, self._mesh, updates, self.state)
-        means = {name: float(np.mean(values)) for name, values in per_update.items()}
-        if not np.isfinite(list(means.values())).all():
-            raise ValueError(
-                "training diverged; the last good checkpoint is kept. Lower the learning rate"
-            )
-        ended = means.pop("ended")
-        for name in "success", "moves", "return":
-            means[name] = means[name] / ended if ended else None  # type: ignore[assignment]
-        rate = updates * settings.steps_per_update / (time.perf_counter() - began)
-        self.metrics.append(
-            {
-                "steps": int(self.state.update) * settings.steps_per_update,
-                **means,
-                "steps_per_second": rate,
-            }
-        )
+        updates = min(self._updates_per_report, settings.updates - self._updates_made)
+        self.state, per_update = self._run(updates, self._ppo.params.levels, self.state)
+        per_update = jax.device_get(per_update)
+        row = {"steps": self._updates_made * settings.steps_per_update, **_report(per_update)}
+        if self.plan.seeds > 1:
+            row["seeds"] = [
+                _report(jax.tree.map(operator.itemgetter(i), per_update))
+                for i in range(self.plan.seeds)
+            ]
+        steps = updates * settings.steps_per_update * self.plan.seeds
+        self.metrics.append(row | {"steps_per_second": steps / (time.perf_counter() - began)})
         self.save()
+        if not self.reports_left:
+            self.close()
         return self.metrics[-1]
 
     def save(self) -> None:
         state, header = jax.device_get(self.state), dataclasses.asdict(self.plan)
         header["devices"] = self._mesh.size
+        if self.plan.network:
+            _, shape, dtype = self._ppo.game.view.space(self._ppo.game.shape)
+            header["observation"] = shape, np.dtype(dtype).name, self._ppo._reader.mask
+        whole = state._asdict()
+        if self._maps:
+            whole["maps"], header["map_width"] = (
+                jax.device_get(level._sized(self._maps)),
+                self._maps.width,
+            )
         # The whole state goes first: the other files can be made again from it.
-        checkpoints.save(self.folder / STATE_FILE, {**header, "metrics": self.metrics}, state)
-        checkpoints.save(self.folder / checkpoints.POLICY_FILE, header, {"weights": state.weights})
+        checkpoints.save(self.folder / STATE_FILE, {**header, "metrics": self.metrics}, whole)
+        policies = {checkpoints.POLICY_FILE: state.weights}
+        for i in reversed(range(self.plan.seeds) if self.plan.seeds > 1 else ()):
+            weights = jax.tree.map(operator.itemgetter(i), state.weights)
+            policies |= dict.fromkeys(
+                [f"policy-{self.plan.seed + i}.npz", checkpoints.POLICY_FILE], weights
+            )
+        for name, weights in policies.items():
+            checkpoints.save(self.folder / name, header, {"weights": weights})
         files.write_rows(self.folder / "metrics.jsonl", self.metrics)
 
     def plot(self) -> None:
@@ -152,18 +201,135 @@ class Run:
         for panel, name in zip(
             figure.subplots(1, 4), ("reward", "success", "moves", "entropy"), strict=True
         ):
-            panel.plot(steps, np.array([row[name] for row in self.metrics], float))
+            panel.plot(
+                steps,
+                np.array(
+                    [[each[name] for each in row.get("seeds", [row])] for row in self.metrics],
+                    float,
+                ),
+            )
             panel.set(title="reward per step" if name == "reward" else name, xlabel="million steps")
             panel.grid(alpha=0.2)
         with files.replacing(self.folder / "curve.png") as scratch:
             figure.savefig(scratch, dpi=110)
 
+    @property
+    def _updates_made(self) -> int:
+        return int(np.max(self.state.update))
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+    @property
+    def _updates_per_report(self) -> int:
+        return min(20, -(-self.plan.settings.updates // _REPORTS))
+
+    def _lock(self) -> None:
+        self._release = weakref.finalize(self, _folder.claim(self.folder).release)
+        _folder.tidy(self.folder)
+
+    def _check_memory(self) -> None:
+        ppo, steps = self._ppo, self.plan.settings.steps_per_update * self.plan.seeds
+        kept = jax.eval_shape(
+            lambda key: ppo._reader.read(ppo.game.observe(ppo.game.reset(key, ppo.params))),
+            jax.random.key(0),
+        )
+        each = (
+            kept.vector.size * kept.vector.dtype.itemsize
+            + ppo.game.cells / ppo.settings.rollout_steps
+        )
+        devices._check_memory(f"{steps:,} steps an update", steps * each)
+
+    def _first_state(self, saved: checkpoints.Checkpoint | None) -> TrainState:
+        plan = self.plan
+
+        def init(seeds: jax.Array, levels: Level | None) -> TrainState:
+            keys, start = jax.vmap(jax.random.key)(seeds), _with_levels(self._ppo, levels).init
+            return jax.vmap(start)(keys) if plan.seeds > 1 else start(keys[0])
+
+        arguments = (plan.seed + np.arange(plan.seeds)).astype(np.uint32), self._ppo.params.levels
+        if saved:
+            return saved.restore(jax.eval_shape(init, *arguments))
+        state = jax.jit(init)(*arguments)
+        if not plan.init:
+            return state
+        one = jax.tree.map(operator.itemgetter(0 if plan.seeds > 1 else ...), state.weights)
+        given = checkpoints.load(plan.init).restore({"weights": one})["weights"]
+        return state._replace(
+            weights=jax.tree.map(
+                lambda new, old: np.broadcast_to(new, old.shape), given, state.weights
+            )
+        )
+
+
+def _configure(plan: Plan, maps: Level | None) -> Any:
+    config = registry.configure(plan.env_id, **plan.overrides)
+    if (plan.levels == "maps") != (maps is not None):
+        raise ValueError('a run is given maps if, and only if, its plan has levels="maps"')
+    if plan.levels is None:
+        return config
+    if plan.levels == "maps":
+        return registry.configure(plan.env_id, **plan.overrides, levels=maps)
+    if plan.levels == "tasks":
+        if not config.task_count:
+            raise ValueError(f"{plan.env_id} has no tasks to train on")
+        return config.replace(
+            levels=cast(Any, config)._task_levels(range(config.task_count)), obstacle_share=None
+        )
+    count = checks.integer("the number of levels", plan.levels, 1, _MOST_LEVELS)
+    game, params = config.game(), config.params()
+    devices._check_memory(f"{count:,} levels", count * game.cells / 2)
+    seeds = np.arange(count, dtype=np.uint32)
+    drawn = jax.lax.map(
+        lambda seed: game.sample_level(jax.random.key(seed), params), seeds, batch_size=256
+    )
+    # Each keeps the start that it was drawn with.
+    return config.replace(levels=drawn, obstacle_share=None, start=None)
+
+
+def _stored_maps(saved: checkpoints.Checkpoint) -> Level:
+    try:
+        bits, start, size = (saved.arrays[f"maps.{name}"] for name in ("bits", "start", "size"))
+        return level._packed(bits, start, saved.header["map_width"], size)
+    except KeyError as error:
+        raise ValueError(f"{saved.path} is damaged: it lacks {error}") from None
+
+
+def _report(per_update: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Means over updates, with `success`, `moves` and `return` per ended episode."""
+    means: dict[str, Any] = {
+        name: float(np.mean(values))
+        for name, values in per_update.items()
+        if not name.startswith("episode")
+    }
+    if not np.isfinite(list(means.values())).all():
+        raise ValueError(
+            "training diverged; the last good checkpoint is kept. Lower the learning rate"
+        )
+    ended = means.pop("ended")
+    means |= {
+        name: means[name] / ended if ended else None for name in ("success", "moves", "return")
+    }
+    return means | {"episodes": int(per_update["episodes"].sum())}
+
+
+def _with_levels(ppo: PPO, levels: Level | None) -> PPO:
+    """Levels go in as an argument, lest they be compiled into the program."""
+    return dataclasses.replace(ppo, params=ppo.params.replace(levels=levels))
+
+
 def _run(
-    ppo: PPO, mesh: jax.sharding.Mesh, updates: int, state: TrainState
+    ppo: PPO,
+    several: bool,
+    mesh: Any,
+    layout: Any,
+    updates: int,
+    levels: Level | None,
+    state: TrainState,
 ) -> tuple[TrainState, dict[str, jax.Array]]:
-    run = functools.partial(ppo.run, updates=updates)
-    return jax.shard_map(
-        run, mesh=mesh, in_specs=(_LAYOUT,), out_specs=(_LAYOUT, devices.WHOLE), check_vma=False
-    )(state)
+    def run(levels: Level | None, state: TrainState) -> tuple:
+        advance = functools.partial(_with_levels(ppo, levels).run, updates=updates)
+        return (jax.vmap(advance) if several else advance)(state)
+
+    specs: dict[str, Any] = {
+        "in_specs": (devices.WHOLE, layout),
+        "out_specs": (layout, devices.WHOLE),
+    }
+    return jax.shard_map(run, mesh=mesh, check_vma=False, **specs)(levels, state)

@@ -1,0 +1,40 @@
+"""A run's folder belongs to one process at a time."""
+
+from pathlib import Path
+
+import filelock
+
+from mars_jax._host import files
+
+_LOCK_FILE = ".lock"
+
+
+def claim(folder: Path) -> filelock.BaseFileLock:
+    """The system releases the lock when its process ends, however that happens."""
+    lock = filelock.FileLock(folder.resolve() / _LOCK_FILE, thread_local=False, is_singleton=True)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"{folder} is in use by another training process") from None
+    return lock
+
+
+def check_unclaimed(folder: Path) -> None:
+    if (folder / _LOCK_FILE).exists():
+        claim(folder).release()
+
+
+def check_empty(folder: Path) -> None:
+    """What a kill during the first save leaves behind does not count."""
+    if folder.exists() and (not folder.is_dir() or contents(folder)):
+        raise ValueError(f"{folder} is in use; resume the run in it, or choose another folder")
+
+
+def contents(folder: Path) -> list[Path]:
+    return [p for p in folder.iterdir() if p.name != _LOCK_FILE and not files._is_scratch(p)]
+
+
+def tidy(folder: Path) -> None:
+    """With the lock held, every scratch file is a dead writer's."""
+    for path in filter(files._is_scratch, folder.iterdir()):
+        path.unlink(missing_ok=True)

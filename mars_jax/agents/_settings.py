@@ -1,0 +1,55 @@
+"""PPO's settings."""
+
+import dataclasses
+from typing import Any
+
+from mars_jax._host import checks
+from mars_jax.agents.network import VIEWS, ActorCritic
+from mars_jax.core import _pytree
+from mars_jax.variants.config import Checked, option
+
+
+def _sweepable(name: str, value: Any, low: float, high: float) -> Any:
+    return value if _pytree.is_traced(value) else checks.number(name, value, low, high)
+
+
+def _widths(name: str, value: Any) -> tuple[int, ...]:
+    widths = value if isinstance(value, list | tuple) else [value]
+    return tuple(checks.integer(name, width, 1, 8192) for width in widths)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Checked):
+    """The learning rate and the entropy bonus fall in a line to zero over `total_steps`.
+
+    The floats may be traced, and so swept under `vmap`.
+    """
+
+    total_steps: int = option(2_000_000, checks.integer, 1, 10**13)
+    num_envs: int = option(256, checks.integer, 1, 2**22)
+    rollout_steps: int = option(32, checks.integer, 1, 4096)
+    epochs: int = option(2, checks.integer, 1, 100)
+    minibatches: int = option(8, checks.integer, 1, 4096)
+    learning_rate: float = option(1e-3, _sweepable, 0, 1)
+    discount: float = option(0.99, _sweepable, 0, 1)
+    gae_lambda: float = option(0.9, _sweepable, 0, 1)
+    clip: float = option(0.2, _sweepable, 0, 10)
+    value_weight: float = option(0.5, _sweepable, 0, 1000)
+    entropy_weight: float = option(0.02, _sweepable, 0, 1000)
+    max_grad_norm: float = option(0.5, _sweepable, 0, 1e6)
+    reward_scale: float = option(0.01, _sweepable, 0, 1e6)
+    hidden: tuple[int, ...] = option((256, 128), _widths)
+    mask: bool = option(True, checks.boolean)
+    view: str = option("map", checks.choice, VIEWS)
+
+    @property
+    def network(self) -> ActorCritic:
+        return ActorCritic(self.hidden, self.mask, self.view)
+
+    @property
+    def steps_per_update(self) -> int:
+        return self.num_envs * self.rollout_steps
+
+    @property
+    def updates(self) -> int:
+        return -(-self.total_steps // self.steps_per_update)
