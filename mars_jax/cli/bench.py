@@ -101,6 +101,6 @@ def command(
                 )
             )
     if runtime.is_first_process():
-        click.echo(f"{text_table([_HEADER, *lines])}\n{throughput.hardware()}")
         if out is not None:
             files.write_rows(out, rows)
+        click.echo(f"{text_table([_HEADER, *lines])}\n{throughput.hardware()}")

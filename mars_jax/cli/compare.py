@@ -4,16 +4,32 @@ import click
 
 
 @click.command("compare")
-@click.argument("a")
-@click.argument("b")
-def command(a: str, b: str) -> None:
-    """Compare two files of rows, task by task."""
-    from mars_jax.evaluation import comparison
-    from mars_jax.evaluation.results import estimates_text
+@click.argument("paths", nargs=-1, metavar="[A B]")
+@click.option("-a", "--a", "firsts", multiple=True, metavar="FILE", help="A seed of A. Repeatable.")
+@click.option("-b", "--b", "seconds", multiple=True, metavar="FILE", help="Likewise for B.")
+def command(paths: tuple[str, ...], firsts: tuple[str, ...], seconds: tuple[str, ...]) -> None:
+    """Compare files of rows, task by task.
 
-    rows = comparison.read_results(a), comparison.read_results(b)
-    differences = comparison.compare(*rows)
-    click.echo(estimates_text(differences))
-    click.echo("Means of B minus A, with 95% paired bootstrap intervals in brackets.")
-    if unpaired := sum(map(len, rows)) - 2 * sum(count for count, _ in differences.values()):
-        click.echo(f"{unpaired} task(s) are in only one file and were left out.")
+    For several seeds a side, write A... vs B..., or repeat -a and -b. With -a alone, print the
+    aggregate of those seeds.
+    """
+    if "vs" in paths and len(paths) > 2:
+        firsts, seconds = (
+            firsts + paths[: paths.index("vs")],
+            seconds + paths[paths.index("vs") + 1 :],
+        )
+    elif len(paths) == 2 and not firsts and not seconds:
+        firsts, seconds = paths[:1], paths[1:]
+    elif paths or not firsts:
+        raise ValueError("give two files, or several a side as A1 A2 vs B1 B2")
+    from mars_jax.evaluation import comparison
+
+    sides = [[comparison.read_results(path) for path in side] for side in (firsts, seconds)]
+    if not seconds:
+        return click.echo(comparison.aggregate(sides[0]))
+    differences = comparison.compare(*sides)
+    click.echo(differences)
+    tasks = {(row["tier"], row["task"]) for side in sides for rows in side for row in rows}
+    if unpaired := len(tasks) - sum(count for count, _ in differences.values()):
+        where = "only one file" if len(firsts + seconds) == 2 else "only some files"
+        click.echo(f"{unpaired} task(s) are in {where} and were left out.")

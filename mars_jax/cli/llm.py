@@ -44,9 +44,9 @@ def command(
     except Exception as error:  # Inspect has many types for a bad name, key or missing package.
         raise ValueError(f"cannot run {model}: {error}") from error
     if rows := inspect_task.rows(log):
-        click.echo(Results(rows))
         if out is not None:
             files.write_rows(out, rows)
+        click.echo(Results(rows))
     if failed := len(task.dataset) - len(rows):
         errors = [*filter(None, [*(sample.error for sample in log.samples or []), log.error])]
         cause = errors[0].message[:200] if errors else "it was stopped"

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import importlib
+import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -12,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mars_jax._host import checks, files
+from mars_jax.cli._maps import Maps
 
 if TYPE_CHECKING:
     from mars_jax.evaluation.suites import Suite
 
-AGENTS = ("random", "frontier", "utility", "ppo", "greedy")
+AGENTS = ("random", "frontier", "utility", "ppo", "scout", "greedy")
 
 
 def keywords(
@@ -35,10 +37,27 @@ def keywords(
 
 
 def output(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
-    """A callback that refuses, before any work, a file that could not be written."""
-    return lambda context, option, path: (
-        None if path is None else str(files.check_output(path, suffixes))
-    )
+    """A callback that refuses, before any work, a file that could not or must not be written."""
+
+    def claim(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+        if path is None:
+            return None
+        files._claim_output(checked := files.check_output(path, suffixes))
+        return str(checked)
+
+    return claim
+
+
+def was_given(name: str) -> bool:
+    source = click.get_current_context().get_parameter_source(name)
+    return source == click.core.ParameterSource.COMMANDLINE
+
+
+def unused(why: str, *names: str) -> None:
+    """Warn of those options that were given."""
+    for parameter in click.get_current_context().command.params:
+        if parameter.name in names and was_given(parameter.name):
+            checks._unused(parameter.opts[0], why)
 
 
 rows_out = click.option(
@@ -54,9 +73,6 @@ env_id = click.option(
     metavar="ID",
     help="A registered id, on key-drawn terrain, instead of the tasks.",
 )
-map_file = click.option(
-    "--map", "map_file", metavar="FILE", help="Your own map: text, Moving AI, CSV or PNG."
-)
 episodes = click.option(
     "--episodes", type=int, metavar="N", help="With --env (default 100) or --map (default 1)."
 )
@@ -65,6 +81,11 @@ agent = click.option(
     default="frontier",
     metavar="NAME",
     help=f"{', '.join(AGENTS)}; a checkpoint; or module:function.",
+)
+network = click.option(
+    "--network",
+    metavar="FILE.py:NAME",
+    help="The flax module of a checkpoint that was trained with your own.",
 )
 tiers = click.option(
     "--tier",
@@ -97,74 +118,78 @@ overrides = click.option(
 )
 
 
-def scenario(command: Callable) -> Callable:
-    """The arguments of `load_setting`."""
-    return click.argument("task", required=False)(map_file(overrides(command)))
-
-
-def load_setting(task: str | None, map_file: str | None, overrides: dict[str, Any]) -> Any:
-    """A task's id or a map."""
-    if (task is None) == (map_file is None):
-        raise ValueError("give either a TASK, such as mars_small_0000, or --map FILE")
-    return task if map_file is None else _load_map(map_file, overrides)
-
-
-def _load_map(path: str, overrides: dict[str, Any]) -> Any:
-    """Say on standard error how much of the map can be seen."""
-    from mars_jax import tasks
-    from mars_jax.tasks.maps import load_map
-
-    found = load_map(path)
-    config = tasks._map_rules(found.obstacles.shape, **overrides)
-    share = found.attainable_coverage(config.lidar_range, config.lidar_channels)
-    note = f"Attainable coverage: {share:.2%}."
-    if share < config.coverage_goal:
-        note += (
-            f" The goal of {config.coverage_goal:.2%} cannot be reached on this map;"
-            f" try --set coverage_goal={int(share * 95) / 100}"
-        )
-    click.echo(note, err=True)
-    return found
-
-
 def load_suites(
     split: str,
     tiers: tuple[str, ...],
     env_id: str | None,
-    map_file: str | None,
+    maps: Maps,
     episodes: int | None,
     overrides: dict[str, Any],
 ) -> list["Suite"]:
-    from mars_jax import evaluation
+    from mars_jax.evaluation import suites
 
-    if map_file is None:
-        return evaluation.choose_suites(split, tiers or None, env_id, episodes, overrides)
-    if tiers or env_id:
-        raise ValueError("give --map, or --tier or --env, not both")
-    name = Path(map_file).name
-    return evaluation.suites._level_suites(
-        {name: _load_map(map_file, overrides)}, episodes, overrides, tier=name
-    )
+    if not maps.paths:
+        return suites.choose_suites(
+            split, tiers or None, env_id, episodes, maps.keywords(overrides)
+        )
+    if tiers:
+        raise ValueError("give --map or --tier, not both")
+    unused("a map is in no split", "split")
+    levels = maps.load(overrides, env_id)
+    tier = next(iter(levels)) if len(levels) == 1 else "maps"
+    return suites._level_suites(levels, episodes, maps.keywords(overrides), env_id, tier=tier)
 
 
-def load_agent(name: str) -> Any:
+def load_setting(task: str | None, maps: Maps, overrides: dict[str, Any]) -> Any:
+    """A task's id or one map."""
+    if (task is None) == (not maps.paths):
+        raise ValueError("give either a TASK, such as mars_small_0000, or --map FILE")
+    if task is not None:
+        return task
+    first, *others = maps.load(overrides).values()
+    if others:
+        raise ValueError(f"this command takes one map, not {1 + len(others)}")
+    return first
+
+
+def load_agent(name: str, network: str | None = None) -> Any:
     """A built-in agent, a checkpoint, or `module:function`, where the module may be a file."""
     from mars_jax import agents
 
+    is_checkpoint = name not in AGENTS and (
+        name.endswith(".npz") or Path(name).expanduser().exists()
+    )
+    if is_checkpoint:
+        return agents.load(name, load_network(network))
     if name in AGENTS:
         return getattr(agents, name)
-    if name.endswith(".npz") or Path(name).expanduser().exists():
-        return agents.load(name)
     if ":" not in name:
         try:
             checks.choice("agent", name, AGENTS)
         except ValueError as error:
             raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
+    return load_object(name)
+
+
+def load_network(name: str | None) -> Any:
+    """One of ours by name, or a module, its class or a function that makes one."""
+    if name is None:
+        return None
+    from mars_jax.agents.modules import NETWORKS
+
+    found = load_object(name) if ":" in name else NETWORKS[checks.choice("network", name, NETWORKS)]
+    with blaming(name):
+        return found() if inspect.isclass(found) or inspect.isfunction(found) else found
+
+
+def load_object(name: str) -> Any:
+    """`module:name`, where the module may be a file."""
     module, _, function = name.rpartition(":")
     folder = Path.cwd()
     if module.endswith(".py"):
         if not (file := Path(module).expanduser()).is_file():
-            raise ValueError(f"agent {name}: there is no file {file}")
+            raise ValueError(f"{name}: there is no file {file}")
+        files._check_not_output(file)
         folder, module = file.resolve().parent, file.stem
     sys.path.insert(0, str(folder))
     with blaming(name):

@@ -2,12 +2,14 @@
 
 import contextlib
 import re
+import shutil
 import sys
 from typing import Any
 
 import click
 
 from mars_jax.cli import options, runtime
+from mars_jax.cli._maps import Maps, map_options
 
 # Each direction's letter, and its arrow as terminals and the Windows console send it.
 _KEYS = {
@@ -28,22 +30,27 @@ _KEY = re.compile(r"\x1b(?:\[[\d;]*|O).|[\x00\xe0].|.", re.DOTALL)
 
 
 @click.command("play")
-@options.scenario
+@click.argument("task", required=False)
+@map_options
+@options.overrides
 @options.layout
-def command(task: str | None, map_file: str | None, overrides: dict[str, Any], layout: str) -> None:
+def command(task: str | None, maps: Maps, overrides: dict[str, Any], layout: str) -> None:
     """Play TASK with the arrow keys or WASD."""
     if not sys.stdin.isatty():
         raise ValueError("play needs a terminal; to score a list of moves, use replay")
     runtime.start_jax(cpu_only=True)
     from mars_jax.adapters.text_episode import TextEpisode
 
-    episode = TextEpisode(options.load_setting(task, map_file, overrides), layout, **overrides)
-    screen = episode.observation()
+    episode = TextEpisode(
+        options.load_setting(task, maps, overrides), layout, **maps.keywords(overrides)
+    )
+    news = ""
     keys: list[str] = []
     with contextlib.suppress(EOFError):
         while True:
             click.clear()
-            click.echo(screen)
+            columns, lines = shutil.get_terminal_size()
+            click.echo("\n".join([news, episode._fitted(lines - 3, columns)]))
             if episode.finished:
                 break
             click.echo("Arrows or WASD move; Q quits.")
@@ -51,5 +58,5 @@ def command(task: str | None, map_file: str | None, overrides: dict[str, Any], l
             if not keys or (key := keys.pop(0)) in ("q", "Q", "\x1b"):
                 break
             if key in _KEYS:
-                screen = episode.move(_KEYS[key]).text
+                news = episode.move(_KEYS[key]).text.partition("\n")[0]
     click.echo(f"Return: {episode.total_reward:.1f}. Moves: {episode.moves}")

@@ -7,6 +7,7 @@ import click
 
 from mars_jax._host import files
 from mars_jax.cli import options, runtime
+from mars_jax.cli._maps import map_options
 
 
 @click.command("plot")
@@ -21,7 +22,7 @@ from mars_jax.cli import options, runtime
 @options.tiers
 @options.split
 @options.env_id
-@options.map_file
+@map_options
 @options.episodes
 @click.option(
     "--out",
@@ -30,19 +31,24 @@ from mars_jax.cli import options, runtime
     callback=options.output(".png", ".svg", ".pdf"),
     help="A .png, .svg or .pdf.",
 )
+@options.network
 @options.seed
 @options.overrides
-def command(agents: tuple[str, ...], out: str, seed: int, **selection: Any) -> None:
+def command(
+    agents: tuple[str, ...], out: str, network: str | None, seed: int, **selection: Any
+) -> None:
     """Plot coverage against moves for several agents."""
     runtime.start_jax(all_cores=True)
     import jax
 
     from mars_jax.evaluation import films
 
-    policies = {agent: options.load_agent(agent) for agent in agents}
+    policies = {agent: options.load_agent(agent, network) for agent in agents}
     suites = options.load_suites(**selection)
     with options.blaming(*agents):
-        figure = films.plot_coverage(policies, suites, jax.random.key(seed))
+        figure = runtime.interruptible(
+            lambda: films.plot_coverage(policies, suites, jax.random.key(seed))
+        )
     with files.replacing(Path(out)) as scratch:
         figure.savefig(scratch, dpi=110)
     click.echo(f"Wrote {out}")

@@ -6,13 +6,14 @@ import click
 
 from mars_jax._host import checks
 from mars_jax.cli import options, runtime
+from mars_jax.cli._maps import Maps, map_options
 
 _MOST_ON_A_SHEET = 400
 
 
 @click.command("record")
 @click.argument("task_ids", nargs=-1, metavar="[TASK]...")
-@options.map_file
+@map_options
 @options.env_id
 @options.episodes
 @click.option(
@@ -27,15 +28,17 @@ _MOST_ON_A_SHEET = 400
 @click.option("--mode", default="world", metavar="MODE", help="A picture mode of env.render.")
 @click.option("--scale", type=click.IntRange(1, 64), help="Pixels to a cell.")
 @click.option("--fps", default=12, type=click.IntRange(1, 50), help="Frames a second.")
+@options.network
 @options.seed
 @options.overrides
 def command(
     task_ids: tuple[str, ...],
-    map_file: str | None,
+    maps: Maps,
     env_id: str | None,
     episodes: int | None,
     out: str,
     agent: str,
+    network: str | None,
     moves: str | None,
     mode: str,
     scale: int | None,
@@ -45,12 +48,10 @@ def command(
 ) -> None:
     """Film an episode, or draw a contact sheet of many."""
     is_sheet = out.lower().endswith(".png")
-    if sum(map(bool, (task_ids, map_file, env_id))) != 1:
+    if sum(map(bool, (task_ids, maps.paths, env_id))) != 1:
         raise ValueError("give a TASK, such as mars_small_0000, or --map FILE, or --env ID")
     if task_ids and episodes is not None:
         raise ValueError("--episodes goes with --map or --env; for more tasks, name them")
-    if not is_sheet and max(len(task_ids), episodes or 1) > 1:
-        raise ValueError("a film shows one episode; name a .png for a contact sheet of many")
     if is_sheet and moves is not None:
         raise ValueError("--moves needs a .gif or an .mp4")
     count = checks.integer(
@@ -69,12 +70,23 @@ def command(
     if task_ids:
         chosen = [tasks.get_task(name) for name in task_ids]
         groups = ([task for task in chosen if task.tier == tier] for tier in tasks.TIERS)
-        suites = [evaluation.task_suite(group, overrides) for group in groups if group]
+        suites = [
+            evaluation.task_suite(group, maps.keywords(overrides)) for group in groups if group
+        ]
     else:
-        suites = options.load_suites("train", (), env_id, map_file, count, overrides)
+        suites = options.load_suites("train", (), env_id, maps, count, overrides)
+    checks.integer(
+        "the number of episodes", sum(len(suite.names) for suite in suites), 1, _MOST_ON_A_SHEET
+    )
+    if not is_sheet and (len(suites) > 1 or len(suites[0].names) > 1):
+        raise ValueError("a film shows one episode; name a .png for a contact sheet of many")
+    if is_sheet:
+        options.unused("a contact sheet does not move", "fps")
+    if moves is not None:
+        options.unused("--moves are filmed as they are", "agent", "seed")
     checks.choice("mode", mode, render.picture_modes(suites[0].config.game()))
     if moves is None:
-        policy = options.load_agent(agent)
+        policy = options.load_agent(agent, network)
         with options.blaming(agent):
             played = [
                 (suite, evaluation.play_suite(policy, suite, jax.random.key(seed), True))

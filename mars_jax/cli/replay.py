@@ -1,7 +1,6 @@
 """`mars-jax replay`."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -25,14 +24,12 @@ def command(file: str, out: str | None, overrides: dict[str, Any]) -> None:
     from mars_jax.evaluation import replay
 
     recordings = replay.read_recordings(file)
-    if out is not None and Path(out).exists() and Path(out).samefile(file):
-        raise ValueError(f"--out would overwrite the moves in {file}; choose another name")
     results, mismatches, overruns = replay.replay(recordings, **overrides)
-    click.echo(results)
     if out is not None:
         results.save(out)
+    click.echo(results)
     for message in overruns[:_MOST_MESSAGES] + mismatches[:_MOST_MESSAGES]:
-        click.echo(message)
+        click.echo(runtime.printable(message))
     if claims := sum(recording.claimed is not None for recording in recordings):
         click.echo(f"{len(mismatches)} of {claims} claimed returns differ.")
     if mismatches:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,17 +40,21 @@ def start_jax(
     if all_cores and not chosen:
         with contextlib.suppress(RuntimeError):  # JAX is running already, in a caller's process.
             jax.config.update("jax_num_cpu_devices", _cores())
-    if cluster and any(value is not None for value in cluster.values()):
-        if not cluster["coordinator_address"]:
-            raise ValueError("--num-processes and --process-id need --coordinator")
-        jax.distributed.initialize(
-            **cluster, coordinator_bind_address=cluster["coordinator_address"]
-        )
+    given = {name: value for name, value in (cluster or {}).items() if value is not None}
+    if given.pop("distributed", False) or "coordinator_address" in given:
+        jax.distributed.initialize(**given)
+    elif given:
+        raise ValueError("--num-processes and --process-id need --coordinator or --distributed")
 
 
 def cluster_options(command: Callable) -> Callable:
     """The arguments of `jax.distributed.initialize`, for `start_jax`."""
     options = [
+        click.option(
+            "--distributed",
+            is_flag=True,
+            help="Let JAX find the other processes, as on Slurm or a TPU pod.",
+        ),
         click.option(
             "--coordinator",
             "coordinator_address",
@@ -64,6 +69,24 @@ def cluster_options(command: Callable) -> Callable:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def interruptible(work: Callable[[], Item]) -> Item:
+    """Run in a thread, since Python hears no Ctrl-C while XLA compiles or runs."""
+    pool = ThreadPoolExecutor(1, "work")
+    result = pool.submit(work)
+    pool.shutdown(wait=False)
+    return result.result()
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+
+
+def tell(note: str) -> None:
+    """One line on standard error. If nobody listens, the work goes on."""
+    with contextlib.suppress(BrokenPipeError):
+        click.echo(printable(note)[:600], err=True)
 
 
 def is_first_process() -> bool:

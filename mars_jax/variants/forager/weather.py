@@ -109,9 +109,7 @@ def _header_and_body(rows: list[_Row], column: str | int | None) -> tuple[list[s
         start -= 1
     header = [cell.lower() for cell in rows[start - 1].cells] if start else []
     body = [row for row in rows[start:] if [cell.lower() for cell in row.cells] != header]
-    return header if len(header) >= max(
-        i for i, k in enumerate(usual, 1) if k == "number"
-    ) else [], body
+    return header if len(header) >= min(2, len(usual)) else [], body
 
 
 def _fits(kinds: tuple, usual: tuple) -> bool:
