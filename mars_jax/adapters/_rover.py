@@ -107,7 +107,7 @@ class Rover:
             [np.array(numbers, np.int32), *(m.ravel().view(np.int32) for m in maps)]
         )
         answer = np.asarray(_compiled_move(self.game)(sent))
-        changes = {"position": answer[:2], "time": answer[2], "outcome": answer[3]}
+        changes = {"tally": None, "position": answer[:2], "time": answer[2], "outcome": answer[3]}
         changes["explored_bits"] = answer[5:].view(np.uint32).reshape(state.explored_bits.shape)
         self.state = _pytree.assemble(EnvState, **vars(state) | changes)
         return int(answer[4])

@@ -16,7 +16,7 @@ from mars_jax import registry
 from mars_jax._host import checks, devices, files
 from mars_jax.agents import _folder, checkpoints
 from mars_jax.agents.learner import PPO, Settings, TrainState
-from mars_jax.core import level
+from mars_jax.core import _pytree, level
 from mars_jax.core.level import Level
 
 STATE_FILE = "checkpoint.npz"
@@ -246,7 +246,15 @@ class Run:
 
         arguments = (plan.seed + np.arange(plan.seeds)).astype(np.uint32), self._ppo.params.levels
         if saved:
-            return saved.restore(jax.eval_shape(init, *arguments))
+            template = jax.eval_shape(init, *arguments)
+            states = template.episodes.states  # Their tally is counted anew: version 1 may lack it.
+            bare = template.episodes._replace(
+                states=_pytree.assemble(type(states), **vars(states) | {"tally": None})
+            )
+            state = saved.restore(template._replace(episodes=bare))
+            return state._replace(
+                episodes=state.episodes._replace(states=state.episodes.states.replace())
+            )
         state = jax.jit(init)(*arguments)
         if not plan.init:
             return state

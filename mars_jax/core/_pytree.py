@@ -1,5 +1,6 @@
 """Frozen dataclasses as pytrees that `jax.export` and `flax.serialization` can store."""
 
+import copy
 import dataclasses
 import json
 from typing import Any, TypeVar
@@ -42,13 +43,14 @@ def register(cls: Class) -> Class:
 
     def restore(node: Any, stored: dict[str, Any]) -> Any:
         # What an earlier release stored lacks the optional fields that came after it.
-        return unflatten(
-            flatten(node)[1],
-            [
-                None if old is None else serialization.from_state_dict(old, stored[name], name)
-                for name, old in zip(data, flatten(node)[0], strict=True)
-            ],
-        )
+        values = {field.name: None for field in fields if field.default is None} | stored
+        for name in data:
+            if values[name] is not None:
+                values[name] = serialization.from_state_dict(
+                    getattr(node, name), values[name], name
+                )
+        restored = assemble(cls, **vars(node) | values)
+        return copy.copy(restored)  # As from a pickle, so that the class can fill those in.
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     jax.export.register_pytree_node_serialization(

@@ -1,5 +1,6 @@
 """Work that only some episodes of a batch need."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,14 +10,20 @@ from jax import lax
 
 State = TypeVar("State")
 
+_LEAST_CHUNK = 16
+_CHUNK_BYTES = 2**16
+# Each round of a loop makes an accelerator wait for the host. Below this, that costs more than
+# building every state.
+_BYTES_WORTH_A_LOOP = 2**24
+
 
 def replace_if(
     needed: jax.Array, build: Callable[..., State], key: jax.Array, state: State, *more: Any
 ) -> State:
     """`build(key, *more) if needed else state`, for one episode.
 
-    Under `vmap` a `lax.cond` would build for every episode. This builds only for those that
-    need it, a chunk at a time, with the same result.
+    Under `vmap` a `lax.cond` would build for every episode. Where it pays, this builds only for
+    those that need it, a chunk at a time, with the same result.
     """
 
     @jax.custom_batching.custom_vmap
@@ -33,24 +40,53 @@ def replace_if(
             arguments[:3],
         )
 
-        def build_for(episode: jax.Array) -> State:
+        def build_for(episodes: Any) -> State:
             # A set of levels that all episodes share must not be copied for each.
             more = jax.tree.map(
-                lambda has_axis, leaf: leaf[episode] if has_axis else leaf, batched[3], arguments[3]
+                lambda has_axis, leaf: leaf[episodes] if has_axis else leaf,
+                batched[3],
+                arguments[3],
             )
-            return build(keys[episode], *more)
+            axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, batched[3])
+            return jax.vmap(build, (0, *axes))(keys[episodes], *more)
 
-        states = _replace_in_chunks(needed, build_for, states) if size else states
+        states = _replace(needed, build_for, states) if size else states
         return states, jax.tree.map(lambda _: True, states)
 
     return replace(needed, key, state, more)
 
 
+def _replace(needed: jax.Array, build_for: Callable[[Any], State], states: State) -> State:
+    size, total = (
+        len(needed),
+        sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(states)),
+    )
+    least = max(1, min(_LEAST_CHUNK, _CHUNK_BYTES * size // max(1, total)))
+
+    def everywhere(states: State) -> State:
+        select = jax.vmap(
+            lambda wanted, *pair: jax.tree.map(functools.partial(jnp.where, wanted), *pair)
+        )
+        return select(needed, build_for(slice(None)), states)
+
+    def on_cpu(states: State) -> State:
+        if size <= least:
+            return lax.cond(needed.any(), everywhere, lambda states: states, states)
+        # Little waste if few end, and few rounds if many do.
+        return _replace_in_chunks(needed, build_for, max(least, size // 16 * (least > 1)), states)
+
+    def elsewhere(states: State) -> State:
+        if total <= _BYTES_WORTH_A_LOOP:
+            return everywhere(states)
+        return _replace_in_chunks(needed, build_for, max(1, size // 8), states)
+
+    return lax.platform_dependent(states, cpu=on_cpu, default=elsewhere)
+
+
 def _replace_in_chunks(
-    needed: jax.Array, build_for: Callable[[jax.Array], State], states: State
+    needed: jax.Array, build_for: Callable[[jax.Array], State], chunk: int, states: State
 ) -> State:
     size = len(needed)
-    chunk = min(size, max(16, size // 16))  # Little waste if few end, few rounds if many do.
     rank = jnp.cumsum(needed, dtype=jnp.int32)
     # The episodes to replace come first. The rest of the list points past the batch.
     queue = jnp.full(size + chunk, size, jnp.int32)
@@ -61,7 +97,7 @@ def _replace_in_chunks(
     def replace_chunk(carry: tuple[jax.Array, State]) -> tuple[jax.Array, State]:
         first, states = carry
         episodes = lax.dynamic_slice_in_dim(queue, first, chunk)
-        fresh = jax.vmap(build_for)(jnp.minimum(episodes, size - 1))
+        fresh = build_for(jnp.minimum(episodes, size - 1))
         return first + chunk, jax.tree.map(
             lambda old, new: old.at[episodes].set(new, mode="drop"), states, fresh
         )

@@ -67,6 +67,13 @@ def unpack(packed: jax.Array, width: int) -> jax.Array:
     return bits.reshape(*packed.shape[:-1], packed.shape[-1] * WORD)[..., :width] != 0
 
 
+def _digits(ones: jax.Array, twos: jax.Array, width: int) -> jax.Array:
+    """Two packed maps -> the uint8[H, width] numbers that have those binary digits."""
+    shifts = np.arange(WORD, dtype=np.uint32)
+    numbers = (ones[..., None] >> shifts & 1) + 2 * (twos[..., None] >> shifts & 1)
+    return numbers.astype(jnp.uint8).reshape(len(ones), -1)[:, :width]
+
+
 def count(packed: jax.Array) -> jax.Array:
     """uint32[..., H, words] -> int32[...], the cells that are set."""
     size = packed.shape[-2] * packed.shape[-1]
@@ -104,7 +111,16 @@ def crop(packed: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     """Cut out the window whose top left is at `corner` (x, y). Off the map it is empty."""
     rows = corner[1] + np.arange(shape[0], dtype=np.int32)
     on_map = rows.astype(jnp.uint32) < len(packed)
-    window = _slide(_take(packed, rows), -corner[0], shape[1])
+    left, needed = corner[0], words(shape[1]) + 1
+    if needed < packed.shape[1] - 1:  # Of a wide map, read only the words under the window.
+        first = jnp.clip(left >> 5, 0, packed.shape[1] - needed)
+        strip, left = (
+            _take(packed, rows[:, None], first + np.arange(needed, dtype=np.int32)),
+            left - WORD * first,
+        )
+    else:
+        strip = _take(packed, rows)
+    window = _slide(strip, -left, shape[1])
     return jnp.where(on_map[:, None], window, _EMPTY)
 
 
@@ -209,6 +225,13 @@ def _take(packed: jax.Array, *index: jax.Array) -> jax.Array:
 
 def _slide(packed: jax.Array, columns: jax.Array, width: int) -> jax.Array:
     """Move every row to the right by `columns`, into a map of this width."""
+    if packed.shape[1] > 4:  # Each word of the result comes from two, wherever they lie.
+        sources = np.arange(-1, words(width), dtype=np.int32) - (columns >> 5)
+        inside = sources.astype(jnp.uint32) < packed.shape[1]
+        both = jnp.where(inside, jnp.take(packed, sources, 1, mode="clip"), _EMPTY)
+        return (
+            _shift(both[:, 1:], columns & 31) | _shift(both[:, :-1], (columns & 31) - WORD)
+        ) & _row(width)
     offsets = columns - WORD * np.arange(words(width), dtype=np.int32)
     parts = (_shift(packed[:, i, None], offsets + WORD * i) for i in range(packed.shape[1]))
     return union(parts) & _row(width)

@@ -260,7 +260,9 @@ def _ready_for(state: Any, params: EnvParams | None) -> Any:
 
 def _completed(state: Any, sized: bool, indexed: bool) -> Any:
     if sized and state.size is None:
-        state = state.replace(size=np.array(state._extent, np.int32) + 0 * state.position)
+        state = state.replace(
+            size=np.array(state._extent, np.int32) + 0 * state.position, tally=state.tally
+        )
     if indexed and state.level is None:
         state = state.replace(level=0 * state.time - 1)
     return state

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +20,14 @@ from mars_jax.core import bitmap
 from mars_jax.core.bitmap import Shape
 
 Sensor = Callable[[jax.Array, jax.Array, Shape], jax.Array]
-"""(packed obstacles, int32[2] position, (H, W)) -> the cells in sight, packed. Hashable."""
+"""(packed obstacles, int32[2] position, (H, W)) -> the cells in sight, packed. Hashable.
+
+One that says `local = True` sees no further than its `reach`, so a large map is cut to that first.
+"""
 
 _SAMPLES_PER_CELL = 15
 RAYS_PER_WORD = 32
+_LONGEST_BY_RINGS, _FEWEST_BY_RINGS = 10, 16
 _NONE = np.uint32(0)
 
 
@@ -34,6 +38,8 @@ class Lidar:
     reach: int
     rays: int
 
+    local: ClassVar[bool] = True
+
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
         side = 2 * self.reach + 1
         corner = position - self.reach
@@ -43,12 +49,29 @@ class Lidar:
 
     def sweep(self, window: jax.Array) -> jax.Array:
         """The packed obstacles of the (2 reach + 1)² window -> its cells in sight, packed."""
-        # Unrolled, the sweep is a single GPU kernel. A CPU runs the tables faster, and they
-        # compile in a twentieth of the time, which large sensors need everywhere.
-        unroll = jax.default_backend() == "gpu" and self.reach <= 8 and self.rays <= RAYS_PER_WORD
-        sweep = sweep_by_cell if unroll else sweep_by_table
         # The barriers keep XLA from repeating the sweep inside each of its consumers.
-        return lax.optimization_barrier(sweep(self, lax.optimization_barrier(window)))
+        return lax.optimization_barrier(_sweeper(self)(lax.optimization_barrier(window)))
+
+
+@functools.lru_cache(maxsize=64)
+def _sweeper(lidar: Lidar) -> Callable[[jax.Array], jax.Array]:
+    """The tables for one window or a few, and the rings for a batch, if they fit one word."""
+    by_table = functools.partial(sweep_by_table, lidar)
+    if lidar.reach > _LONGEST_BY_RINGS or lidar.rays > RAYS_PER_WORD:
+        return by_table
+    sweep = jax.custom_batching.custom_vmap(by_table)
+
+    @sweep.def_vmap
+    def in_batch(size: int, batched: list, windows: jax.Array) -> tuple[jax.Array, bool]:
+        if size < _FEWEST_BY_RINGS or not batched[0]:
+            return (jax.vmap(by_table) if batched[0] else by_table)(windows), batched[0]
+        by_rings = functools.partial(_sweep_by_rings, lidar)
+        # Unrolled, the rings' tables become constants, and a GPU makes one kernel of them all.
+        return lax.platform_dependent(
+            windows, cpu=by_rings, default=functools.partial(by_rings, unroll=True)
+        ), True
+
+    return sweep
 
 
 @functools.lru_cache(maxsize=64)
@@ -113,6 +136,25 @@ def sweep_by_table(lidar: Lidar, window: jax.Array) -> jax.Array:
     return jnp.stack([lax.reduce_or(word, (0, 1)) for word in seen], axis=1)
 
 
+def _sweep_by_rings(lidar: Lidar, windows: jax.Array, unroll: bool = False) -> jax.Array:
+    """uint32[B, side, 1]. The episodes go on the last axis, so that all operations are vectors'."""
+    rows = windows[..., 0].T
+    tables = np.array([(arc.columns, arc.rays[0]) for arc in _arcs(lidar)]).transpose(2, 0, 1, 3)
+
+    def ring(carry: tuple[jax.Array, jax.Array], arcs: jax.Array) -> tuple:
+        alive, seen = carry
+        hits = (
+            jnp.where(rows & columns[:, None] != 0, rays[:, None], _NONE) for columns, rays in arcs
+        )
+        stopped = bitmap.union(bitmap.union(hits))
+        for columns, rays in arcs:
+            seen |= jnp.where(alive & rays[:, None] != 0, columns[:, None], _NONE)
+        return (alive & ~stopped, seen), None
+
+    first = ~(rows[0] ^ rows[0]), rows ^ rows
+    return lax.scan(ring, first, tables, unroll=unroll)[0][1].T[..., None]
+
+
 def sweep_by_cell(lidar: Lidar, window: jax.Array) -> jax.Array:
     """Sweep with scalar operations alone. The rays and a window row must each fit one word."""
     (masks,) = ray_masks(lidar)
@@ -159,3 +201,32 @@ def count_in_sight(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array) -> jax
 
     first = jnp.full(obstacles.shape, ~_NONE), jnp.zeros(obstacles.shape, jnp.int32)
     return lax.scan(visit, first, (ys, xs, masks[ys, xs]), unroll=16)[0][1]
+
+
+def _sees_any(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape) -> jax.Array:
+    """Packed maps -> the cells from which a scan would see a wanted one, packed."""
+
+    def inwards(seen: jax.Array, offsets: jax.Array) -> tuple[jax.Array, None]:
+        def at(cells: jax.Array) -> jax.Array:
+            return jax.vmap(lambda offset: bitmap.crop(cells, offset, shape))(offsets)
+
+        return at(wanted) | seen & ~at(obstacles), None
+
+    none = jnp.broadcast_to(wanted ^ wanted, (lidar.rays, *wanted.shape))
+    return lax.reduce_or(lax.scan(inwards, none, _paths(lidar), reverse=True)[0], (0,))
+
+
+def _paths(lidar: Lidar) -> np.ndarray:
+    """int32[cells, rays, 2]: each ray's (x, y) offsets in order. A short one repeats its last."""
+    masks, cells = ray_masks(lidar), _cells(lidar)
+    paths = [
+        [
+            (x, y)
+            for _, y, x in cells
+            if masks[ray // RAYS_PER_WORD, y, x] >> ray % RAYS_PER_WORD & 1
+        ]
+        for ray in range(lidar.rays)
+    ]
+    longest = max(map(len, paths))
+    padded = [path + path[-1:] * (longest - len(path)) for path in paths]
+    return np.array(padded, np.int32).swapaxes(0, 1) - lidar.reach

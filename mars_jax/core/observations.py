@@ -91,26 +91,24 @@ class View:
 
 def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
     """uint8[h, w] of `Cell` values: the whole map, or the aperture centred on the rover."""
-    explored, obstacles = state.explored_bits, state.obstacle_bits
-    shape = (len(explored), state.width)
-    if state.size is not None:  # A whole map has no kind for padding, so it shows as wall.
+    explored, obstacles, position = state.explored_bits, state.obstacle_bits, state.position
+    shape = aperture or (len(explored), state.width)
+    corner = position - np.array([shape[1] // 2, shape[0] // 2], np.int32)
+    if aperture:
+        explored, obstacles = (bitmap.crop(bits, corner, shape) for bits in (explored, obstacles))
+        position = position - corner
+    elif state.size is not None:  # A whole map has no kind for padding, so it shows as wall.
         explored |= bitmap._outside(state.size, shape)
-    y, x = (np.arange(size, dtype=np.int32) for size in aperture or shape)
-    if aperture:
-        corner = state.position - np.array([aperture[1] // 2, aperture[0] // 2], np.int32)
-        explored, obstacles = (
-            bitmap.crop(bits, corner, aperture) for bits in (explored, obstacles)
-        )
-        x, y = x + corner[0], y + corner[1]
-    cells = bitmap.unpack(explored, len(x)).astype(jnp.uint8) + bitmap.unpack(
-        explored & obstacles, len(x)
+    rover = bitmap._single(position, shape)
+    cells = bitmap._digits(explored & ~obstacles | rover, explored & obstacles | rover, shape[1])
+    if not aperture:
+        return cells
+    y, x = (
+        np.arange(size, dtype=np.int32) + at for size, at in zip(shape, corner[::-1], strict=True)
     )
-    if aperture:
-        height, width = state._extent
-        off_map = ((y < 0) | (y >= height))[:, None] | (x < 0) | (x >= width)
-        cells = jnp.where(off_map, np.uint8(Cell.OFF_MAP), cells)
-    rover = (y == state.position[1])[:, None] & (x == state.position[0])
-    return jnp.where(rover, np.uint8(Cell.ROVER), cells)
+    height, width = state._extent
+    off_map = ((y < 0) | (y >= height))[:, None] | (x < 0) | (x >= width)
+    return jnp.where(off_map, np.uint8(Cell.OFF_MAP), cells)
 
 
 def aperture_of(cells: Any, position: Any, aperture: Shape | None, off_map: Any, wrap: bool) -> Any:

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from mars_jax._host import checks
 from mars_jax.core import _pytree, _regions, bitmap, level
@@ -76,12 +77,8 @@ class Game(BaseGame):
         outside, blocked = off_map(target, state._extent), bitmap.get(state.obstacle_bits, target)
         moves = acts & ~outside & ~blocked
 
-        seen = _scan(self.sensor, state.obstacle_bits, target, self.shape, state.size)
-        after = state.replace(
-            explored_bits=state.explored_bits | jnp.where(moves, seen, np.uint32(0))
-        )
+        after, new_cells = self._uncover(state, target, moves)
         covered, total = after._counts()
-        new_cells = covered - state._counts()[0]
 
         attempt = Attempt(outside, blocked, covered, total)
         time, outcome, reward = self._judge(attempt, new_cells, state.time, _narrow(params))
@@ -93,6 +90,42 @@ class Game(BaseGame):
             pending_rewards=pending,
         )
         return after, reward, report(after, new_cells, valid)
+
+    def _uncover(
+        self, state: EnvState, target: jax.Array, fires: jax.Array
+    ) -> tuple[EnvState, jax.Array]:
+        """Scan from the target -> the state with what that shows, and the new cells that count."""
+        if state.tally is None or not getattr(self.sensor, "local", False):
+            seen = _scan(self.sensor, state.obstacle_bits, target, self.shape, state.size)
+            after = state.replace(
+                explored_bits=state.explored_bits | jnp.where(fires, seen, np.uint32(0))
+            )
+            return after, after._counts()[0] - state._counts()[0]
+        # The words within reach are a small map of their own. Its top row is an even one, since
+        # a sensor may round by parity.
+        reach, (rows, words) = cast(Any, self.sensor).reach, state.explored_bits.shape
+        block = min(rows, 2 * reach + 2 + rows % 2), min(words, bitmap.words(2 * reach) + 1)
+        top = jnp.clip(target[1] - reach, 0, rows - block[0]) & -2
+        first = jnp.clip(target[0] - reach >> 5, 0, words - block[1])
+        origin = jnp.stack([top, bitmap.WORD * first])
+
+        def cut(packed: jax.Array) -> jax.Array:
+            return lax.dynamic_slice(packed, (top, first), block, allow_negative_indices=False)
+
+        shape = block[0], bitmap.WORD * block[1]
+        size = jnp.minimum(jnp.array(state._extent, jnp.int32) - origin, np.array(shape, np.int32))
+        seen = _scan(self.sensor, cut(state.obstacle_bits), target - origin[::-1], shape, size)
+        known = cut(state.explored_bits)
+        new = jnp.where(fires, seen & ~known, np.uint32(0))
+        new_cells = bitmap.count(
+            new if state.counted_bits is None else new & cut(state.counted_bits)
+        )
+        explored = lax.dynamic_update_slice(
+            state.explored_bits, known | new, (top, first), allow_negative_indices=False
+        )
+        return state.replace(
+            explored_bits=explored, tally=state.tally.at[0].add(new_cells)
+        ), new_cells
 
     def _judge(
         self, attempt: Attempt, new_cells: jax.Array, time: jax.Array, params: EnvParams

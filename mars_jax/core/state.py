@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +40,9 @@ class Outcome(enum.IntEnum):
     """A traced reset cannot raise, so a bad task index or start gives a finished episode."""
 
 
+_WORDS_WORTH_A_TALLY = 256
+
+
 def _succeeded(outcome: Any) -> Any:
     """The one test of success, for an `Outcome`, an array of them, or a row's `termination`."""
     won = Outcome.EXPLORATION_COMPLETE
@@ -70,6 +73,8 @@ class EnvState:
         size: int32[..., 2], the level's height and width; None if it cannot be padded.
         level: int32[...], its index in `params.levels`, or -1; None without such a set.
         counted_bits: uint32[..., H, words], the cells that coverage counts; None if all do.
+        tally: int32[..., 2], how many of those are explored, and how many there are. It is kept
+            only on maps so large that counting them anew would cost more than a move.
     """
 
     obstacle_bits: jax.Array
@@ -82,8 +87,28 @@ class EnvState:
     size: Any = _optional()
     level: Any = _optional()
     counted_bits: Any = _optional()
+    tally: Any = _optional()
+
+    _keeps_tally: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        shape = getattr(self.explored_bits, "shape", ())
+        if (
+            self._keeps_tally
+            and self.tally is None
+            and math.prod(shape[-2:]) > _WORDS_WORTH_A_TALLY
+        ):
+            vars(self)["tally"] = jnp.stack(
+                jnp.broadcast_arrays(*self._counts()), -1, dtype=jnp.int32
+            )
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        self.__post_init__()
 
     def replace(self, **updates: Any) -> Self:
+        if updates.keys() & {"explored_bits", "counted_bits", "size"}:
+            updates.setdefault("tally", None)
         return dataclasses.replace(self, **updates)
 
     @property
@@ -109,6 +134,8 @@ class EnvState:
 
     def _counts(self) -> tuple[jax.Array, Any]:
         """int32[...] each: the cells that count and are explored, and all that count."""
+        if self.tally is not None:
+            return self.tally[..., 0], self.tally[..., 1]
         if self.counted_bits is not None:
             covered = bitmap.count(self.explored_bits & self.counted_bits)
             return covered, jnp.maximum(bitmap.count(self.counted_bits), 1)

@@ -70,6 +70,8 @@ class TwoPassLidar:
     reach: int
     rays: int
 
+    local: ClassVar[bool] = True
+
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
         return self.within(obstacles, position, shape, np.array(shape, np.int32))
 

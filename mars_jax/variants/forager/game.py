@@ -38,6 +38,8 @@ class ForagerState(EnvState):
     clock: Any = None
     key: Any = None
 
+    _keeps_tally: ClassVar[bool] = False
+
     @property
     def objects(self) -> jax.Array:
         """uint8[..., H, W]: the objects on the map now. Kind i is i + 1, and 0 is none."""
