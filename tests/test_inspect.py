@@ -24,7 +24,13 @@ def planner_rows():
     return mars_jax.evaluate(mars_jax.agents.frontier, tiers="small", record_moves=True).rows()
 
 
-def run_scripted(script, tmp_path, **settings):
+def played(rows):
+    added = "model", "epoch", "input_tokens", "output_tokens", "invalid_calls"
+    assert all(row.keys() >= set(added) for row in rows)
+    return [{name: value for name, value in row.items() if name not in added} for row in rows]
+
+
+def run_scripted(script, tmp_path, limits=None, **settings):
     from inspect_ai.model import ModelOutput, ModelUsage, get_model
 
     from mars_jax.adapters import inspect_task
@@ -33,15 +39,19 @@ def run_scripted(script, tmp_path, **settings):
         call = script(messages)
         output = (
             ModelOutput.for_tool_call("scripted", *call)
-            if call
-            else ModelOutput.from_content("scripted", "Hm.")
+            if isinstance(call, tuple)
+            else ModelOutput.from_content("scripted", call or "Hm.")
         )
-        output.usage = ModelUsage()
+        output.usage = ModelUsage(input_tokens=10, output_tokens=2, total_tokens=12)
         return output
 
     model = get_model("mockllm/model", custom_outputs=answer)
     (log,) = inspect_ai.eval(
-        inspect_task.mars_explorer(**settings), model, log_dir=str(tmp_path), display="none"
+        inspect_task.mars_explorer(**settings),
+        model,
+        log_dir=str(tmp_path),
+        display="none",
+        **limits or {},
     )
     assert log.status == "success"
     return log, inspect_task.rows(log)
@@ -55,7 +65,7 @@ def test_a_scripted_model_gets_the_planners_rows_with_a_bounded_history(tmp_path
         return "move", {"direction": scripted_direction(messages[-1].text)}
 
     log, rows = run_scripted(script, tmp_path, tiers="small", per_tier=2, history=3)
-    assert rows == planner_rows[:2]
+    assert played(rows) == planner_rows[:2]
     assert max(lengths) == 1 + 3 * 2 and len(lengths) == sum(row["steps"] for row in rows)
     means = {score.name: score.metrics["mean"].value for score in log.results.scores}
     assert means["success"] == 1 and means["return"] == pytest.approx(
@@ -76,7 +86,41 @@ def test_turns_without_a_valid_call_are_bounded(tmp_path):
         lambda messages: next(calls), tmp_path, task_ids="mars_small_0000", patience=4
     )
     assert (row["termination"], row["moves"], row["return"]) == ("no_valid_call", "R", 4.8)
-    assert list(calls) == [right]
+    assert list(calls) == [right] and row["invalid_calls"] == 7
+
+
+def test_rollouts_stay_apart_and_inspects_limits_end_them(cli, tmp_path):
+    answers = itertools.cycle(["<move>RL</move>", "<move>DU</move>"])
+    settings = {"task_ids": "mars_small_0000", "reward": "coverage", "plain": True, "drive": True}
+    log, rows = run_scripted(
+        lambda _: next(answers), tmp_path, {"message_limit": 15}, rollouts=2, history=2, **settings
+    )
+    assert [(row["epoch"], row["termination"]) for row in rows] == [
+        (1, "message_limit"),
+        (2, "message_limit"),
+    ]
+    for row in rows:
+        assert (
+            row["return"] == pytest.approx(row["coverage"], abs=1e-6) and 12 <= row["steps"] <= 16
+        )
+        assert (row["input_tokens"], row["output_tokens"]) == (5 * row["steps"], row["steps"])
+    status, out, _ = cli("llm", "--from-log", log.location, "--out", tmp_path / "rows.csv")
+    assert status == 0 and "2 in 'message_limit'" in out
+    assert mars_jax.Results.load(tmp_path / "rows.csv").rows() == rows
+    assert "0 of 2 claimed returns differ" in cli("replay", tmp_path / "rows.csv")[1]
+
+
+def test_changes_that_leave_the_history_are_in_the_prompts_map(tmp_path):
+    prompts = []
+
+    def script(messages):
+        prompts.append(messages[0].text)
+        return "move", {"direction": "right" if len(prompts) < 4 else "up"}
+
+    run_scripted(script, tmp_path, task_ids="mars_small_0000", view="changes", history=1)
+    whole = mars_jax.TextEpisode("mars_small_0000")
+    whole.drive("RR")
+    assert prompts[0] == prompts[1] and prompts[3].endswith(whole.observation())
 
 
 @pytest.fixture
@@ -86,7 +130,7 @@ def chat_server(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            status = next(server.statuses)
+            status, server.last_request = next(server.statuses), request
             direction = scripted_direction(request["messages"][-1]["content"])
             function = {"name": "move", "arguments": json.dumps({"direction": direction})}
             message = {
@@ -101,7 +145,11 @@ def chat_server(monkeypatch):
                 "model": "scripted",
                 "choices": [choice],
             }
-            body = json.dumps(reply if status == 200 else {"error": {"message": "busy"}}).encode()
+            error = {
+                "message": "no",
+                "code": "context_length_exceeded" if status == 400 else "busy",
+            }
+            body = json.dumps(reply if status == 200 else {"error": error}).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
@@ -124,7 +172,7 @@ def test_the_command_rides_out_429_and_500(cli, chat_server, tmp_path, planner_r
     command = ["llm", "--model", "openai-api/local/flaky", "--task", "mars_small_0002"]
     status, out, _ = cli(*command, "--log-dir", tmp_path, "--out", tmp_path / "rows.jsonl")
     assert status == 0 and "100.0%" in out
-    assert read_jsonl(tmp_path / "rows.jsonl") == [planner_rows[2]]
+    assert played(read_jsonl(tmp_path / "rows.jsonl")) == [planner_rows[2]]
 
 
 def test_retries_are_bounded_and_a_failed_task_gets_no_row(mistake, chat_server, tmp_path):
@@ -141,6 +189,20 @@ def test_retries_are_bounded_and_a_failed_task_gets_no_row(mistake, chat_server,
     assert "1 task(s) have no row" in mistake(*command, "--log-dir", tmp_path)
 
 
+def test_an_overflow_is_the_runs_error_and_a_retry_gives_the_rows(
+    cli, chat_server, tmp_path, planner_rows
+):
+    chat_server.statuses = itertools.chain([400], itertools.repeat(200))
+    command = "llm --model openai-api/local/m --task mars_small_0002 --rollouts 2 --temperature 0.3"
+    status, out, err = cli(*command.split(), "--log-dir", tmp_path / "first")
+    assert status == 2 and "1 in 'context_overflow'" in out and "no_valid_call" not in out
+    assert "--from-log" in err and chat_server.last_request["temperature"] == 0.3
+    first = str(next((tmp_path / "first").glob("*.eval")))
+    (log,) = inspect_ai.eval_retry(first, log_dir=str(tmp_path / "second"), display="none")
+    assert cli("llm", "--from-log", log.location, "--out", tmp_path / "rows.jsonl")[0] == 0
+    assert played(read_jsonl(tmp_path / "rows.jsonl")) == [planner_rows[2]] * 2
+
+
 def test_inspects_own_command_finds_the_task(chat_server, tmp_path, planner_rows):
     from inspect_ai.log import read_eval_log
 
@@ -150,7 +212,7 @@ def test_inspects_own_command_finds_the_task(chat_server, tmp_path, planner_rows
     command = "eval mars_jax/mars_explorer --model openai-api/local/m -T task_ids=mars_small_0002"
     python("-m", "inspect_ai", *command.split(), "--log-dir", tmp_path, cwd=tmp_path)
     (log,) = tmp_path.glob("*.eval")
-    assert inspect_task.rows(read_eval_log(str(log))) == [planner_rows[2]]
+    assert played(inspect_task.rows(read_eval_log(str(log)))) == [planner_rows[2]]
 
 
 def test_an_unknown_provider_is_named(mistake, tmp_path):

@@ -43,7 +43,7 @@ async def drive(session):
             assert await call("move", direction=word) == (
                 False,
                 expected.text,
-                dataclasses.asdict(expected),
+                dataclasses.asdict(expected) | {"lines": expected.text.splitlines()},
             )
         assert local.finished
 
@@ -52,9 +52,9 @@ async def drive(session):
     assert sorted(reply[2]["metadata"]["step"] for reply in replies) == list(range(1, 21))
 
 
-def test_whole_episodes_over_stdio():
+def with_session(work, *options):
     async def run():
-        arguments = ["-m", "mars_jax", "mcp", "--layout", "hosted"]
+        arguments = ["-m", "mars_jax", "mcp", *options]
         server = mcp.StdioServerParameters(
             command=sys.executable, args=arguments, env=dict(os.environ)
         )
@@ -63,9 +63,24 @@ def test_whole_episodes_over_stdio():
             mcp.ClientSession(*streams) as session,
         ):
             await session.initialize()
-            await drive(session)
+            await work(session)
 
     asyncio.run(run())
+
+
+def test_whole_episodes_over_stdio():
+    with_session(drive, "--layout", "hosted")
+
+
+def test_text_alone_and_several_moves_over_stdio():
+    async def play(session):
+        await session.call_tool("start_task", {"task": "mars_large_0000"})
+        result = (await session.call_tool("drive", {"moves": "RRD"})).model_dump(by_alias=True)
+        expected = TextEpisode("mars_large_0000", view="window").drive("RRD")
+        assert (result["content"][0]["text"], result["structuredContent"]) == (expected.text, None)
+        assert result["_meta"]["reward"] == expected.reward
+
+    with_session(play, "--view", "window", "--drive", "--text-only")
 
 
 def test_the_example():

@@ -1,6 +1,7 @@
 """A real server on loopback, driven by the real openreward client."""
 
 import asyncio
+import contextlib
 import http.client
 import json
 import socket
@@ -27,20 +28,9 @@ main()
 """
 
 
-@pytest.fixture(scope="module")
-def url():
-    command = [
-        sys.executable,
-        "-c",
-        SEALED,
-        "serve",
-        "--port",
-        "0",
-        "--max-episodes",
-        "8",
-        "--max-shapes",
-        "2",
-    ]
+@contextlib.contextmanager
+def serving(*options):
+    command = [sys.executable, "-c", SEALED, "serve", "--port", "0", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = server.stdout.readline().split()[-1]
@@ -48,6 +38,12 @@ def url():
             yield address
         finally:
             server.terminate()
+
+
+@pytest.fixture(scope="module")
+def url():
+    with serving("--max-episodes", "8", "--max-shapes", "2") as address:
+        yield address
 
 
 @pytest.fixture
@@ -152,7 +148,6 @@ def test_open_episodes_are_limited(request_to):
         ("/create", {"x" * 9999: float("nan")}, {}, 422, "Extra inputs"),
         ("/create", {"split": "train", "index": -1}, {}, 400, "task index must be from 0 to 999"),
         (f"/{NAME}/task", {"split": "test", "index": -1}, {}, 400, "task index"),
-        (f"/{NAME}/task_range", {"split": "test", "start": -1}, {}, 400, "task index"),
         ("/create", {"task_spec": SPEC, "env_name": "x" * 9999}, {}, 404, "unknown environment"),
         ("/create", {"task_spec": {**SPEC, "grid_size": [9, 300]}}, {}, 400, "from 2 to 256"),
         ("/create", {"task_spec": {**SPEC, "num_obstacles": 20_000}}, {}, 400, "num_obstacles"),
@@ -207,3 +202,32 @@ def test_an_address_beyond_loopback_gets_a_warning(cli, monkeypatch):
 
 def test_the_example(url):
     assert "exploration_complete" in python(ROOT / "examples" / "openreward_client.py", url)
+
+
+def test_range_bounds_may_be_negative(request_to):
+    status, body = request_to(f"/{NAME}/task_range", {"split": "test", "start": -3, "stop": -1})
+    assert status == 200
+    assert [task["id"][-4:] for task in json.loads(body)["tasks"]] == ["0330", "0331"]
+
+
+def test_the_hosted_layout_with_a_view_and_the_drive_tool():
+    options = ["--layout", "hosted", "--view", "changes", "--drive"]
+    local = TextEpisode(SPEC, "hosted", view="changes", drive=True)
+
+    async def play(environment):
+        assert {tool.name for tool in await environment.list_tools()} == {"move", "drive"}
+        task = (await environment.list_tasks("train"))[0]
+        task.task_spec["colour"] = "red"
+        async with environment.session(task=task) as session:
+            assert (await session.get_prompt())[0].text == local.prompt()
+            for moves in "RRD", "UU":
+                output, expected = (
+                    await session.call_tool("drive", {"moves": moves}),
+                    local.drive(moves),
+                )
+                assert (output.blocks[0].text, output.reward) == (expected.text, expected.reward)
+            with pytest.raises(Exception, match="finished"):
+                await session.call_tool("move", {"direction": "down"})
+
+    with serving(*options) as address:
+        with_client(address, play)

@@ -34,7 +34,8 @@ def test_recordings_replay_with_exact_python_floats(record):
         "reward": last.reward,
     }
     if record["termination"] in ("exploration_complete", "max_steps"):
-        expected |= {"new_cells": counts[-1] - counts[-2], "step_reward": last.reward}
+        new = counts[-1] - counts[-2]
+        expected |= {"new_cells": new, "step_reward": new - 0.2}
     assert json.loads(json.dumps(last.metadata)) == expected
     assert last.finished and type(last.reward) is float
     assert round(last.reward, 1) == record["rewards"][-1]
@@ -63,7 +64,8 @@ def test_unknown_directions_and_moves_after_the_end():
 
 def test_the_hosted_layout_and_the_coverage_reward():
     episode = TextEpisode("mars_small_0000", layout="hosted", reward="coverage")
-    assert "\n 0 @....??????\n" in episode.prompt() and "halved" in episode.prompt()
+    assert "\n 0 @....??????\n" in episode.prompt()
+    assert "halved" in TextEpisode("mars_small_0000", reward="coverage").prompt()
     assert [episode.move(word).reward for word in words("RU")] == [0, 27 / 121 / 2]
 
 

@@ -52,3 +52,9 @@ def _check_memory(what: str, needed: float, on_host: bool = False) -> None:
             f"{what} would need about {needed / 1e9:,.0f} GB, but there are "
             f"{available / 1e9:,.0f}; use fewer, or a smaller map"
         )
+
+
+def _keep_to_cpu() -> None:
+    """Unless JAX has been told otherwise or is running already, it never opens an accelerator."""
+    if not jax.config.values["jax_platforms"]:
+        jax.config.update("jax_platforms", "cpu")

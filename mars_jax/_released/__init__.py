@@ -38,6 +38,7 @@ MOVED = {
 
 THINNED = {
     "adapters.gym": {"_Shared": "_released.gym"},  # Pickles name it.
+    "adapters.text_episode": {"transcript": "adapters.transcripts"},
     "evaluation": dict.fromkeys(["Suite", "scenario_suite", "rows_of"], "_released.episodes"),
     "variants.forager.game": {"ForagerGame": "_released.games"},
 }

@@ -1,6 +1,7 @@
 """Released names about games and their starts, on top of `Level` and the game contract."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,8 @@ class Scenario:
 
 
 def from_task(task: Any, /, **overrides: Any) -> Scenario:
-    name, config, level = specs._setting(task, **overrides)
+    columns, config, level = specs._setting(task, **overrides)
+    name = task.get("id", "custom") if isinstance(task, Mapping) else columns["task"]
     return Scenario(name, config, np.array(level.obstacles), tuple(level.start.tolist()))
 
 

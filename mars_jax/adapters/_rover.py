@@ -14,7 +14,7 @@ import numpy as np
 from mars_jax.core import _pytree, bitmap
 from mars_jax.core.level import Level
 from mars_jax.core.rules import Game
-from mars_jax.core.scoring import REWARDS
+from mars_jax.core.scoring import REWARDS, _cut_off
 from mars_jax.core.state import DIRECTIONS, Action, EnvParams, EnvState, Outcome
 from mars_jax.variants.hosted import HostedConfig
 
@@ -36,8 +36,7 @@ class Rover:
     def __init__(self, config: HostedConfig, level: Level, seed: int = 0) -> None:
         self.config, self.game = config, compiled_part(config)
         self.params = dataclasses.replace(config, levels=None, level_weights=None).params()
-        with jax.default_device(cpu()):
-            self.state: EnvState = jax.device_get(self.game.reset_level(jax.device_get(level)))
+        self.state: EnvState = jax.device_get(self.game.reset_level(jax.device_get(level)))
         counted = self.state.counted_bits
         self.cells = self.game.cells if counted is None else _count(counted)
         self.covered = _count(
@@ -78,8 +77,7 @@ class Rover:
     def stop(self) -> float:
         """End as the step limit would, but with no move -> what is paid for that."""
         self.state = self.state.replace(outcome=np.int32(Outcome.MAX_STEPS))
-        free = self.params.replace(movement_cost=0)
-        return self._paid(float(REWARDS[self.config.reward](self.outcome, 0, self.coverage, free)))
+        return self._paid(_cut_off(REWARDS[self.config.reward], self.coverage, self.params))
 
     def _paid(self, reward: float) -> float:
         self._pending.append(reward)

@@ -6,7 +6,7 @@ from typing import Any
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
-from inspect_ai.log import EvalLog
+from inspect_ai.log import EvalLog, EvalSample, read_eval_log
 from inspect_ai.model import (
     ChatMessage,
     ChatMessageTool,
@@ -19,13 +19,16 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolCall, ToolCallError, ToolInfo, ToolParams
 
 from mars_jax._host import checks
-from mars_jax.adapters.text_episode import TOOL_DESCRIPTION, TextEpisode
+from mars_jax._host.files import StrPath
+from mars_jax.adapters._wording import TOOLS
+from mars_jax.adapters.text_episode import _GAVE_UP, TextEpisode
+from mars_jax.core.state import _succeeded
 from mars_jax.evaluation.results import Row
 from mars_jax.tasks import check_tiers, get_task, list_tasks
 
-GAVE_UP = "no_valid_call"
+GAVE_UP = _GAVE_UP
 
-_REMINDER = "Call the `move` tool with one direction: up, down, left or right."
+_OVERFLOW = "context_overflow"
 
 
 @task
@@ -39,6 +42,11 @@ def mars_explorer(
     retries: int = 5,
     layout: str = "documented",
     reward: str = "dense",
+    view: str = "map",
+    drive: bool = False,
+    plain: bool = False,
+    rollouts: int = 1,
+    temperature: float | None = None,
 ) -> Task:
     """Play MarsExplorer through the `move` tool.
 
@@ -48,6 +56,9 @@ def mars_explorer(
         history: how many of the latest exchanges the model sees after the prompt.
         patience: the episode stops after so many turns in a row without a valid call.
         retries: how often a failed request to the model is repeated.
+        drive: also offer several moves at once.
+        plain: offer no tools, and read each move from the model's text.
+        rollouts: how often each task is played; Inspect calls these epochs.
     """
     if task_ids:
         if tiers or per_tier is not None:
@@ -61,49 +72,86 @@ def mars_explorer(
         chosen = [found for tier in check_tiers(tiers) for found in list_tasks(split, tier)[:count]]
     checks.integer("history", history, 1, 10_000)
     checks.integer("patience", patience, 1, 1000)
+    episodes = (TextEpisode(found, layout, reward, view, drive=drive) for found in chosen)
     return Task(
-        dataset=[
-            Sample(TextEpisode(found, layout, reward).prompt(), id=found.id) for found in chosen
-        ],
-        solver=drive_rover(history, patience, layout, reward),
+        dataset=[Sample(episode.prompt(plain), id=episode.row()["task"]) for episode in episodes],
+        solver=drive_rover(history, patience, layout, reward, view, drive, plain),
         scorer=mission(),
-        config=GenerateConfig(max_retries=checks.integer("retries", retries, 0, 1000)),
+        epochs=checks.integer("rollouts", rollouts, 1, 1000),
+        config=GenerateConfig(
+            max_retries=checks.integer("retries", retries, 0, 1000),
+            temperature=checks.optional(checks.number)("temperature", temperature, 0, 100),
+        ),
     )
 
 
 @solver
-def drive_rover(history: int, patience: int, layout: str, reward: str) -> Solver:
-    schema = ToolParams.model_validate(TextEpisode.tool_schema("json"))
-    tool = ToolInfo(name="move", description=TOOL_DESCRIPTION, parameters=schema)
-
+def drive_rover(
+    history: int,
+    patience: int,
+    layout: str,
+    reward: str,
+    view: str = "map",
+    drive: bool = False,
+    plain: bool = False,
+) -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        episode, prompt = TextEpisode(str(state.sample_id), layout, reward), list(state.messages)
-        exchanges: collections.deque[list[ChatMessage]] = collections.deque(maxlen=history)
-        idle = 0
+        episode = TextEpisode(str(state.sample_id), layout, reward, view, drive=drive)
+        tools = [] if plain else list(map(_tool, episode.tools))
+        # Only what is sent is cut: Inspect's limits count `state.messages`.
+        prompt, idle = list(state.messages), 0
+        exchanges: collections.deque[tuple[str, list[ChatMessage]]] = collections.deque(
+            maxlen=history
+        )
         try:
             while not episode.finished and idle < patience:
-                state.output = await get_model().generate(state.messages, tools=[tool])
-                moves_before, message = len(episode.moves), state.output.message
-                answers = [_answer(episode, call) for call in message.tool_calls or []]
+                if exchanges and view == "changes":  # The changes that were cut are in its map.
+                    prompt[-1] = ChatMessageUser(content=exchanges[0][0])
+                sent = [*prompt, *itertools.chain(*(said for _, said in exchanges))]
+                state.output = await get_model().generate(sent, tools=tools)
+                if state.output.stop_reason == "model_length":
+                    raise RuntimeError(f"{_OVERFLOW}: use a shorter history or a smaller view")
+                before, moves_before = episode._prompt_from_here(plain), len(episode.moves)
+                said = [state.output.message, *_answers(episode, state.output.message, plain)]
                 idle = 0 if len(episode.moves) > moves_before else idle + 1
-                # The map comes again, since idle turns can push the last one out of the history.
-                reminder = [ChatMessageUser(content=f"{_REMINDER}\n\n{episode.observation()}")]
-                exchanges.append([message, *answers, *(reminder if idle else [])])
-                state.messages = [*prompt, *itertools.chain(*exchanges)]
+                if idle:  # The map comes again, since idle turns can push the last one out.
+                    reminder = f"{episode._wording.how(plain)}\n\n{episode.observation()}"
+                    said[1:] = [*([] if plain else said[1:]), ChatMessageUser(content=reminder)]
+                exchanges.append((before, said))
+                state.messages.extend(said)
         finally:  # One of Inspect's own limits may end the sample, which is then scored.
-            ending = {"termination": GAVE_UP} if idle >= patience else {}
-            state.store.set("row", episode.row() | ending)
+            ending = (
+                {}
+                if episode.finished
+                else {"termination": GAVE_UP if idle >= patience else "limit"}
+            )
+            episode.stop()
+            state.store.set(
+                "row", episode.row() | ending | {"invalid_calls": episode.invalid_calls}
+            )
         return state
 
     return solve
 
 
+def _tool(name: str) -> ToolInfo:
+    schema = ToolParams.model_validate(TextEpisode.tool_schema("json", name))
+    return ToolInfo(name=name, description=TOOLS[name][0], parameters=schema)
+
+
+def _answers(episode: TextEpisode, message: Any, plain: bool) -> list[ChatMessage]:
+    if plain:
+        return [ChatMessageUser(content=episode.step(message.text).text)]
+    episode.invalid_calls += not message.tool_calls
+    return [_answer(episode, call) for call in message.tool_calls or []]
+
+
 def _answer(episode: TextEpisode, call: ToolCall) -> ChatMessageTool:
     text, problem = "", None
     try:
-        checks.choice("tool", call.function, ["move"])
-        text = episode.call(call.arguments).text
+        text = episode.call(call.arguments, call.function).text
     except ValueError as error:
+        episode.invalid_calls += 1
         problem = ToolCallError("parsing", str(error))
     return ChatMessageTool(
         content=text, tool_call_id=call.id, function=call.function, error=problem
@@ -115,14 +163,32 @@ def mission() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
         row = state.store.get("row")
         values: dict[str, Any] = {name: row[name] for name in ("return", "steps", "coverage")}
-        values["success"] = int(row["termination"] == "exploration_complete")
+        values["success"] = int(_succeeded(row["termination"]))
         return Score(value=values, explanation=row["termination"], metadata=row)
 
     return score
 
 
-def rows(log: EvalLog) -> list[Row]:
-    """The rows of `evaluate`, with `moves`, for the samples that ran without an error."""
+def rows(log: EvalLog | StrPath) -> list[Row]:
+    """The rows of `evaluate`, with `moves` and the model's use, for samples without an error."""
+    log = log if isinstance(log, EvalLog) else read_eval_log(str(log))
     order = {name: i for i, name in enumerate(log.eval.dataset.sample_ids or [])}
-    samples = sorted(log.samples or [], key=lambda sample: order.get(sample.id, 0))
-    return [sample.store["row"] for sample in samples if not sample.error and "row" in sample.store]
+    samples = sorted(log.samples or [], key=lambda sample: (order.get(sample.id, 0), sample.epoch))
+    return [_row(log, sample) for sample in samples if not sample.error and "row" in sample.store]
+
+
+def _row(log: EvalLog, sample: EvalSample) -> Row:
+    row, usage = sample.store["row"], sample.model_usage.values()
+    if sample.limit and row["termination"] == "limit":
+        row = row | {"termination": f"{sample.limit.type}_limit"}
+    return row | {
+        "model": log.eval.model,
+        "epoch": sample.epoch,
+        "input_tokens": sum(
+            used.input_tokens
+            + (used.input_tokens_cache_read or 0)
+            + (used.input_tokens_cache_write or 0)
+            for used in usage
+        ),
+        "output_tokens": sum(used.output_tokens for used in usage),
+    }

@@ -10,7 +10,7 @@ from mcp.types import CallToolResult
 
 from mars_jax import tasks
 from mars_jax._host import checks
-from mars_jax.adapters import text_episode
+from mars_jax.adapters import _wording, text_episode
 from mars_jax.adapters.text_episode import TextEpisode
 
 _servers = importlib.import_module("mcp.server")
@@ -19,6 +19,7 @@ _ARGUMENTS = {
     "list_tasks": ("split", "tier", "offset", "limit"),
     "start_task": ("task",),
     "move": ("direction",),
+    "drive": ("moves",),
 }
 
 
@@ -29,8 +30,8 @@ class _StrictServer(_Server):
         self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any
     ) -> Any:
         try:
-            if checks.choice("tool", name, _ARGUMENTS) == "move":
-                text_episode.direction_of(arguments)
+            if checks.choice("tool", name, _ARGUMENTS) in _wording.TOOLS:
+                text_episode._argument(name, arguments)
             for argument in arguments or {}:
                 checks.choice(f"argument of {name}", argument, _ARGUMENTS[name])
             return await super().call_tool(name, arguments, *rest, **options)
@@ -38,18 +39,35 @@ class _StrictServer(_Server):
             cause = error.__cause__ or error
             if not isinstance(cause, ValueError):
                 raise
-            return CallToolResult.model_validate(
-                {"content": [{"type": "text", "text": str(cause)[:400]}], "isError": True}
-            )
+            return _result(str(cause)[:400], isError=True)
 
 
-def create_server(layout: str = "documented", reward: str = "dense") -> Any:
-    """A server with one episode at a time. Its tools never await, so calls cannot interleave."""
-    TextEpisode("mars_small_0000", layout, reward)  # Bad options fail now, not at the first task.
+def create_server(
+    layout: str = "documented", reward: str = "dense", *, text_only: bool = False, **options: Any
+) -> Any:
+    """A server with one episode at a time. Its tools never await, so calls cannot interleave.
+
+    Args:
+        text_only: send a reply's reward and metadata in `_meta`, not as structured content.
+        **options: `view`, `drive` and `patience`, as `TextEpisode` takes them.
+    """
+    # Bad options fail now, not at the first task.
+    tools = TextEpisode("mars_small_0000", layout, reward, **options).tools
     server = _StrictServer(
         "mars-jax", instructions="Call start_task, then move until it is over.", log_level="WARNING"
     )
     episode: TextEpisode | None = None
+
+    def running() -> TextEpisode:
+        if episode is None:
+            raise ValueError("no task is running; call start_task first")
+        return episode
+
+    def shown(text: str, **facts: Any) -> CallToolResult:
+        if text_only:
+            return _result(text, _meta=facts)
+        # Some clients show the model this alone, where `text` would be one escaped line.
+        return _result(text, structuredContent={"lines": text.split("\n"), **facts, "text": text})
 
     @server.tool()
     async def list_tasks(
@@ -62,29 +80,31 @@ def create_server(layout: str = "documented", reward: str = "dense") -> Any:
             "total": len(ids),
             "tasks": ids[first : first + checks.integer("limit", limit, 1, 1000)],
         }
-        return _result(json.dumps(listing), listing)
+        return _result(json.dumps(listing), structuredContent=listing)
 
     @server.tool()
     async def start_task(task: str | dict[str, Any]) -> CallToolResult:
         """Start a task, by its id (such as mars_small_0000) or its spec. It replaces any other."""
         nonlocal episode
-        episode = TextEpisode(task, layout, reward)
-        return _result(episode.prompt(), {"text": episode.prompt()})
+        episode = TextEpisode(task, layout, reward, **options)
+        return shown(episode.prompt())
 
     @server.tool(description=text_episode.TOOL_DESCRIPTION)
     async def move(
         direction: Annotated[str, pydantic.Field(description=text_episode.DIRECTION_DESCRIPTION)],
     ) -> CallToolResult:
-        if episode is None:
-            raise ValueError("no task is running; call start_task first")
-        reply = episode.move(direction)
-        return _result(reply.text, dataclasses.asdict(reply))
+        return shown(**dataclasses.asdict(running().move(direction)))
 
+    async def drive(
+        moves: Annotated[str, pydantic.Field(description=_wording.MOVES_DESCRIPTION)],
+    ) -> CallToolResult:
+        return shown(**dataclasses.asdict(running().drive(moves)))
+
+    if "drive" in tools:
+        server.tool(description=_wording.DRIVE_DESCRIPTION)(drive)
     return server
 
 
-def _result(text: str, structured: dict[str, Any]) -> CallToolResult:
+def _result(text: str, **fields: Any) -> CallToolResult:
     # The wire names are the same in both versions of mcp; the attribute names are not.
-    return CallToolResult.model_validate(
-        {"content": [{"type": "text", "text": text}], "structuredContent": structured}
-    )
+    return CallToolResult.model_validate({"content": [{"type": "text", "text": text}], **fields})

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 import socket
 import threading
 import weakref
@@ -19,7 +20,7 @@ from openreward.environments.types import RunToolError, RunToolOutput
 
 from mars_jax import tasks
 from mars_jax._host import checks
-from mars_jax.adapters import text_episode
+from mars_jax.adapters import _wording, text_episode
 from mars_jax.adapters.guard import Guard
 from mars_jax.adapters.text_episode import TextEpisode
 from mars_jax.core.rules import Game
@@ -41,10 +42,16 @@ class Limits:
 
 
 class Host:
-    """What a server's episodes share: their settings, and what is open and compiled."""
+    """What a server's episodes share: their settings, and what is open and compiled.
 
-    def __init__(self, limits: Limits, layout: str = "documented", reward: str = "dense") -> None:
-        self.limits, self._options = limits, (layout, reward)
+    The options are `view`, `drive` and `patience`, as `TextEpisode` takes them.
+    """
+
+    def __init__(
+        self, limits: Limits, layout: str = "documented", reward: str = "dense", **options: Any
+    ) -> None:
+        self.limits, self._hosted = limits, layout == "hosted"
+        self._begin = functools.partial(TextEpisode, layout=layout, reward=reward, **options)
         # Weak, so that a session that fails before its teardown is registered frees its place.
         self._open: weakref.WeakSet[object] = weakref.WeakSet()
         self._lock = threading.Lock()
@@ -52,14 +59,14 @@ class Host:
         self._admitted: set[Game] = set()
         self._tiers = set()
         for tier in tasks.TIERS:
-            TextEpisode(task := tasks.Task(tier, 0), *self._options)
+            self._tools = self._begin(task := tasks.Task(tier, 0)).tools
             self._tiers.add(text_episode.compiled_part(task.config))
         self._compiled = set(self._tiers)
 
     def admit(self, session: object, spec: Mapping[str, Any]) -> Game:
         """Take a place for an episode, or raise the 4xx that says why not."""
         try:
-            _, _, config = specs.read_spec(spec)
+            _, _, config = specs.read_spec(specs._known_keys(spec) if self._hosted else spec)
             game = text_episode.compiled_part(config)
             checks.pair("grid_size on this server", config.grid_size, 2, self.limits.side)
             checks.integer(
@@ -92,9 +99,7 @@ class Host:
 
     async def start(self, spec: Mapping[str, Any], game: Game) -> TextEpisode:
         pool = None if game in self._compiled else self._compiler
-        episode = await asyncio.get_running_loop().run_in_executor(
-            pool, TextEpisode, spec, *self._options
-        )
+        episode = await asyncio.get_running_loop().run_in_executor(pool, self._begin, spec)
         self._compiled.add(game)
         return episode
 
@@ -133,36 +138,45 @@ class MarsExplorerEnvironment(Environment):
         _check_index(index, await cls.num_tasks(split) - 1)
         return await super().get_task(split, index)
 
-    @classmethod
-    async def get_task_range(
-        cls, split: str, start: int | None = None, stop: int | None = None
-    ) -> Any:
-        for index in start, stop:
-            _check_index(index or 0, 2**63)
-        return await super().get_task_range(split, start, stop)
-
     async def get_prompt(self) -> list[TextBlock]:
         return [TextBlock(text=self._episode.prompt())]
 
     @tool
     async def move(self, params: Move) -> ToolOutput:
-        reply = self._episode.move(params.direction)  # Quicker than handing it to a thread.
-        return ToolOutput(
-            blocks=[TextBlock(text=reply.text)],
-            metadata=reply.metadata,
-            reward=reply.reward,
-            finished=reply.finished,
-        )
+        return _output(self._episode.move(params.direction))  # Quicker than in a thread.
 
     move.__doc__ = text_episode.TOOL_DESCRIPTION
 
     async def _call_tool(self, name: str, input: Mapping[str, Any]) -> RunToolOutput:
-        # A move after the end has its own reply in our rules; the base class would refuse it.
-        self._episode_finished = False
+        if not self.host._hosted:  # Else the base class refuses a move after the end.
+            self._episode_finished = False
         output = await super()._call_tool(name, input)
         if isinstance(output.root, RunToolError):
             output.root.error = _shortened(output.root.error)
         return output
+
+
+class _Moves(pydantic.BaseModel, extra="forbid"):
+    moves: str = pydantic.Field(description=_wording.MOVES_DESCRIPTION)
+
+
+class _Driving:
+    _episode: TextEpisode
+
+    @tool
+    async def drive(self, params: _Moves) -> ToolOutput:
+        return _output(await asyncio.to_thread(self._episode.drive, params.moves))
+
+    drive.__doc__ = _wording.DRIVE_DESCRIPTION
+
+
+def _output(reply: text_episode.Reply) -> ToolOutput:
+    return ToolOutput(
+        blocks=[TextBlock(text=reply.text)],
+        metadata=reply.metadata,
+        reward=reply.reward,
+        finished=reply.finished,
+    )
 
 
 def create_app(
@@ -171,7 +185,8 @@ def create_app(
     environment: type[MarsExplorerEnvironment] = MarsExplorerEnvironment,
 ) -> FastAPI:
     """The ASGI app. Unlike `Server.run`, it checks for no updates and exports no metrics."""
-    app = Server([type(MarsExplorerEnvironment.__name__, (environment,), {"host": host})]).app
+    bases = (environment, _Driving) if "drive" in host._tools else (environment,)
+    app = Server([type(MarsExplorerEnvironment.__name__, bases, {"host": host})]).app
 
     @app.exception_handler(HTTPException)
     async def refuse(request: Request, error: HTTPException) -> JSONResponse:

@@ -1,52 +1,32 @@
 """The `move` tool: one episode as text, on the same jitted rules as the env."""
 
+import copy
 import dataclasses
-import json
+import re
 import threading
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+import numpy as np
+
 from mars_jax import evaluation, tasks
 from mars_jax._host import checks
-from mars_jax.adapters._rover import Move, Rover
+from mars_jax.adapters import _wording
+from mars_jax.adapters._rover import Move, Rover, cpu
 from mars_jax.adapters._rover import compiled_part as compiled_part
+from mars_jax.adapters._wording import DIRECTION_DESCRIPTION as DIRECTION_DESCRIPTION
+from mars_jax.adapters._wording import TOOL_DESCRIPTION as TOOL_DESCRIPTION
 from mars_jax.core.level import Level
-from mars_jax.core.scoring import REWARDS
-from mars_jax.core.state import LETTERS, Action, EnvState, Outcome
+from mars_jax.core.state import LETTERS, Action, Outcome, _crashed
+from mars_jax.evaluation.replay import parse_moves
 from mars_jax.evaluation.results import Row
 from mars_jax.render import text
 from mars_jax.tasks import specs
 
-TOOL_DESCRIPTION = "Drive the rover one cell, scan, and see the updated map."
-DIRECTION_DESCRIPTION = "up (y - 1), down (y + 1), left (x - 1) or right (x + 1)"
-
+_GAVE_UP = "no_valid_call"
 _ACTIONS = {action.name.lower(): action for action in Action}
-_ENDINGS = {
-    Outcome.EXPLORATION_COMPLETE: "Mission complete: the goal is reached.",
-    Outcome.COLLISION: "The rover hit an obstacle. The mission is over.",
-    Outcome.OUT_OF_BOUNDS: "The rover drove off the map. The mission is over.",
-    Outcome.MAX_STEPS: "That was the last step. The mission is over.",
-}
-_PROMPT = """\
-You drive a rover on a grid of Martian ground, {width} cells wide and {height} high. Uncover \
-{params.coverage_goal:.0%} of its cells, obstacles included, within \
-{params.max_steps_in_episode} steps.
-
-Call the `move` tool with a direction: {directions}. A position is (x, y), and (0, 0) is the \
-top left. After each move the rover's LIDAR reveals cells up to {reach} away, but obstacles \
-block its view. Driving into an obstacle or off the map ends the mission.
-
-{rewards}
-
-{observation}"""
-_REWARD_TEXTS = {
-    "dense": (
-        "A move earns 1 for each cell that it reveals, less a cost of {0.movement_cost:g}. "
-        "Reaching the goal earns {0.bonus_reward:g} instead, hitting an obstacle "
-        "{0.collision_reward:g}, and leaving the map {0.out_of_bounds_reward:g}."
-    ),
-    "coverage": "The only reward comes at the end: the explored fraction, halved after a crash.",
-}
+_TAGGED = re.compile(r"<move>([^<]*)</move>|\\boxed\{([^{}]*)\}", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +38,17 @@ class Reply:
 
 
 class TextEpisode:
-    """An episode for a language model. Threads may share one.
+    """An episode for a language model. Threads may share one, and it runs on the CPU.
 
     Args:
-        task: a task id or a task spec.
-        layout: "documented", or "hosted" for the map as the hosted server prints it.
+        task: a task id, a task spec or a level.
+        layout: "documented", or "hosted" for replies in the hosted server's shape.
         reward: "dense", or "coverage" for one reward at the end.
+        view: "map", a "window" round the rover, or "changes": the cells just revealed.
+        drive: whether the model is offered several moves at once.
+        patience: so many invalid replies in a row stop the episode. By default none do.
+        seed: for `slip`.
+        **overrides: keywords of `make`.
     """
 
     def __init__(
@@ -71,103 +56,140 @@ class TextEpisode:
         task: str | tasks.Task | Mapping[str, Any] | Level,
         layout: str = "documented",
         reward: str = "dense",
+        view: str = "map",
+        *,
+        drive: bool = False,
+        patience: int | None = None,
+        seed: int = 0,
         **overrides: Any,
     ) -> None:
-        self._layout = checks.choice("layout", layout, text.LAYOUTS)
-        self._reward = checks.choice("reward", reward, REWARDS)
-        self._name, config, level = specs._setting(task, reward=reward, **overrides)
-        self._rover = Rover(config, level)
-        self._game, self._params = self._rover.game, self._rover.params
-        self._lock = threading.Lock()
+        self._wording = _wording.Wording(layout, view, drive)
+        self._patience = checks.optional(checks.integer)("patience", patience, 1, 10**6)
+        task = specs._known_keys(task) if layout == "hosted" else task
+        rules = overrides | ({} if reward == "dense" else {"reward": reward})
+        with jax.default_device(cpu()):
+            self._columns, config, level = specs._setting(task, **rules)
+            self._rover = Rover(config, level, checks.integer("seed", seed, 0, 2**63))
+        self._known = np.zeros_like(self._rover.state.explored_bits)
         self._first_observation = self.observation()
+        self._lock, self._idle = threading.RLock(), 0
         self.total_reward = 0.0
         self.moves = ""
+        self.invalid_calls = 0
 
-    @property
-    def _state(self) -> EnvState:
-        return self._rover.state
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return vars(self) | {"_lock": None, "_rover": self._rover.copy()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def fork(self) -> "TextEpisode":
+        """A copy that goes its own way from here."""
+        return copy.copy(self)
 
     @staticmethod
-    def tool_schema(style: str = "openai") -> dict[str, Any]:
-        """The tool as "openai" or "anthropic" take it, or its bare "json" schema."""
-        direction = {"type": "string", "description": DIRECTION_DESCRIPTION}
-        schema = {
-            "type": "object",
-            "properties": {"direction": direction},
-            "required": ["direction"],
-            "additionalProperties": False,
-        }
-        tool = {"name": "move", "description": TOOL_DESCRIPTION}
-        styles: dict[str, dict[str, Any]] = {
-            "openai": {"type": "function", "function": {**tool, "parameters": schema}},
-            "anthropic": {**tool, "input_schema": schema},
-            "json": schema,
-        }
-        return styles[checks.choice("style", style, styles)]
+    def tool_schema(style: str = "openai", name: str = "move") -> dict[str, Any]:
+        """`move` or `drive`, as "openai" or "anthropic" take it, or its bare "json" schema."""
+        return _wording.tool_schema(style, name)
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The names of the tools that the prompt offers."""
+        return ("move", "drive") if self._wording.drive else ("move",)
 
     @property
     def finished(self) -> bool:
-        return int(self._state.outcome) != Outcome.RUNNING
+        return self._rover.outcome != Outcome.RUNNING
 
-    def prompt(self) -> str:
-        """The mission, with the map as it was at the start."""
-        height, width = self._game.shape
-        return _PROMPT.format(
-            height=height,
-            width=width,
-            params=self._params,
-            directions=DIRECTION_DESCRIPTION,
-            reach=self._rover.config.lidar_range,
-            rewards=_REWARD_TEXTS[self._reward].format(self._params),
-            observation=self._first_observation,
-        )
+    def prompt(self, plain: bool = False) -> str:
+        """The mission, with the map as it was at the start. A `plain` one is for `step`."""
+        return self._wording.prompt(self._rover, self._first_observation, plain)
 
     def observation(self) -> str:
-        return text.describe(self._state, self._params.max_steps_in_episode, self._layout)
+        return self._wording.observation(self._rover, self._known)
 
-    def _fitted(self, lines: int, columns: int) -> str:
-        """The observation, cut to the part round the rover if a screen cannot hold it all."""
-        whole = self.observation()
-        if whole.count("\n") < lines and self._game.shape[1] + 6 <= columns:
-            return whole
-        shape = max(1, lines - 5), max(1, columns - 6)
-        return text._window(self._state, self._params.max_steps_in_episode, shape)
-
-    def call(self, arguments: Any) -> Reply:
-        """`move`, from a tool call's arguments. Any but `direction` raise `ValueError`."""
-        return self.move(direction_of(arguments))
+    def call(self, arguments: Any, name: str = "move") -> Reply:
+        """Answer a tool call. Another tool, or any other argument, raises `ValueError`."""
+        argument = _argument(checks.choice("tool", name, self.tools), arguments)
+        return self.drive(argument) if name == "drive" else self.move(argument)
 
     def move(self, direction: str) -> Reply:
         """Letter case and surrounding white space are ignored."""
+        action = _ACTIONS.get(direction.strip().lower()) if isinstance(direction, str) else None
+        if action is None:
+            return self._refuse(
+                f"Unknown direction {checks.brief(direction)}. Use up, down, left or right."
+            )
+        return self._make([action])
+
+    def drive(self, moves: str) -> Reply:
+        """Several moves, such as "RRRD", and one reply. It stops at the end, and sums rewards."""
+        try:
+            letters = parse_moves(moves)
+            checks.integer("the number of moves", len(letters), 1, _wording.MOST_MOVES)
+        except ValueError as error:
+            return self._refuse(f"No move was made: {error}.")
+        return self._make([Action(LETTERS.index(letter)) for letter in letters])
+
+    def step(self, answer: str) -> Reply:
+        """Take the move from a model's plain text: its last <move>...</move>, or a bare word."""
+        answer = answer.rpartition("</think>")[2] if isinstance(answer, str) else ""
+        tagged = ["".join(groups) for groups in _TAGGED.findall(answer)]
+        if tagged and self._wording.drive:
+            return self.drive(tagged[-1])
+        if tagged or answer.strip().lower() in _ACTIONS:
+            return self.move(tagged[-1] if tagged else answer)
+        return self._refuse(f"No move was found. {self._wording.how(plain=True)}")
+
+    def stop(self) -> Reply:
+        """Cut the episode off here, and pay what the step limit would."""
         with self._lock:
             if self.finished:
-                return Reply("The mission is already over.", 0.0, True, {"error": "game_finished"})
-            action = _ACTIONS.get(direction.strip().lower()) if isinstance(direction, str) else None
-            if action is None:
-                message = (
-                    f"Unknown direction {checks.brief(direction)}. Use up, down, left or right."
-                )
-                return Reply(message, 0.0, False, {"error": "invalid_direction"})
-            return self._reply(self._rover.move(action))
+                return _too_late()
+            self._known, self._columns = (
+                self._rover.state.explored_bits,
+                self._columns | {"stopped": True},
+            )
+            return self._reply([], self._rover.stop())
 
     def row(self) -> Row:
-        """The episode so far, as a row of `evaluate`, with its moves."""
-        name, state = self._name, self._state
-        tier = task.tier if (task := tasks.by_id().get(name)) else "custom"
-        coverage = self._rover.coverage
-        row = evaluation.make_row(
-            name, tier, self.total_reward, int(state.time), coverage, int(state.outcome)
-        )
-        return {**row, "moves": self.moves}
+        """The episode so far, as a row of `evaluate`, with all that `replay` needs."""
+        with self._lock:
+            rover = self._rover
+            steps, coverage = int(rover.state.time), rover.coverage
+            row = evaluation.make_row("", "", self.total_reward, steps, coverage, rover.outcome)
+            return row | {"moves": self.moves} | copy.deepcopy(self._columns)
 
-    def _reply(self, move: Move) -> Reply:
-        action, new_cells, reward, _ = move
-        outcome, steps = Outcome(int(self._state.outcome)), int(self._state.time)
-        coverage = self._rover.coverage
+    def _make(self, actions: list[Action]) -> Reply:
+        with self._lock:
+            if self.finished:
+                return _too_late()
+            self._known, self._idle = self._rover.state.explored_bits, 0
+            moves = [self._rover.move(action) for action in actions if not self.finished]
+            self.moves += "".join(LETTERS[move.action] for move in moves)
+            return self._reply(moves, sum(move.reward for move in moves))
+
+    def _refuse(self, message: str) -> Reply:
+        with self._lock:
+            if self.finished:
+                return _too_late()
+            self.invalid_calls, self._idle = self.invalid_calls + 1, self._idle + 1
+            error = {"error": "invalid_direction"}
+            if self._idle != self._patience:
+                return Reply(message, 0.0, False, error)
+            self._columns = self._columns | {"termination": _GAVE_UP}
+            last = self.stop()
+            message += " That was one invalid reply too many. The mission is over."
+            return Reply(
+                message, last.reward, True, last.metadata | error | {"termination": _GAVE_UP}
+            )
+
+    def _reply(self, moves: list[Move], reward: float) -> Reply:
+        rover = self._rover
+        outcome, steps = rover.outcome, int(rover.state.time)
         self.total_reward += reward
-        self.moves += LETTERS[action]
-
-        metadata: dict[str, Any] = {"exploration_pct": round(coverage, 4)}
+        metadata: dict[str, Any] = {"exploration_pct": round(rover.coverage, 4)}
         if self.finished:
             metadata |= {
                 "termination": outcome.name.lower(),
@@ -175,36 +197,46 @@ class TextEpisode:
                 "reward": reward,
             }
         else:
-            metadata |= {"position": self._state.position.tolist(), "step": steps}
-        if outcome not in (Outcome.COLLISION, Outcome.OUT_OF_BOUNDS):
-            metadata |= {"new_cells": new_cells, "step_reward": reward}
-        news = _ENDINGS.get(outcome, f"Moved {action.name.lower()}. New cells: {new_cells}.")
-        return Reply(
-            f"{news} Reward: {reward:g}.\n\n{self.observation()}", reward, self.finished, metadata
+            metadata |= {"position": rover.state.position.tolist(), "step": steps}
+        if not _crashed(outcome):
+            metadata["new_cells"] = sum(move.new_cells for move in moves)
+            cost = rover.params.movement_cost
+            metadata["step_reward"] = sum((move.new_cells - cost for move in moves), 0.0)
+        said = self._wording.reply(rover, moves, reward, self._known)
+        return Reply(said, reward, self.finished, metadata)
+
+    def _prompt_from_here(self, plain: bool) -> str:
+        """For a history that starts now: it cannot lean on earlier changes."""
+        if not self.moves:
+            return self.prompt(plain)
+        return self._wording.prompt(
+            self._rover, self._wording.observation(self._rover, None), plain
         )
+
+    def _fitted(self, lines: int, columns: int) -> str:
+        """The observation, cut to the part round the rover if a screen cannot hold it all."""
+        whole, rover = self.observation(), self._rover
+        if whole.count("\n") < lines and rover.state.width + 6 <= columns:
+            return whole
+        shape = max(1, lines - 5), max(1, columns - 6)
+        return text._window(rover.state, rover.params.max_steps_in_episode, shape)
 
 
 def direction_of(arguments: Any) -> str:
     """The direction in a tool call's arguments, which must hold nothing else."""
+    return _argument("move", arguments)
+
+
+def _argument(tool: str, arguments: Any) -> str:
+    name = _wording.TOOLS[tool][1]
     if not (
         isinstance(arguments, Mapping)
-        and list(arguments) == ["direction"]
-        and isinstance(arguments["direction"], str)
+        and list(arguments) == [name]
+        and isinstance(arguments[name], str)
     ):
-        raise ValueError(f"move takes one string, `direction`, not {checks.brief(arguments)}")
-    return arguments["direction"]
+        raise ValueError(f"{tool} takes one string, `{name}`, not {checks.brief(arguments)}")
+    return arguments[name]
 
 
-def transcript(task_id: str, moves: str, layout: str = "documented") -> dict[str, Any]:
-    """An episode as a chat-completions conversation, the usual form for fine-tuning."""
-    episode = TextEpisode(task_id, layout)
-    messages: list[dict[str, Any]] = [{"role": "user", "content": episode.prompt()}]
-    for i, letter in enumerate(moves):
-        direction = Action(LETTERS.index(letter)).name.lower()
-        function = {"name": "move", "arguments": json.dumps({"direction": direction})}
-        call = {"id": f"call{i:05d}", "type": "function", "function": function}
-        messages.append({"role": "assistant", "tool_calls": [call]})
-        messages.append(
-            {"role": "tool", "tool_call_id": call["id"], "content": episode.move(direction).text}
-        )
-    return {"messages": messages, "tools": [TextEpisode.tool_schema()]}
+def _too_late() -> Reply:
+    return Reply("The mission is already over.", 0.0, True, {"error": "game_finished"})

@@ -25,6 +25,10 @@ from mars_jax.cli._maps import Maps, map_options
     callback=options.output(".jsonl"),
     help="Write the episodes as chats, to a .jsonl file.",
 )
+@click.option("--style", default="openai", help="Of the chats: openai, transformers or text.")
+@click.option("--history", type=click.IntRange(1), metavar="N", help="The most moves in one chat.")
+@options.view
+@options.layout
 @options.network
 @options.seed
 @options.overrides
@@ -40,6 +44,10 @@ def command(
     out: str | None,
     moves: bool,
     transcripts: str | None,
+    style: str,
+    history: int | None,
+    view: str,
+    layout: str,
     seed: int,
     overrides: dict[str, Any],
     **cluster: Any,
@@ -47,19 +55,24 @@ def command(
     """Play every task and print a table per tier."""
     if moves and out is None:
         raise ValueError("--moves needs --out FILE")
-    if transcripts and (env_id or maps.paths or maps.start or overrides):
-        raise ValueError(
-            "--transcripts is for the tasks as they are, without --env, --map or --set"
-        )
+    if transcripts and (env_id or maps.paths):
+        raise ValueError("--transcripts is for the tasks, without --env or --map")
+    if not transcripts:
+        options.unused("it is for --transcripts", "style", "history", "view", "layout")
     runtime.start_jax(all_cores=True, cluster=cluster)
     import jax
 
     from mars_jax import evaluation
-    from mars_jax.adapters.text_episode import transcript
+    from mars_jax.adapters.transcripts import transcripts as chats_of
     from mars_jax.evaluation.results import Results
 
     policy = options.load_agent(agent, network)
     suites = options.load_suites(split, tiers, env_id, maps, episodes, overrides)
+    chats = functools.partial(
+        chats_of, style=style, history=history, view=view, layout=layout, **maps.keywords(overrides)
+    )
+    if transcripts:
+        chats(suites[0].names[0], "")  # Bad options fail before the long work.
     with runtime.progress(suites, lambda suite: suite.tier) as pending, options.blaming(agent):
         recorded = moves or bool(transcripts)
         play = functools.partial(
@@ -74,5 +87,7 @@ def command(
         )
     if transcripts:
         with runtime.progress(rows, lambda row: row["task"]) as played:
-            files.write_rows(transcripts, (transcript(row["task"], row["moves"]) for row in played))
+            files.write_rows(
+                transcripts, (chat for row in played for chat in chats(row["task"], row["moves"]))
+            )
     click.echo(Results(rows))  # Last, so that a closed pipe loses nothing.

@@ -106,7 +106,14 @@ layout = click.option(
     "--layout",
     default="documented",
     metavar="LAYOUT",
-    help="The text map's layout: documented or hosted.",
+    help="documented, or hosted for the hosted server's shape of replies.",
+)
+view = click.option(
+    "--view", default="map", metavar="VIEW", help="What a reply shows: map, window or changes."
+)
+drive = click.option("--drive", is_flag=True, help="Also offer a tool for several moves at once.")
+patience = click.option(
+    "--patience", type=int, metavar="N", help="End an episode after N invalid replies in a row."
 )
 overrides = click.option(
     "--set",

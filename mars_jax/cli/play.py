@@ -59,4 +59,5 @@ def command(task: str | None, maps: Maps, overrides: dict[str, Any], layout: str
                 break
             if key in _KEYS:
                 news = episode.move(_KEYS[key]).text.partition("\n")[0]
+                news = "" if news.startswith("Step:") else news
     click.echo(f"Return: {episode.total_reward:.1f}. Moves: {episode.moves}")

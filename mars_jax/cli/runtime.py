@@ -29,12 +29,14 @@ def start_jax(
     """
     import jax
 
+    from mars_jax._host import devices
+
     settings = jax.config.values
     if cache and settings["jax_compilation_cache_dir"] is None and (folder := _cache_folder()):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _CACHE_ENTRY_SECONDS)
     if cpu_only and not settings["jax_platforms"]:
-        jax.config.update("jax_platforms", "cpu")
+        devices._keep_to_cpu()
         jax.config.update("jax_cpu_enable_async_dispatch", False)  # A thread hop per move.
     chosen = settings["jax_num_cpu_devices"] >= 0 or "device_count" in os.getenv("XLA_FLAGS", "")
     if all_cores and not chosen:

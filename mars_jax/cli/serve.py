@@ -16,6 +16,9 @@ _COUNT = click.IntRange(1)
 @click.option("--port", default=8080, type=click.IntRange(0, 65535), help="0 takes a free one.")
 @options.layout
 @options.reward
+@options.view
+@options.drive
+@options.patience
 @click.option("--max-body-bytes", "body_bytes", default=65_536, type=_COUNT, help="In one request.")
 @click.option("--max-episodes", "episodes", default=1024, type=_COUNT, help="Open at once.")
 @click.option(
@@ -28,7 +31,16 @@ _COUNT = click.IntRange(1)
 @click.option("--max-side", "side", default=256, type=click.IntRange(2, 1024), help="In a spec.")
 @click.option("--max-obstacles", "obstacles", default=10_000, type=_COUNT, help="In a spec.")
 @click.option("--max-steps", "steps", default=100_000, type=_COUNT, help="In a spec.")
-def command(host: str, port: int, layout: str, reward: str, **limits: int) -> None:
+def command(
+    host: str,
+    port: int,
+    layout: str,
+    reward: str,
+    view: str,
+    drive: bool,
+    patience: int | None,
+    **limits: int,
+) -> None:
     """Serve the move tool over the Open Reward Standard."""
     os.environ["OPENREWARD_DISABLE_UPDATE_CHECK"] = "1"
     # Below this level openreward logs every call, and quotes bad input in full.
@@ -50,7 +62,10 @@ def command(host: str, port: int, layout: str, reward: str, **limits: int) -> No
                 f"warning: {host} is open to other machines, with no authentication",
                 err=True,
             )
-        app = ors.create_app(ors.Host(ors.Limits(**limits), layout, reward), is_loopback(address))
+        shared = ors.Host(
+            ors.Limits(**limits), layout, reward, view=view, drive=drive, patience=patience
+        )
+        app = ors.create_app(shared, is_loopback(address))
         listener.listen()  # Only now, so that /health answers once the tiers are compiled.
         click.echo(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}")
         ors.serve(app, listener)

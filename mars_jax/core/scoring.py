@@ -94,6 +94,11 @@ def _coverage_bump(crash: Any, usual: Any, params: EnvParams) -> Any:
     return usual
 
 
+def _cut_off(reward: Reward, coverage: float, params: EnvParams) -> float:
+    """What the step limit pays, without a move to go with it."""
+    return float(reward(Outcome.MAX_STEPS, 0, coverage, params.replace(movement_cost=0)))
+
+
 _BUMPS = {"dense": _dense_bump, "coverage": _coverage_bump}
 REWARDS: dict[str, Reward] = {"dense": dense_reward, "coverage": coverage_reward}
 

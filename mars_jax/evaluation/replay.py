@@ -1,5 +1,9 @@
 """Score recorded moves again."""
 
+import contextlib
+import dataclasses
+import functools
+import json
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -12,20 +16,32 @@ from mars_jax import evaluation, tasks
 from mars_jax._host import checks, reading
 from mars_jax._host.files import StrPath
 from mars_jax.core.policy import Recurrent
-from mars_jax.core.state import LETTERS, Action
+from mars_jax.core.scoring import _cut_off
+from mars_jax.core.state import LETTERS, Action, Outcome
 from mars_jax.evaluation import _loop
 from mars_jax.evaluation.results import Results, Row
-from mars_jax.evaluation.suites import MAX_EPISODES, Suite
+from mars_jax.evaluation.suites import MAX_EPISODES, Suite, _seeded_suite
+from mars_jax.tasks import specs
 
 _ACTIONS = np.array([LETTERS.find(chr(code)) for code in range(128)]).astype(np.uint8)
 _WORDS = {action.name: LETTERS[action] for action in Action}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Altered:
+    """In place of a `Task`: a spec, or a task that was played under other rules or cut off."""
+
+    id: str
+    source: Any
+    rules: dict[str, Any]
+    stopped: bool
 
 
 class Recording(NamedTuple):
     """`moves` is a string of U, D, L and R; `place` is the file and line that it came from."""
 
     place: str
-    task: tasks.Task
+    task: tasks.Task | _Altered
     moves: str
     claimed: float | None
 
@@ -64,12 +80,31 @@ def read_recordings(path: StrPath) -> list[Recording]:
     recordings = []
     for place, row in reading.read_rows(path, ("task", "moves"), ["return"]):
         try:
-            task = tasks.get_task(str(row["task"]).strip().lower())
-            recordings.append(Recording(place, task, parse_moves(row["moves"]), _claim(row)))
+            if "messages" in row and row.get("part"):  # Part 0 of a transcript has all the moves.
+                continue
+            recordings.append(Recording(place, _task(row), parse_moves(row["moves"]), _claim(row)))
             checks.integer("the number of episodes", len(recordings), 1, MAX_EPISODES)
         except ValueError as error:
             raise ValueError(f"{place}: {error}") from None
     return recordings
+
+
+def _task(row: Row) -> tasks.Task | _Altered:
+    spec, rules = (_object(row, name) for name in ("spec", "rules"))
+    source = spec or tasks.get_task(str(row["task"]).strip().lower())
+    stopped = str(row.get("stopped")).lower() in ("true", "1", "1.0")
+    if isinstance(source, tasks.Task) and not (rules or stopped):
+        return source
+    return _Altered(specs._identified(source, **rules)[0]["task"], source, rules, stopped)
+
+
+def _object(row: Row, name: str) -> dict[str, Any]:
+    value = row.get(name) or {}
+    with contextlib.suppress(TypeError, ValueError, RecursionError):
+        value = json.loads(value)  # type: ignore[arg-type]
+    if not isinstance(value, dict):
+        raise ValueError(f"{name} must be a JSON object, not {checks.brief(value)}")
+    return value
 
 
 def _claim(row: Row) -> float | None:
@@ -98,22 +133,21 @@ def _agree(claimed: float, earned: float) -> bool:
 
 
 def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
-    """Play the recordings, in one vmapped pass per tier. Rows keep their order."""
+    """Play the recordings, in one vmapped pass per set of rules. Rows keep their order."""
     rows: dict[int, Row] = {}
     overruns = {}
-    for tier in tasks.TIERS:
-        chosen = {i: found for i, found in enumerate(recordings) if found.task.tier == tier}
-        if not chosen:
-            continue
-        suite = evaluation.task_suite([found.task for found in chosen.values()], overrides)
-        places, listed = list(chosen), list(chosen.values())
-        followed = _follow(suite, [found.moves for found in listed])
+    for suite, marks in _suites(recordings, overrides):
+        places = suite.places or ()
+        followed = _follow(suite, [recordings[i].moves for i in places])
         for episode, score, _, _ in evaluation._whole(followed):
-            rows[places[episode]], found = evaluation._row(suite, episode, score), listed[episode]
+            place = places[episode]
+            row, found = evaluation._row(suite, episode, score) | marks[episode], recordings[place]
+            if "stopped" in row and score.outcome == Outcome.RUNNING:  # Before its first move.
+                paid = _cut_off(suite.stage.game.reward, row["coverage"], suite.params)
+                row |= {"return": round(paid, 6), "termination": "max_steps"}
+            rows[place] = row
             if extra := len(found.moves) - score.turns:
-                overruns[places[episode]] = (
-                    f"{found.place}: {extra} move(s) after the end were ignored"
-                )
+                overruns[place] = f"{found.place}: {extra} move(s) after the end were ignored"
     ordered = [rows[i] for i in range(len(recordings))]
     mismatches = [
         f"{found.place}: {found.task.id} claims {found.claimed:.10g} but earns {row['return']:.10g}"
@@ -121,6 +155,34 @@ def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
         if found.claimed is not None and not _agree(found.claimed, row["return"])
     ]
     return Replayed(Results(ordered), mismatches, [overruns[i] for i in sorted(overruns)])
+
+
+def _suites(
+    recordings: Sequence[Recording], overrides: dict[str, Any]
+) -> Iterator[tuple[Suite, list[Row]]]:
+    """Each with its rows' further columns. A cut-off episode has its last move as its limit."""
+    groups: dict[Any, list[tuple[int, int, Row]]] = {}
+    tier_rules = functools.cache(lambda tier: tasks.Task(tier, 0).config.replace(**overrides))
+    for i, (_, task, _, _) in enumerate(recordings):
+        if isinstance(task, _Altered):
+            columns, seed, config = specs._identified(task.source, **task.rules | overrides)
+            columns |= {"stopped": True} if task.stopped else {}
+        else:
+            seed, config = task.seed, tier_rules(task.tier)
+            changed = tasks._changes(config, task.config) if overrides else ""
+            columns = {"task": task.id, "tier": task.tier} | (
+                {"changed": changed} if changed else {}
+            )
+        groups.setdefault(config, []).append((i, seed, columns))
+    for config, members in groups.items():
+        places, seeds, marks = map(list, zip(*members, strict=True))
+        most = config.max_steps_in_episode
+        limits = [
+            min(most, len(recordings[i].moves)) if "stopped" in row else most
+            for i, _, row in members
+        ]
+        names = [row["task"] for row in marks]
+        yield _seeded_suite("", names, seeds, config, limits=limits, places=places), marks
 
 
 def _follow(suite: Suite, move_lists: Sequence[str], **options: Any) -> Iterator[_loop.Stretch]:

@@ -215,7 +215,9 @@ def _typed(found: dict[str, Any]) -> Row:
     row |= {name: str(row[name]) for name in ("task", "tier")}
     row |= {name: checks.number(name, row.get(name)) for name in _NUMBERS}
     row |= {name: int(row[name]) for name in _COUNTS if name in row and row[name] % 1 == 0}
-    if isinstance(row.get("spec"), str):
-        row["spec"] = json.loads(row["spec"])
+    row |= {
+        name: json.loads(row[name]) for name in ("spec", "rules") if isinstance(row.get(name), str)
+    }
+    row |= {"stopped": True} if str(row.get("stopped")).lower() == "true" else {}
     checks.number("coverage", row["coverage"], 0, 1)
     return row | {"termination": str(row["termination"]).lower()}

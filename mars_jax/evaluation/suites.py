@@ -18,6 +18,7 @@ from mars_jax.core.state import EnvParams, EnvState
 from mars_jax.core.terrain import FIRST_SEEDS
 from mars_jax.evaluation._stages import OnGame, Start, inner, stage_of
 from mars_jax.variants.config import Config
+from mars_jax.variants.hosted import HostedConfig
 
 MAX_EPISODES = 100_000
 
@@ -112,18 +113,22 @@ def choose_suites(
 def task_suite(chosen: Sequence[tasks.Task], overrides: Mapping[str, Any]) -> Suite:
     """Tasks of one tier."""
     config = chosen[0].config.replace(**overrides)
+    seeds, names = [task.seed for task in chosen], [task.id for task in chosen]
+    changed = tasks._changes(config, chosen[0].config)
+    return _seeded_suite(
+        chosen[0].tier, names, seeds, config, columns={"changed": changed} if changed else {}
+    )
+
+
+def _seeded_suite(
+    tier: str, names: Sequence[str], seeds: Sequence[int], config: HostedConfig, **more: Any
+) -> Suite:
     if config.terrain or config.levels is not None:
         raise ValueError("a terrain would replace the tasks' maps; evaluate on an environment id")
-    seeds, names = [task.seed for task in chosen], [task.id for task in chosen]
     levels = config._task_levels(seeds)
     _check_fixed_start(config, levels, names)
-    changed = tasks._changes(config, chosen[0].config)
     return Suite(
-        chosen[0].tier,
-        names,
-        starts=Start(np.array(seeds, np.uint32), levels),
-        columns={"changed": changed} if changed else {},
-        **_of(config),
+        tier, names, starts=Start(np.array(seeds, np.uint32), levels), **_of(config), **more
     )
 
 

@@ -1,10 +1,12 @@
 """The text observation that language models read."""
 
 import math
+import re
 
 import numpy as np
 
 from mars_jax._host import checks
+from mars_jax.core import bitmap
 from mars_jax.core.state import EnvState
 
 LAYOUTS = ("documented", "hosted")
@@ -49,6 +51,24 @@ def _window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> str:
     return "\n".join(
         [_status(state, max_steps), where, *_documented_frame(part, top, left), "", LEGEND]
     )
+
+
+def _changes(state: EnvState, known: np.ndarray, coverage: float) -> str:
+    """A short status line, and the explored cells that are not among the packed `known` ones."""
+    (x, y), new = state.position.tolist(), np.asarray(state.explored_bits) & ~known
+    lines = [f"Step: {state.time} | Position: ({x}, {y}) | Explored: {coverage:.1%}"]
+    for kind, bits in (
+        ("Free", new & ~state.obstacle_bits),
+        ("Obstacles", new & state.obstacle_bits),
+    ):
+        rows = np.flatnonzero(bits.any(1))
+        runs = [
+            f"{run.start()}{f'-{run.end() - 1}' * (len(run[0]) > 1)},{y}"
+            for y, cells in zip(rows.tolist(), bitmap.unpack(bits[rows], state.width), strict=True)
+            for run in re.finditer(b"\1+", cells.tobytes())
+        ]
+        lines += [f"{kind}: {' '.join(runs)}"] * bool(runs)
+    return "\n".join(lines)
 
 
 def _documented_frame(rows: list[str], top: int = 0, left: int = 0) -> list[str]:

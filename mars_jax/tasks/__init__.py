@@ -70,22 +70,7 @@ class Task:
     @property
     def spec(self) -> dict[str, Any]:
         """The JSON form that the hosted environment uses."""
-        config = self.config
-        return {
-            "id": self.id,
-            "seed": self.seed,
-            "grid_size": list(config.grid_size),
-            "num_obstacles": config.num_obstacles,
-            "obstacle_size": list(config.obstacle_size),
-            "max_steps": config.max_steps_in_episode,
-            "lidar_range": config.lidar_range,
-            "lidar_channels": config.lidar_channels,
-            "difficulty": self.tier,
-            "movement_cost": config.movement_cost,
-            "bonus_reward": config.bonus_reward,
-            "collision_reward": config.collision_reward,
-            "out_of_bounds_reward": config.out_of_bounds_reward,
-        }
+        return _spec(self.id, self.seed, self.tier, self.config)
 
 
 def check_tiers(tiers: str | Iterable[str] | None) -> list[str]:
@@ -150,3 +135,21 @@ def _map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
 
 def _map_steps(shape: Any) -> int:
     return max(Task("large", 0).config.max_steps_in_episode, int(shape[0] * shape[1]))
+
+
+def _spec(name: str, seed: int, tier: str, config: HostedConfig) -> dict[str, Any]:
+    return {
+        "id": name,
+        "seed": seed,
+        "grid_size": list(config.grid_size),
+        "num_obstacles": config.num_obstacles,
+        "obstacle_size": list(config.obstacle_size),
+        "max_steps": config.max_steps_in_episode,
+        "lidar_range": config.lidar_range,
+        "lidar_channels": config.lidar_channels,
+        "difficulty": tier,
+        "movement_cost": config.movement_cost,
+        "bonus_reward": config.bonus_reward,
+        "collision_reward": config.collision_reward,
+        "out_of_bounds_reward": config.out_of_bounds_reward,
+    }

@@ -1,5 +1,8 @@
 """Task specs: the JSON form in which the hosted environment describes an episode."""
 
+import dataclasses
+import json
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,24 +47,54 @@ def read_spec(spec: Mapping[str, Any]) -> tuple[str, int, HostedConfig]:
     return name, checks.integer("seed", spec["seed"], 0, 2**32 - 1), config
 
 
-def _setting(task: Any, /, **overrides: Any) -> tuple[str, HostedConfig, Level]:
-    """A task, its id, a spec or a level, with keywords of `make` -> its name, rules and level."""
+def _known_keys(task: Any) -> Any:
+    """A spec without the keys that the hosted server would ignore."""
+    if not isinstance(task, Mapping):
+        return task
+    return {key: value for key, value in task.items() if key in _SPEC_KEYS}
+
+
+def _identified(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], int, HostedConfig]:
+    """A task, its id or a spec -> the columns that tell its rows apart, its seed and its rules."""
+    task = tasks.get_task(task) if isinstance(task, str) else task
+    name, seed, config = read_spec(task.spec if isinstance(task, tasks.Task) else task)
+    known = tasks.by_id().get(name.strip().lower())
+    columns: dict[str, Any]
+    if known and (known.seed, known.config) == (seed, config):
+        columns = {"task": known.id, "tier": known.tier}
+    else:
+        spec = tasks._spec(name, seed, "custom", config)
+        if known or name == "custom":
+            spec["id"] = f"custom/{zlib.crc32(json.dumps(spec).encode()):08x}"
+        columns = {"task": spec["id"], "tier": "custom", "spec": spec}
+    altered = config.replace(**overrides)
+    if altered.terrain:
+        checks._unused("terrain", "a task has its own map")
+    if changed := tasks._changes(altered, config):
+        columns["changed"] = changed
+    rules = {
+        field.name: value
+        for field in dataclasses.fields(config)
+        if field.compare and field.init and field.name != "terrain"
+        if (value := getattr(altered, field.name)) != getattr(config, field.name)
+    }
+    return columns | ({"rules": json.loads(json.dumps(rules))} if rules else {}), seed, altered
+
+
+def _setting(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], HostedConfig, Level]:
+    """A task, its id, a spec or a level, with keywords of `make` -> columns, rules and level."""
     if isinstance(task, Level):
         found = level._trimmed(level._as_level(task))
         if found.bits.ndim != 2:
             raise ValueError(f"this is a set of {len(found)} levels; pick one with levels[i]")
         rules = getattr(task, "config", None)
         config = rules.replace(**overrides) if rules else tasks._map_rules(found.shape, **overrides)
-        name, seed = getattr(task, "name", "level"), 0
+        columns, seed = {"task": getattr(task, "name", "level"), "tier": "custom"}, 0
     else:
-        task = tasks.get_task(task) if isinstance(task, str) else task
-        name, seed, config = read_spec(task.spec if isinstance(task, tasks.Task) else task)
-        config = config.replace(**overrides)
-        if config.terrain:
-            checks._unused("terrain", "a task has its own map")
+        columns, seed, config = _identified(task, **overrides)
         found = config._task_levels([seed])[0]
     if isinstance(config.start, tuple):
         found = found.replace(start=config.start)
     elif config.start:
         found = config.game()._restarted(jax.random.key(np.uint32(seed)), found)
-    return name, config, found
+    return columns, config, found

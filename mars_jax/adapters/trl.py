@@ -1,0 +1,98 @@
+"""For TRL's `GRPOTrainer`: `environment_factory=MarsEnv` and `train_dataset=dataset()`."""
+
+import importlib
+import importlib.util
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from mars_jax import tasks
+from mars_jax._host import checks, devices
+from mars_jax.adapters.text_episode import TextEpisode
+
+_FIRST_FRESH_SEED = 2_000_000
+
+
+class MarsEnv:
+    """One rollout at a time. TRL offers the model every public method but reset and get_reward.
+
+    The options are those of `TextEpisode`; give them with `functools.partial`.
+    """
+
+    def __new__(cls, **options: Any) -> "MarsEnv":
+        return super().__new__(_DrivingEnv if cls is MarsEnv and options.get("drive") else cls)
+
+    def __init__(self, **options: Any) -> None:
+        devices._keep_to_cpu()
+        self._options = options
+        self.episode = TextEpisode("mars_small_0000", **options)  # Bad options fail at once.
+
+    def reset(self, task: Any = None, **row: Any) -> str:
+        """Start on a row's `task`: an id, a spec, or a spec as JSON. Returns the prompt."""
+        if task is None:
+            raise ValueError("each row needs a `task`; mars_jax.adapters.trl.dataset makes them")
+        is_json = isinstance(task, str) and task.startswith("{")
+        self.episode = TextEpisode(json.loads(task) if is_json else task, **self._options)
+        return self.episode.prompt()
+
+    def move(self, direction: str) -> str:
+        """Drive the rover one cell, scan, and see the updated map.
+
+        Args:
+            direction: up (y - 1), down (y + 1), left (x - 1) or right (x + 1)
+        """
+        return self.episode.move(direction).text
+
+    def get_reward(self) -> float:
+        """The episode's sum. One that is still running is scored as at the step limit."""
+        ended = self.episode.fork()
+        ended.stop()
+        return ended.total_reward
+
+
+class _DrivingEnv(MarsEnv):
+    def drive(self, moves: str) -> str:
+        """Make several moves in a row, scanning after each, and see the updated map.
+
+        Args:
+            moves: A letter for each move: U, D, L or R, as in RRRD
+        """
+        return self.episode.drive(moves).text
+
+
+def dataset(
+    split: str = "train",
+    tiers: str | Iterable[str] | None = None,
+    per_tier: int | None = None,
+    seeds: int | Iterable[int] | None = None,
+) -> Any:
+    """Rows of `prompt` and `task`: a `datasets.Dataset`, which comes with TRL, or else a list.
+
+    Args:
+        per_tier: only the first so many tasks of each tier.
+        seeds: fresh terrain for each tier instead: how many seeds that no task has, or which.
+    """
+    if seeds is None:
+        chosen = [task.id for task in tasks.list_tasks(split, tiers, per_tier)]
+    elif per_tier is not None or split != "train":
+        raise ValueError("give seeds, or a split and a number per tier, not both")
+    else:
+        if not isinstance(seeds, Iterable):
+            count = checks.integer("seeds", seeds, 1, 10**6)
+            seeds = range(_FIRST_FRESH_SEED, _FIRST_FRESH_SEED + count)
+        names = tasks.check_tiers(tiers)
+        chosen = [
+            json.dumps({"id": f"fresh_{tier}_{seed}", "seed": seed, "difficulty": tier})
+            for seed in (checks.integer("a seed", seed, 0, 2**32 - 1) for seed in seeds)
+            for tier in names
+        ]
+    # TRL adds what `reset` returns to the last message.
+    rows = [{"prompt": [{"role": "user", "content": ""}], "task": task} for task in chosen]
+    if importlib.util.find_spec("datasets") is None:
+        return rows
+    return importlib.import_module("datasets").Dataset.from_list(rows)
+
+
+def summed_rewards(environments: Iterable[Any], **_: Any) -> list[float]:
+    """`reward_funcs` for TRL's `OpenRewardSpec`, whose own keeps only an episode's last reward."""
+    return [float(sum(reward or 0 for reward in env.rewards)) for env in environments]
