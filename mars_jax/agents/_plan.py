@@ -1,0 +1,76 @@
+"""What a training run is to do, and the env that this describes."""
+
+import dataclasses
+from typing import Any, cast
+
+import jax
+import numpy as np
+
+from mars_jax import registry
+from mars_jax._host import checks, devices
+from mars_jax.agents.learner import Settings
+from mars_jax.core.level import Level
+
+_MOST_LEVELS = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What decides a run's result.
+
+    Attributes:
+        init: the run or checkpoint whose weights it starts from.
+        network: "conv", "gru", or a label for the user's own module.
+        seeds: how many train side by side, counting up from `seed`.
+        levels: "tasks" for the `train` split, a number N for the terrain of seeds 0 to N − 1, or
+            "maps" for levels that the run is given and stores.
+    """
+
+    env_id: str
+    overrides: dict[str, Any]
+    settings: Settings
+    seed: int = 0
+    init: str | None = None
+    network: str | None = None
+    seeds: int = 1
+    levels: str | int | None = None
+
+
+def default_settings(env_id: str, /, **overrides: Any) -> Settings:
+    """Larger maps get more steps, and accelerators get more steps in larger batches."""
+    config = registry.configure(env_id, **overrides)
+    cells = config.game().cells
+    steps = 3_000_000 if cells <= 200 else 8_000_000 if cells <= 900 else 20_000_000
+    scale = 1 if jax.default_backend() == "cpu" else 8
+    envs = 256 * scale
+    settings = Settings(total_steps=steps * scale, num_envs=envs + -envs % jax.device_count())
+    if "coverage" in config.game().measures:
+        return settings
+    return settings.replace(
+        view="flat", mask=False, reward_scale=0.1, total_steps=3_000_000 * scale
+    )
+
+
+def _configure(plan: Plan, maps: Level | None) -> Any:
+    config = registry.configure(plan.env_id, **plan.overrides)
+    if (plan.levels == "maps") != (maps is not None):
+        raise ValueError('a run is given maps if, and only if, its plan has levels="maps"')
+    if plan.levels is None:
+        return config
+    if plan.levels == "maps":
+        return registry.configure(plan.env_id, **plan.overrides, levels=maps)
+    if plan.levels == "tasks":
+        if not config.task_count:
+            raise ValueError(f"{plan.env_id} has no tasks to train on")
+        return config.replace(
+            levels=cast(Any, config)._task_levels(range(config.task_count)), obstacle_share=None
+        )
+    count = checks.integer("the number of levels", plan.levels, 1, _MOST_LEVELS)
+    game, params = config.game(), config.params()
+    devices._check_memory(f"{count:,} levels", count * game.cells / 2)
+    seeds = np.arange(count, dtype=np.uint32)
+    drawn = jax.lax.map(
+        lambda seed: game.sample_level(jax.random.key(seed), params), seeds, batch_size=256
+    )
+    # Each keeps the start that it was drawn with.
+    return config.replace(levels=drawn, obstacle_share=None, start=None)
