@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from mars_jax import tasks
@@ -13,6 +14,8 @@ from mars_jax.core.observations import Cell
 from mars_jax.core.policy import Policy, Tailored
 from mars_jax.core.rules import Game, off_map
 from mars_jax.core.state import DIRECTIONS, Action
+
+_FLOODED_WHOLE = 64 * 64
 
 
 def random(key: jax.Array, observation: jax.Array) -> jax.Array:
@@ -32,26 +35,24 @@ def _utility(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.
     Unexplored cells are taken to be free. Without a `sensor`, a grid of a tier's size is taken
     to come from that tier's.
     """
-    known, cells = read_map(observation), observations.decode(observation)
+    known = read_map(observation)
     tier = tasks.Task(tasks.nearest_tier(known.shape), 0).config
     sensor = sensor or (tier.game().sensor if observation.shape == tier.grid_size else None)
     modelled = isinstance(sensor, lidar.Lidar) and sensor.rays <= lidar.RAYS_PER_WORD
-    model = (
-        sensor
-        if modelled
-        else lidar.Lidar(getattr(sensor, "reach", tier.lidar_range), lidar.RAYS_PER_WORD)
-    )
+    reach = getattr(sensor, "reach", tier.lidar_range)
+    model = sensor if modelled else lidar.Lidar(reach, lidar.RAYS_PER_WORD)
+    # A gain that never comes would hold the rover for ever. At a frontier one is certain.
+    wanted = known.free if modelled else known.free & bitmap.grow(known.unexplored)
+    cells = observations.decode(observation)
     gains = lidar.count_in_sight(model, cells == Cell.OBSTACLE, cells == Cell.UNEXPLORED)
-    if not modelled:
-        # A gain that never comes would hold the rover for ever. At a frontier one is certain.
-        gains *= bitmap.unpack(bitmap.grow(known.unexplored), known.shape[1])
-    distances = _distances(known)
-    worth = jnp.where(distances > 0, gains / distances, 0)
-    y, x = jnp.unravel_index(worth.argmax(), known.shape)
-    best = bitmap.paste(
-        jnp.ones((1, 1), jnp.uint32), jnp.stack([x, y]).astype(jnp.int32), known.shape
-    )
-    return step_towards(best, known)
+    best = _most_per_move(gains * bitmap.unpack(wanted, known.shape[1]), known)
+    return step_towards(bitmap._single(best, known.shape), known)
+
+
+def _usual_sensor(shape: bitmap.Shape) -> Any:
+    """That of the tier of this size, or else the one that maps are played with."""
+    tier = tasks.Task(tasks.nearest_tier(shape), 0).config
+    return (tier if shape == tier.grid_size else tasks.Task("large", 0).config).game().sensor
 
 
 @functools.lru_cache(maxsize=32)
@@ -108,18 +109,59 @@ def step_towards(goals: jax.Array, known: KnownMap) -> jax.Array:
     return (4 * on_path + 2 * free + unknown).argmax().astype(jnp.int32)
 
 
-def _distances(known: KnownMap) -> jax.Array:
-    """int32[H, W]: moves from the rover over free cells, and 0 where there is no path."""
+def _most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
+    """int32[H, W] gains -> the (x, y) with the most per move from the rover; of equals, the first.
 
-    def flood(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        edge, reached, distances, moves = carry
-        edge = bitmap.grow(edge) & known.free & ~reached
-        return (
-            edge,
-            reached | edge,
-            jnp.where(bitmap.unpack(edge, known.shape[1]), moves, distances),
-            moves + 1,
+    Distances are kept as packed binary digits, so a round of the flood touches only words.
+    """
+    height, width = known.shape
+    digits = np.arange((height * width).bit_length(), dtype=np.int32)[:, None]
+    places = np.arange(height * width, dtype=np.int32)
+
+    def spread(flood: _Flood) -> _Flood:
+        edge, moves = bitmap._grow_flat(flood.edge, known.free.shape) & flood.dry, flood.moves + 1
+        planes = flood.planes | jnp.where(moves >> digits & 1 != 0, edge, np.uint32(0))
+        return _Flood(edge, flood.dry & ~edge, planes, moves)
+
+    def ahead(a: tuple, b: tuple) -> tuple:
+        # Cross-multiplied, since a GPU's division is approximate and would break ties otherwise.
+        lead = a[0] * b[1] - b[0] * a[1]
+        return jax.tree.map(
+            functools.partial(jnp.where, (lead > 0) | (lead == 0) & (a[2] < b[2])), a, b
         )
 
-    first: tuple = known.rover, known.rover, jnp.zeros(known.shape, jnp.int32), jnp.int32(1)
-    return lax.while_loop(lambda carry: bitmap.count(carry[0]) > 0, flood, first)[2]
+    def search(carry: tuple) -> tuple:
+        flood, _, radius = carry
+        flood = lax.while_loop(lambda x: (x.moves < radius) & (x.spreading), spread, flood)
+        moves = sum(
+            bitmap.unpack(plane.reshape(height, -1), width).astype(jnp.int32) << i
+            for i, plane in enumerate(flood.planes)
+        )
+        cells = jnp.where(moves > 0, gains, 0).ravel(), jnp.maximum(moves, 1).ravel(), places
+        gain, distance, place = lax.reduce(
+            cells, (np.int32(0), np.int32(1), np.int32(0)), ahead, (0,)
+        )
+        # Beyond this radius, even the largest gain on the map is worth less.
+        enough = jnp.where(gain > 0, gains.max() * distance // jnp.maximum(gain, 1), len(places))
+        unsure = (flood.moves < enough) & flood.spreading
+        return flood, place, jnp.where(unsure, jnp.minimum(enough, 4 * radius), 0)
+
+    free = known.free.ravel()
+    planes = jnp.broadcast_to(free ^ free, (len(digits), len(free)))
+    flood, zero = _Flood(known.rover.ravel(), free, planes, jnp.int32(0)), jnp.int32(0)
+    if len(places) <= _FLOODED_WHOLE:
+        place = search((flood, zero, len(places)))[1]
+    else:
+        place = lax.while_loop(lambda carry: carry[2] > 0, search, (flood, zero, zero + 32))[1]
+    return jnp.stack([place % width, place // width])
+
+
+class _Flood(NamedTuple):
+    edge: jax.Array
+    dry: jax.Array
+    planes: jax.Array
+    moves: jax.Array
+
+    @property
+    def spreading(self) -> jax.Array:
+        return bitmap.count(self.edge[None]) > 0

@@ -12,18 +12,24 @@ State = TypeVar("State")
 
 _LEAST_CHUNK = 16
 _CHUNK_BYTES = 2**16
-# Each round of a loop makes an accelerator wait for the host. Below this, that costs more than
+# Each round of a loop makes a GPU wait for the host. Below this, that costs more than
 # building every state.
 _BYTES_WORTH_A_LOOP = 2**24
 
 
 def replace_if(
-    needed: jax.Array, build: Callable[..., State], key: jax.Array, state: State, *more: Any
+    needed: jax.Array,
+    build: Callable[..., State],
+    key: jax.Array,
+    state: State,
+    *more: Any,
+    costly: bool = False,
 ) -> State:
     """`build(key, *more) if needed else state`, for one episode.
 
     Under `vmap` a `lax.cond` would build for every episode. Where it pays, this builds only for
-    those that need it, a chunk at a time, with the same result.
+    those that need it, a chunk at a time, with the same result. A `costly` build gets smaller
+    chunks, since the unused part of the last one is wasted.
     """
 
     @jax.custom_batching.custom_vmap
@@ -50,13 +56,15 @@ def replace_if(
             axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, batched[3])
             return jax.vmap(build, (0, *axes))(keys[episodes], *more)
 
-        states = _replace(needed, build_for, states) if size else states
+        states = _replace(needed, build_for, states, costly) if size else states
         return states, jax.tree.map(lambda _: True, states)
 
     return replace(needed, key, state, more)
 
 
-def _replace(needed: jax.Array, build_for: Callable[[Any], State], states: State) -> State:
+def _replace(
+    needed: jax.Array, build_for: Callable[[Any], State], states: State, costly: bool
+) -> State:
     size, total = (
         len(needed),
         sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(states)),
@@ -69,18 +77,18 @@ def _replace(needed: jax.Array, build_for: Callable[[Any], State], states: State
         )
         return select(needed, build_for(slice(None)), states)
 
-    def on_cpu(states: State) -> State:
-        if size <= least:
+    def in_rounds(states: State) -> State:
+        if size <= least and not costly:
             return lax.cond(needed.any(), everywhere, lambda states: states, states)
-        # Little waste if few end, and few rounds if many do.
-        return _replace_in_chunks(needed, build_for, max(least, size // 16 * (least > 1)), states)
+        chunk = max(least, size // 16) if least > 1 else 1  # Few rounds, and little waste.
+        return _replace_in_chunks(needed, build_for, max(1, chunk // (8 if costly else 1)), states)
 
     def elsewhere(states: State) -> State:
         if total <= _BYTES_WORTH_A_LOOP:
             return everywhere(states)
         return _replace_in_chunks(needed, build_for, max(1, size // 8), states)
 
-    return lax.platform_dependent(states, cpu=on_cpu, default=elsewhere)
+    return lax.platform_dependent(states, cpu=in_rounds, tpu=in_rounds, default=elsewhere)
 
 
 def _replace_in_chunks(

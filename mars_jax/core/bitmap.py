@@ -50,7 +50,7 @@ def pack_on_host(cells: np.ndarray) -> np.ndarray:
     return np.packbits(padded, axis=-1, bitorder="little").view("<u4")
 
 
-def pack(cells: jax.Array) -> jax.Array:
+def pack(cells: jax.Array | np.ndarray) -> jax.Array:
     """bool[..., H, W] -> uint32[..., H, words]."""
     width, across = cells.shape[-1], (cells.ndim - 1,)
     bits = jnp.where(cells, np.uint32(1) << np.arange(width, dtype=np.uint32) % WORD, _EMPTY)
@@ -58,7 +58,7 @@ def pack(cells: jax.Array) -> jax.Array:
     return jnp.stack(strips, axis=-1)
 
 
-def unpack(packed: jax.Array, width: int) -> jax.Array:
+def unpack(packed: jax.Array | np.ndarray, width: int) -> jax.Array:
     """uint32[..., H, words] -> bool[..., H, width]. NumPy input stays on the host."""
     if isinstance(packed, np.ndarray):
         octets = np.ascontiguousarray(packed, "<u4").view(np.uint8)
@@ -67,11 +67,32 @@ def unpack(packed: jax.Array, width: int) -> jax.Array:
     return bits.reshape(*packed.shape[:-1], packed.shape[-1] * WORD)[..., :width] != 0
 
 
-def _digits(ones: jax.Array, twos: jax.Array, width: int) -> jax.Array:
-    """Two packed maps -> the uint8[H, width] numbers that have those binary digits."""
-    shifts = np.arange(WORD, dtype=np.uint32)
-    numbers = (ones[..., None] >> shifts & 1) + 2 * (twos[..., None] >> shifts & 1)
-    return numbers.astype(jnp.uint8).reshape(len(ones), -1)[:, :width]
+def _kinds(marked: jax.Array, double: jax.Array, position: jax.Array, width: int) -> jax.Array:
+    """uint8[H, width]: 1 on the `marked` cells, 2 on those also `double`, and 3 at (x, y)."""
+    y, x = np.indices((len(marked), width), np.int32, sparse=True)
+
+    def by_words(marked: jax.Array, double: jax.Array, position: jax.Array) -> jax.Array:
+        one, shifts = _single(position, (len(marked), width)), np.arange(WORD, dtype=np.uint32)
+        low, high = (
+            (cells | one)[..., None] >> shifts & 1 for cells in (marked & ~double, marked & double)
+        )
+        return (low + 2 * high).astype(jnp.uint8).reshape(len(marked), -1)[:, :width]
+
+    def by_columns(marked: jax.Array, double: jax.Array, position: jax.Array) -> jax.Array:
+        """Each column selects its word, since an accelerator would copy to reshape."""
+
+        def bits(cells: jax.Array) -> jax.Array:
+            word = cells[:, :1]
+            for i in range(1, cells.shape[1]):
+                word = jnp.where(x >= WORD * i, cells[:, i : i + 1], word)
+            return word >> x.astype(np.uint32) % WORD & 1
+
+        kinds = (bits(marked) << bits(double)).astype(jnp.uint8)
+        return jnp.where((x == position[0]) & (y == position[1]), np.uint8(3), kinds)
+
+    if marked.shape[1] > 4:
+        return by_words(marked, double, position)
+    return lax.platform_dependent(marked, double, position, cpu=by_words, default=by_columns)
 
 
 def count(packed: jax.Array) -> jax.Array:
@@ -138,6 +159,20 @@ def grow(packed: jax.Array) -> jax.Array:
     return packed | union(_moved(packed, *step) for step in ((0, -1), (0, 1), (-1, 0), (1, 0)))
 
 
+def _grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """`grow` for raveled maps of this shape, whose loops are long enough to vectorise."""
+    y, word = np.indices(shape)[-2:].reshape(2, -1)
+    rows, across = shape[-2:]
+
+    def moved(by: int, arrives: np.ndarray) -> jax.Array:
+        return lax.pad(words, _EMPTY, [(by, -by, 0)]) & np.where(arrives, ~_EMPTY, _EMPTY)
+
+    grown = words | words << 1 | words >> 1 | moved(across, y > 0) | moved(-across, y < rows - 1)
+    if across == 1:
+        return grown
+    return grown | moved(1, word > 0) >> 31 | moved(-1, word < across - 1) << 31
+
+
 def _moved(packed: jax.Array, dx: int, dy: int) -> jax.Array:
     """Every cell moved by one at most along each axis. It may spill one column past the map."""
 
@@ -173,11 +208,19 @@ def rectangles(boxes: jax.Array, longest: int, shape: Shape) -> jax.Array:
         at_corners = lax.ScatterDimensionNumbers((1, 2), (), (1, 0))
         canvas = lax.scatter_max(canvas, boxes[:2].T, stamps.astype(jnp.uint8), at_corners)
         return pack(canvas[:height, :width] != 0)
-    starts = WORD * np.arange(words(width), dtype=np.int32)[:, None]
-    columns = _below(x + wide - starts) & ~_below(x - starts)
-    rows = np.arange(height, dtype=np.int32)[:, None]
-    covered = (rows - y).astype(jnp.uint32) < tall.astype(jnp.uint32)
-    return lax.reduce_or(jnp.where(covered, columns[:, None], _EMPTY), (2,)).T & _row(width)
+
+    def painted(rows: np.ndarray, word: np.ndarray) -> jax.Array:
+        starts = WORD * word[..., None]
+        columns = _below(x + wide - starts) & ~_below(x - starts)
+        covered = (rows[..., None] - y).astype(jnp.uint32) < tall.astype(jnp.uint32)
+        return lax.reduce_or(jnp.where(covered, columns, _EMPTY), (rows.ndim,))
+
+    # A CPU gains by sharing the tests of rows and of words. Others would write those to memory.
+    grid = height, words(width)
+    return _row(width) & lax.platform_dependent(
+        cpu=lambda: painted(*np.indices(grid[::-1], np.int32, sparse=True)[::-1]).T,
+        default=lambda: painted(*np.indices(grid, np.int32).reshape(2, -1)).reshape(grid),
+    )
 
 
 def _outside(size: Any, shape: Shape) -> Any:

@@ -229,7 +229,9 @@ class BaseGame(abc.ABC):
         def build(key: jax.Array, source: _Source) -> Any:
             return _completed(self._reset(key, source), *wanted).replace(pending_rewards=None)
 
-        state = replace_if(needed, build, key, bare, self._source(params))
+        source = self._source(params)
+        costly = source.levels is None and getattr(self.terrain, "connected", False)
+        state = replace_if(needed, build, key, bare, source, costly=costly)
         return (
             state
             if pending is None

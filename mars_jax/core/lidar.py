@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -68,7 +68,10 @@ def _sweeper(lidar: Lidar) -> Callable[[jax.Array], jax.Array]:
         by_rings = functools.partial(_sweep_by_rings, lidar)
         # Unrolled, the rings' tables become constants, and a GPU makes one kernel of them all.
         return lax.platform_dependent(
-            windows, cpu=by_rings, default=functools.partial(by_rings, unroll=True)
+            windows,
+            cpu=by_rings,
+            tpu=jax.vmap(by_table),
+            default=functools.partial(by_rings, unroll=True),
         ), True
 
     return sweep
@@ -138,10 +141,10 @@ def sweep_by_table(lidar: Lidar, window: jax.Array) -> jax.Array:
 
 def _sweep_by_rings(lidar: Lidar, windows: jax.Array, unroll: bool = False) -> jax.Array:
     """uint32[B, side, 1]. The episodes go on the last axis, so that all operations are vectors'."""
-    rows = windows[..., 0].T
+    rows = lax.optimization_barrier(windows[..., 0].T)
     tables = np.array([(arc.columns, arc.rays[0]) for arc in _arcs(lidar)]).transpose(2, 0, 1, 3)
 
-    def ring(carry: tuple[jax.Array, jax.Array], arcs: jax.Array) -> tuple:
+    def ring(carry: tuple[jax.Array, jax.Array], arcs: Any) -> tuple:
         alive, seen = carry
         hits = (
             jnp.where(rows & columns[:, None] != 0, rays[:, None], _NONE) for columns, rays in arcs
@@ -206,7 +209,7 @@ def count_in_sight(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array) -> jax
 def _sees_any(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape) -> jax.Array:
     """Packed maps -> the cells from which a scan would see a wanted one, packed."""
 
-    def inwards(seen: jax.Array, offsets: jax.Array) -> tuple[jax.Array, None]:
+    def inwards(seen: jax.Array, offsets: Any) -> tuple[jax.Array, None]:
         def at(cells: jax.Array) -> jax.Array:
             return jax.vmap(lambda offset: bitmap.crop(cells, offset, shape))(offsets)
 

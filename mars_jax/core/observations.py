@@ -99,8 +99,7 @@ def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
         position = position - corner
     elif state.size is not None:  # A whole map has no kind for padding, so it shows as wall.
         explored |= bitmap._outside(state.size, shape)
-    rover = bitmap._single(position, shape)
-    cells = bitmap._digits(explored & ~obstacles | rover, explored & obstacles | rover, shape[1])
+    cells = bitmap._kinds(explored, obstacles, position, shape[1])
     if not aperture:
         return cells
     y, x = (
