@@ -5,6 +5,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mars_jax
-from benchmarks import peers
+from benchmarks import peers, puffer
 from benchmarks.plain import Plain
 from mars_jax import agents, tasks
 from mars_jax.cli import runtime
@@ -22,6 +23,7 @@ from tests import classic_oracle, oracle
 
 PEERS = {
     "XLand-MiniGrid Empty-16x16": ("xminigrid", "MiniGrid-Empty-16x16"),
+    "NAVIX Empty-16x16": ("navix", "Navix-Empty-16x16-v0"),
     "gymnax FourRooms": ("gymnax", "FourRooms-misc"),
     "Foragax TwoBiomeLarge": ("foragax", "ForagaxTwoBiomeLarge-v1"),
 }
@@ -84,7 +86,8 @@ def bandwidth(size: int = 2**28) -> float:
 @click.command(help=__doc__)
 @click.option("--batch", type=int, help="Episodes at once.  [default: 1024 on a CPU, else 131072]")
 @click.option("--peers/--no-peers", "with_peers", default=True, help="Install and time the peers.")
-def main(batch: int | None, with_peers: bool) -> None:
+@click.option("--pufferlib", metavar="FOLDER", help="Its unpacked source, to build and time Grid.")
+def main(batch: int | None, with_peers: bool, pufferlib: str | None) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peers share the GPU.
     runtime.start_jax(all_cores=True, cache=False)
     batch = batch or throughput.usual_batch()
@@ -96,7 +99,9 @@ def main(batch: int | None, with_peers: bool) -> None:
     subjects["plain JAX large, uniform"] = throughput.subject(Plain(LARGE), "uniform")
     subjects["mars-jax classic"] = throughput.subject(mars_jax.make(CLASSIC), "uniform")
     subjects["mars-jax forager"] = throughput.subject(mars_jax.make(FORAGER), "uniform")
-    found = {name: throughput.measure(subject, batch) for name, subject in subjects.items()}
+    found = dict(
+        zip(subjects, throughput._race(list(subjects.values()), batch, 100, 5), strict=True)
+    )
     if with_peers:
         found |= {name: peers.run(*peer, batch) for name, peer in PEERS.items()}
 
@@ -105,6 +110,8 @@ def main(batch: int | None, with_peers: bool) -> None:
     least_bytes = 1.5 * ours.state_bytes + ours.observation_bytes
     bytes_per_second = bandwidth()
     rates = {name: measured.steps_per_second for name, measured in found.items()}
+    if pufferlib:
+        rates["PufferLib Grid, one core"] = puffer.rate(Path(pufferlib), batch)
     rates["plain Python large, uniform"] = oracle_rate()
     rates["NumPy classic sensor"] = classic_oracle_rate()
     rates["memory floor, large"] = bytes_per_second / least_bytes

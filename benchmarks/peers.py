@@ -19,6 +19,7 @@ from mars_jax.evaluation import throughput
 ROOT = Path(__file__).parent.parent
 REQUIREMENTS = {
     "xminigrid": ["xminigrid==0.9.3"],
+    "navix": ["navix==0.7.4", "matplotlib"],
     "gymnax": ["gymnax==1.1.0"],
     "foragax": ["continual-foragax==0.55.0", "gymnax==0.0.9", "six"],
 }
@@ -40,6 +41,23 @@ def xminigrid_subject(env_id: str) -> throughput.Subject:
         return timestep.observation, timestep, timestep.reward, timestep.last()
 
     choose = functools.partial(throughput.uniform_action, actions=env.num_actions(params))
+    return throughput.Subject(reset, step, choose)
+
+
+def navix_subject(env_id: str) -> throughput.Subject:
+    import navix
+
+    env = navix.make(env_id)
+
+    def reset(key: jax.Array) -> tuple:
+        timestep = env.reset(key)
+        return timestep.observation, timestep
+
+    def step(key: jax.Array, timestep: object, action: jax.Array) -> tuple:
+        timestep = env.step(timestep, action)
+        return timestep.observation, timestep, timestep.reward, timestep.is_done()
+
+    choose = functools.partial(throughput.uniform_action, actions=len(env.action_set))
     return throughput.Subject(reset, step, choose)
 
 
@@ -65,7 +83,13 @@ def foragax_subject(env_id: str) -> throughput.Subject:
 def run(package: str, env_id: str, batch: int) -> throughput.Measurement:
     """Measure a peer on the same JAX and the same devices as this process."""
     extra = {"gpu": "[cuda13]", "tpu": "[tpu]"}.get(jax.default_backend(), "")
-    requirements = [*REQUIREMENTS[package], "wrapt", f"jax{extra}=={jax.__version__}"]
+    requirements = [
+        *REQUIREMENTS[package],
+        "wrapt",
+        "psutil",
+        "filelock",
+        f"jax{extra}=={jax.__version__}",
+    ]
     command = [
         os.getenv("UV", "uv"),
         "run",
@@ -79,6 +103,7 @@ def run(package: str, env_id: str, batch: int) -> throughput.Measurement:
     environment = {
         **os.environ,
         "PYTHONPATH": str(ROOT),
+        "WANDB_MODE": "disabled",
         "JAX_NUM_CPU_DEVICES": str(len(jax.devices("cpu"))),
     }
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
@@ -89,6 +114,7 @@ if __name__ == "__main__":
     package, env_id, batch = sys.argv[1:]
     subjects = {
         "xminigrid": xminigrid_subject,
+        "navix": navix_subject,
         "gymnax": gymnax_subject,
         "foragax": foragax_subject,
     }

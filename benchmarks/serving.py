@@ -1,4 +1,4 @@
-"""The `move` tool, in process and behind a server on loopback: `python -m benchmarks.serving`.
+"""The `move` tool, behind a server on loopback: `python -m benchmarks.serving`.
 
 The server is timed beside a twin whose tool does nothing, with the same client and traffic.
 """
@@ -43,17 +43,6 @@ class Idle(ors.MarsExplorerEnvironment):
         return ToolOutput(blocks=[TextBlock(text="")], reward=0.0)
 
 
-def in_process_seconds() -> float:
-    seconds = []
-    for task in TASKS[-50:]:
-        episode = TextEpisode(task)
-        for direction in ["right"] * 40 + ["left"] * 40:
-            began = time.perf_counter()
-            episode.move(direction)
-            seconds.append(time.perf_counter() - began)
-    return statistics.median(seconds)
-
-
 @contextlib.contextmanager
 def server(kind: str) -> Iterator[tuple[str, psutil.Process]]:
     command = [sys.executable, "-m", "benchmarks.serving", kind]
@@ -79,7 +68,6 @@ async def play(url: str, indices: list[int], route: list[str]) -> tuple[float, l
 
 
 def main() -> None:
-    print(f"in-process Large move, text included: {in_process_seconds() * 1000:.3f} ms")
     indices = list(range(1000 - CONCURRENT, 1000))
     route = [*ROUTE, "up"]
     episodes = [TextEpisode(TASKS[i]) for i in indices]

@@ -5,12 +5,11 @@ layers between actor and critic, so our trainer is timed on its network as well 
 """
 
 import dataclasses
+import importlib.util
 
 import flax.linen as nn
 import jax
-import rejax
 from gymnax.environments import spaces
-from rejax.networks import MLP
 
 import mars_jax
 from benchmarks.compare import median_seconds
@@ -37,6 +36,8 @@ class WithFeatures(Wrapper):
 class RejaxNetwork(ActorCritic):
     @nn.compact
     def __call__(self, features: Features) -> tuple[jax.Array, jax.Array]:
+        from rejax.networks import MLP
+
         actor, critic = (MLP(self.hidden, nn.relu)(features.vector) for _ in range(2))
         return nn.Dense(len(mars_jax.Action))(actor), nn.Dense(1)(critic)[..., 0]
 
@@ -47,9 +48,14 @@ class WithRejaxNetwork(Settings):
         return RejaxNetwork(self.hidden, self.mask, self.view)
 
 
-def trainers(total_steps: int) -> dict[str, PPO | rejax.PPO]:
+def trainers(total_steps: int) -> dict[str, object]:
     env = mars_jax.make("MarsExplorer-Small-v0")
     settings = Settings(total_steps=total_steps, mask=False)
+    ours = {"mars-jax, its own network": PPO(env, settings)}
+    if not importlib.util.find_spec("rejax"):
+        return ours
+    import rejax
+
     theirs = rejax.PPO.create(
         env=WithFeatures(env),
         env_params=env.default_params,
@@ -64,8 +70,8 @@ def trainers(total_steps: int) -> dict[str, PPO | rejax.PPO]:
     like_theirs = WithRejaxNetwork(**dataclasses.asdict(settings))
     return {
         "rejax": theirs,
-        "mars-jax, rejax's network": PPO(env.game, env.default_params, like_theirs),
-        "mars-jax, its own network": PPO(env.game, env.default_params, settings),
+        "mars-jax, rejax's network": PPO(env, like_theirs),
+        **ours,
     }
 
 

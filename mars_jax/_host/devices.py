@@ -44,7 +44,7 @@ def _check_memory(what: str, needed: float, on_host: bool = False) -> None:
     limits = (
         []
         if on_host
-        else [(device.memory_stats() or {}).get("bytes_limit") for device in jax.devices()]
+        else [(device.memory_stats() or {}).get("bytes_limit") for device in jax.local_devices()]
     )
     available = sum(filter(None, limits)) or psutil.virtual_memory().total
     if needed > available:

@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
 import platform
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,6 +73,22 @@ def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Me
 
     The batch is rounded up to a multiple of the device count.
     """
+    return _race([subject], batch, steps, runs)[0]
+
+
+def _race(subjects: Sequence[Subject], batch: int, steps: int, runs: int) -> list[Measurement]:
+    """The subjects take turns, so that a machine's changing load falls on all alike."""
+    timers = [_timer(subject, batch, steps) for subject in subjects]
+    found = zip(*([next(timer) for timer in timers] for _ in range(runs + 1)), strict=True)
+    return [
+        dataclasses.replace(
+            each[-1], steps_per_second=statistics.median(x.steps_per_second for x in each[1:])
+        )
+        for each in found
+    ]
+
+
+def _timer(subject: Subject, batch: int, steps: int) -> Iterator[Measurement]:
     mesh = devices.mesh()
     batch += -batch % mesh.size
 
@@ -101,26 +118,22 @@ def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Me
 
     # Fetching totals from every device keeps processes in step, so each times the slowest.
     totals = jax.jit(lambda carry: devices.gather((carry.resets.sum(), carry.checksum.sum()), mesh))
-    seconds = []
-    for _ in range(runs + 1):
+    memory = compiled.memory_analysis()
+    held = memory.argument_size_in_bytes + memory.temp_size_in_bytes if memory else 0
+    for runs in itertools.count(1):
         began = time.perf_counter()
         carry = compiled(carry)
         resets, checksum = jax.device_get(totals(carry))
-        seconds.append(time.perf_counter() - began)
-
-    memory = compiled.memory_analysis()
-    return Measurement(
-        batch=batch,
-        steps_per_second=batch * steps / statistics.median(seconds[1:]),
-        reset_share=int(resets) / (batch * steps * (runs + 1)),
-        compile_seconds=compile_seconds,
-        peak_bytes=mesh.size * (memory.argument_size_in_bytes + memory.temp_size_in_bytes)
-        if memory
-        else 0,
-        observation_bytes=carry.observation.nbytes // batch,
-        state_bytes=sum(leaf.nbytes for leaf in jax.tree.leaves(carry.state)) // batch,
-        checksum=int(checksum),
-    )
+        yield Measurement(
+            batch=batch,
+            steps_per_second=batch * steps / (time.perf_counter() - began),
+            reset_share=int(resets) / (batch * steps * runs),
+            compile_seconds=compile_seconds,
+            peak_bytes=mesh.size * held,
+            observation_bytes=carry.observation.nbytes // batch,
+            state_bytes=sum(leaf.nbytes for leaf in jax.tree.leaves(carry.state)) // batch,
+            checksum=int(checksum),
+        )
 
 
 class _Carry(NamedTuple):

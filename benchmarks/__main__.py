@@ -1,0 +1,37 @@
+"""Replay the recordings on this machine's devices, and print the manual's tables.
+
+python -m benchmarks [--no-peers]
+"""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import time
+
+RECORDINGS = ["tests/test_recordings.py", "tests/test_classic.py", "-k", "record or digest"]
+
+
+def main(options: list[str]) -> None:
+    steps = [
+        ["pytest", "-q", "-n0", "-m", "", *RECORDINGS],
+        ["benchmarks.compare", *options],
+        ["benchmarks.ratios"],
+        ["benchmarks.commands"],
+        ["benchmarks.training"],
+        ["benchmarks.text"],
+    ]
+    if importlib.util.find_spec("openreward"):
+        steps.append(["benchmarks.serving"])
+    for step in steps:
+        print(f"\n## {' '.join(step)}", flush=True)
+        began, variables = (
+            time.perf_counter(),
+            os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+        )
+        subprocess.run([sys.executable, "-m", *step], env=variables, check=True)
+        print(f"({time.perf_counter() - began:.0f} s)")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
