@@ -6,11 +6,11 @@ import sys
 import jax
 
 import mars_jax
-from mars_jax.agents.learner import PPO, Settings
+from mars_jax.agents import PPO, Settings
 
 env = mars_jax.make("MarsExplorer-Small-v0")
 settings = Settings(total_steps=int(sys.argv[1]) if len(sys.argv) > 1 else 500_000)
-ppo = PPO(env.game, env.default_params, settings)
+ppo = PPO(env, settings)
 states, metrics = jax.jit(jax.vmap(ppo.train))(jax.random.split(jax.random.key(0), 2))
 
 for seed in range(2):

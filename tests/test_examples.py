@@ -1,4 +1,4 @@
-"""Every example runs. Those that need a server are run beside that server's tests."""
+"""Every example runs. Those that need a server or TRL are run beside the tests of that."""
 
 import json
 import runpy
@@ -18,10 +18,13 @@ CASES = {
     "custom_terrain": ([], "MarsCraters-v0"),
     "train_rejax": (["2048"], "mean return"),
     "train_ppo": (["8192"], "seed 1"),
+    "generalisation": (["8192"], "256 levels, unseen"),
+    "level_replay": (["1"], "the hardest level is"),
+    "text_step": ([], "rewards: 4.8 4.8 4.8"),
     "forager_film": (["30"], "Wrote forager.mp4"),
     "paper_scaling": (["1"], "Wrote scaling.png"),
 }
-WITH_THEIR_SERVERS = {"openreward_client", "mcp_client", "inspect_scripted"}
+RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo"}
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +34,7 @@ def scratch(tmp_path, monkeypatch):
 
 
 def test_no_example_is_left_out():
-    assert {path.stem for path in EXAMPLES.glob("*.py")} == set(CASES) | WITH_THEIR_SERVERS
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == set(CASES) | RUN_ELSEWHERE
 
 
 @pytest.mark.parametrize("name", CASES)
