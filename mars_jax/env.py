@@ -46,10 +46,10 @@ class MarsExplorer(environment.Environment):
         return self.config.params()
 
     def __getstate__(self) -> dict[str, Any]:
-        return _uncached(vars(self))
+        return _uncached(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_uncached(state))  # Earlier releases stored the caches too.
+        self.__dict__.update(_uncached(state))  # Earlier releases stored the caches too.
 
     @property
     def name(self) -> str:

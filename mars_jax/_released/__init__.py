@@ -1,10 +1,10 @@
 """Keeps every released module path importable, for old programs and for pickles."""
 
+import functools
 import importlib
 import importlib.abc
 import importlib.machinery
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -45,15 +45,13 @@ THINNED = {
 """A module that is still there -> where each name that it has lost is now."""
 
 
-def _forward(name: str, lost: dict[str, str]) -> Callable[[str], Any]:
-    """A module's `__getattr__`."""
-
+def _forward(lost: dict[str, str], module: ModuleType) -> None:
     def find(attribute: str) -> Any:
         if attribute in lost:
             return getattr(importlib.import_module(f"mars_jax.{lost[attribute]}"), attribute)
-        raise AttributeError(f"module 'mars_jax.{name}' has no attribute {attribute!r}")
+        raise AttributeError(f"module {module.__name__!r} has no attribute {attribute!r}")
 
-    return find
+    vars(module)["__getattr__"] = find
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -75,8 +73,4 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 def install() -> None:
     sys.meta_path.append(_Finder())
     for name, lost in THINNED.items():
-        forward = _forward(name, lost)
-        wrapt.register_post_import_hook(
-            lambda module, forward=forward: setattr(module, "__getattr__", forward),
-            f"mars_jax.{name}",
-        )
+        wrapt.register_post_import_hook(functools.partial(_forward, lost), f"mars_jax.{name}")

@@ -127,7 +127,7 @@ def _pay(state: EnvState, turn: Turn) -> tuple[jax.Array, jax.Array]:
     return turn.reward, turn.coverage
 
 
-def _to(length: int, values: np.ndarray, filler: Any = 0) -> np.ndarray:
+def _to(length: int, values: np.ndarray, filler: Any = 0) -> Any:
     return np.pad(values, (0, length), constant_values=filler)[:length]
 
 

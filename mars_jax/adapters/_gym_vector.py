@@ -130,7 +130,7 @@ class GymVectorEnv(VectorEnv):
         begun = (
             [shared.begin(option, each) for each in self._one_each(option, value)] if option else []
         )
-        for i in np.flatnonzero(chosen):
+        for i in np.flatnonzero(chosen).tolist():
             self._streams.seed(i, seeds[i])
         if counted:
             super().reset(seed=int(seed))

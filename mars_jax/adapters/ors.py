@@ -51,7 +51,7 @@ class Host:
         self, limits: Limits, layout: str = "documented", reward: str = "dense", **options: Any
     ) -> None:
         self.limits, self._hosted = limits, layout == "hosted"
-        self._begin = functools.partial(TextEpisode, layout=layout, reward=reward, **options)
+        self._begin: Any = functools.partial(TextEpisode, layout=layout, reward=reward, **options)
         # Weak, so that a session that fails before its teardown is registered frees its place.
         self._open: weakref.WeakSet[object] = weakref.WeakSet()
         self._lock = threading.Lock()

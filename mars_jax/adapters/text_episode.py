@@ -70,7 +70,7 @@ class TextEpisode:
         with jax.default_device(cpu()):
             self._columns, config, level = specs._setting(task, **rules)
             self._rover = Rover(config, level, checks.integer("seed", seed, 0, 2**63))
-        self._known = np.zeros_like(self._rover.state.explored_bits)
+        self._known: Any = np.zeros_like(self._rover.state.explored_bits)
         self._first_observation = self.observation()
         self._lock, self._idle = threading.RLock(), 0
         self.total_reward = 0.0

@@ -36,7 +36,8 @@ def transcripts(
     length = (
         max(1, len(letters)) if history is None else checks.integer("history", history, 1, 10**9)
     )
-    episode = TextEpisode(task, **options | {"slip": None})  # Recorded moves have slipped already.
+    options.pop("slip", None)  # Recorded moves have slipped already.
+    episode = TextEpisode(task, **options)
     chats = []
     for first in range(0, max(1, len(letters)), length):
         messages = [{"role": "user", "content": episode._prompt_from_here(plain)}]

@@ -190,7 +190,9 @@ class PPO:
     ) -> tuple[TrainState, dict[str, jax.Array]]:
         settings, recurrent = self.settings, batch.memory is not None
         if recurrent:  # A minibatch is then some episodes' whole sequences.
-            batch = _Batch(*jax.tree.map(lambda x: x.swapaxes(0, 1), batch[:3]), batch.memory)
+            batch = jax.tree.map(lambda x: x.swapaxes(0, 1), batch._replace(memory=None))._replace(
+                memory=batch.memory
+            )
         else:
             batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
         if (size := len(batch.ended)) % settings.minibatches:

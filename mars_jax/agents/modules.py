@@ -109,9 +109,9 @@ class _Reader:
         if _is_nnx(self.module):
             from flax import nnx
 
-            graph, trained, rest = nnx.split(self.module, nnx.Param, ...)
+            graph, trained, *rest = nnx.split(self.module, nnx.Param, ...)
             nnx.replace_by_pure_dict(trained := jax.tree.map(lambda x: x, trained), weights)
-            outputs = nnx.merge(graph, trained, rest, copy=True)(*inputs)
+            outputs = nnx.merge(graph, trained, *rest, copy=True)(*inputs)
         else:
             outputs = self.module.apply(weights, *inputs)
         shapes = [jnp.shape(x) for x in outputs[:2]] if isinstance(outputs, tuple | list) else []

@@ -68,7 +68,7 @@ def command(
 
     policy = options.load_agent(agent, network)
     suites = options.load_suites(split, tiers, env_id, maps, episodes, overrides)
-    chats = functools.partial(
+    chats: Any = functools.partial(
         chats_of, style=style, history=history, view=view, layout=layout, **maps.keywords(overrides)
     )
     if transcripts:

@@ -43,13 +43,15 @@ def register(cls: Class) -> Class:
 
     def restore(node: Any, stored: dict[str, Any]) -> Any:
         # What an earlier release stored lacks the optional fields that came after it.
-        values = {field.name: None for field in fields if field.default is None} | stored
+        values: dict[str, Any] = {
+            field.name: None for field in fields if field.default is None
+        } | stored
         for name in data:
             if values[name] is not None:
                 values[name] = serialization.from_state_dict(
                     getattr(node, name), values[name], name
                 )
-        restored = assemble(cls, **vars(node) | values)
+        restored: Any = assemble(cls, **vars(node) | values)
         return copy.copy(restored)  # As from a pickle, so that the class can fill those in.
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)

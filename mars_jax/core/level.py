@@ -43,7 +43,7 @@ class Level(metaclass=abc.ABCMeta):
         starts = (*cells.shape[:-2], 2)
         if position.shape not in ((2,), starts) or position.dtype.kind not in "iu":
             raise ValueError(f"start must be two integers, (x, y), not {checks.brief(start)}")
-        pack = bitmap.pack if _pytree.is_traced(cells) else bitmap.pack_on_host
+        pack: Any = bitmap.pack if _pytree.is_traced(cells) else bitmap.pack_on_host
         bits, width = pack(cells != 0), cells.shape[-1]
         _check_starts(bits, xp.broadcast_to(position, starts) if xp is np else position, width)
         position = xp.broadcast_to(position, starts).astype(np.int32)

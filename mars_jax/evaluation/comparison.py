@@ -117,7 +117,7 @@ def _runs(given: Any) -> list[Sequence[Row]]:
     )
 
 
-def _aligned(runs: Sequence[Sequence[Row]]) -> dict[str, tuple[Sequence[str], np.ndarray]]:
+def _aligned(runs: Sequence[Sequence[Row]]) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
     """Per tier: its measures, and float[runs, tasks, measures] on the tasks in every run."""
     by_tier, aligned = [results._by_tier(run) for run in runs], {}
     for tier in by_tier[0]:
@@ -141,7 +141,7 @@ def _bootstrap(sides: Sequence[np.ndarray], statistic: str) -> list[Estimate]:
 
     random, tasks = np.random.default_rng(0), sides[0].shape[1]
     reduce = _mean if statistic == "mean" else _interquartile_mean
-    centre = sum(reduce(side, np.ones((1, len(side))), np.ones((1, tasks))) for side in sides)[0]
+    centre = np.sum([reduce(x, np.ones((1, len(x))), np.ones((1, tasks)))[0] for x in sides], 0)
     several = [side for side in sides if len(side) > 1]
     if tasks == 1 and not several:
         return [Estimate(mean, math.nan, math.nan) for mean in centre.tolist()]
@@ -150,7 +150,7 @@ def _bootstrap(sides: Sequence[np.ndarray], statistic: str) -> list[Estimate]:
         return random.multinomial(count, np.full(count, 1 / count), times).astype(float)
 
     if statistic == "mean" and tasks > _MOST_RESAMPLED:
-        error = sum(side.mean(0) for side in sides).std(0, ddof=1) / math.sqrt(tasks)
+        error = np.sum([side.mean(0) for side in sides], 0).std(0, ddof=1) / math.sqrt(tasks)
         draws = centre + error * stats.norm.ppf((np.arange(_RESAMPLES) + 0.5) / _RESAMPLES)[:, None]
     else:
         times = (

@@ -34,7 +34,9 @@ def frames(
 ) -> Iterator[np.ndarray]:
     """A picture before the first move and after each; past `most`, after every few."""
     stride = max(1, math.ceil(len(moves) / max(1, most - 1)))
-    draw = functools.partial(render, suite.stage.game, params=suite.params, mode=mode, **options)
+    draw: Any = functools.partial(
+        render, suite.stage.game, params=suite.params, mode=mode, **options
+    )
     trail: list[np.ndarray] = []
     stretches = replay._follow(suite._only(episode), [moves], record=_state, keep_state=True)
     for _, states, ended, last in stretches:

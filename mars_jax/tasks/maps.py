@@ -62,7 +62,7 @@ class Map:
 jax.tree_util.register_pytree_node(
     Map,
     lambda found: jax.tree.flatten(Level(found.obstacles, found.start)),
-    lambda structure, leaves: structure.unflatten(leaves),
+    jax.tree.unflatten,
 )
 
 

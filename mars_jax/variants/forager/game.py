@@ -103,9 +103,9 @@ class Foraging(BaseGame):
         )
         sown = level._packed(obstacles | self.zones.blocks(homes), position, self.shape[1])
         first = rules._first_state(self.sensor, sown)
+        queue = jnp.full(self._queue_length, first.time, jnp.float32)
         return ForagerState(
-            **vars(first)
-            | {"pending_rewards": jnp.full(self._queue_length, first.time, jnp.float32)},
+            **vars(first.replace(pending_rewards=queue)),
             homes=homes,
             timers=jnp.full(self.shape, first.time),
             clock=jax.random.randint(clock_key, (), 0, self.random_shift + 1, jnp.int32),
