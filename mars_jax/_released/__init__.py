@@ -39,6 +39,7 @@ MOVED = {
 THINNED = {
     "adapters.gym": {"_Shared": "_released.gym"},  # Pickles name it.
     "adapters.text_episode": {"transcript": "adapters.transcripts"},
+    "core.lidar": {"sweep_by_cell": "_released.sweeps"},
     "evaluation": dict.fromkeys(["Suite", "scenario_suite", "rows_of"], "_released.episodes"),
     "variants.forager.game": {"ForagerGame": "_released.games"},
 }

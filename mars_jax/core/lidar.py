@@ -158,19 +158,6 @@ def _sweep_by_rings(lidar: Lidar, windows: jax.Array, unroll: bool = False) -> j
     return lax.scan(ring, first, tables, unroll=unroll)[0][1].T[..., None]
 
 
-def sweep_by_cell(lidar: Lidar, window: jax.Array) -> jax.Array:
-    """Sweep with scalar operations alone. The rays and a window row must each fit one word."""
-    (masks,) = ray_masks(lidar)
-    rows = list(window[:, 0])
-    seen = [jnp.uint32(0)] * len(rows)
-    alive = ~jnp.uint32(0)
-    for _, y, x in _cells(lidar):  # Two cells of one ring share no ray, so their order is free.
-        _, column = bitmap.locate(x)
-        seen[y] |= lax.select(alive & masks[y, x] != 0, column, _NONE)
-        alive &= ~lax.select(rows[y] & column != 0, masks[y, x], _NONE)
-    return jnp.stack(seen)[:, None]
-
-
 def seen_from_any(lidar: Lidar, obstacles: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """On the host: the bool[H, W] cells in sight from any of the bool[H, W] positions."""
     height, width = obstacles.shape

@@ -1,0 +1,21 @@
+"""The scalar sweep, which the rings have replaced."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from mars_jax.core import bitmap
+from mars_jax.core.lidar import _NONE, Lidar, _cells, ray_masks
+
+
+def sweep_by_cell(lidar: Lidar, window: jax.Array) -> jax.Array:
+    """Sweep with scalar operations alone. The rays and a window row must each fit one word."""
+    (masks,) = ray_masks(lidar)
+    rows = list(window[:, 0])
+    seen = [jnp.uint32(0)] * len(rows)
+    alive = ~jnp.uint32(0)
+    for _, y, x in _cells(lidar):  # Two cells of one ring share no ray, so their order is free.
+        _, column = bitmap.locate(x)
+        seen[y] |= lax.select(alive & masks[y, x] != 0, column, _NONE)
+        alive &= ~lax.select(rows[y] & column != 0, masks[y, x], _NONE)
+    return jnp.stack(seen)[:, None]
