@@ -30,6 +30,7 @@ def test_recorded_episode(record):
     assert_replays(env, env.reset_map(obstacles)[1], record)
 
 
+@pytest.mark.slow
 @settings(max_examples=4)
 @given(
     st.integers(2, 70),
@@ -118,6 +119,7 @@ def test_mistakes_are_named(overrides, cause):
         mars_jax.make(CLASSIC, **overrides)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["frontier", "utility", "ppo"])
 def test_agents_play_it_unchanged(agent):
     results = mars_jax.evaluate(getattr(agents, agent), env_id=CLASSIC, episodes=40)

@@ -35,6 +35,7 @@ def test_eval_prints_a_table_and_writes_rows(cli, tmp_path):
     assert len(list(csv.DictReader(lines))) == 334
 
 
+@pytest.mark.slow
 def test_eval_shows_progress_on_a_terminal_and_fills_the_cache(tmp_path):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
     environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "TERM": "xterm"}
@@ -129,6 +130,7 @@ def test_a_missing_package_names_its_extra(mistake, monkeypatch):
     assert "install mars-jax's 'mcp' extra" in mistake("mcp")
 
 
+@pytest.mark.slow
 def test_the_core_loads_no_server_trainer_or_video_package():
     code = f"import mars_jax, sys; mars_jax.make('{SMALL}'); print(*sys.modules)"
     heavy = {"av", "fastapi", "inspect_ai", "mcp", "moviepy", "openreward", "optax", "rejax"}

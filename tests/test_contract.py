@@ -44,6 +44,7 @@ def entry(tree, i):
     return jax.tree.map(lambda leaf: np.asarray(leaf)[i], tree)
 
 
+@pytest.mark.slow
 @every_id
 def test_jit_vmap_scan_and_swept_params_agree_with_single_steps(env):
     params = env.default_params
@@ -61,6 +62,7 @@ def test_jit_vmap_scan_and_swept_params_agree_with_single_steps(env):
     assert env.state_space().contains(state)
 
 
+@pytest.mark.slow
 @every_id
 def test_reset_and_step_give_the_same_types_for_both_kinds_of_key_and_under_x64(env):
     first = env.reset(KEY)
@@ -111,6 +113,7 @@ def test_swept_params_take_effect_without_recompiling():
     assert jax.grad(reward)(0.2, 1.0) == -1
 
 
+@pytest.mark.slow
 def test_nested_vmap_and_shard_map_change_no_result():
     env = mars_jax.make(SMALL)
     keys = jax.random.split(KEY, 6)

@@ -61,12 +61,14 @@ def on_two_processes(arguments, path):
     return read_jsonl(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [on_four_devices, on_two_processes])
 def test_eval(run, tmp_path):
     alone = mars_jax.evaluate(mars_jax.agents.random, KEY, tiers="small", record_moves=True)
     assert run(EVAL, tmp_path / "rows.jsonl") == alone.rows()  # 334 tasks need padding.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [on_four_devices, on_two_processes])
 def test_bench(run, tmp_path):
     subject = throughput.subject(mars_jax.make("MarsExplorer-Small-v0"), "uniform")

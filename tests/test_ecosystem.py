@@ -17,6 +17,7 @@ from mars_jax import registry, wrappers
 WIN = recordings("task_episodes")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "overrides"),
     [(env_id, {}) for env_id in registry.ENV_CONFIGS]

@@ -37,6 +37,7 @@ def test_no_example_is_left_out():
     assert {path.stem for path in EXAMPLES.glob("*.py")} == set(CASES) | RUN_ELSEWHERE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_script(name, monkeypatch, capsys):
     if name == "train_rejax":
@@ -47,6 +48,7 @@ def test_script(name, monkeypatch, capsys):
     assert expected in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_notebook(tmp_path):
     names = {}
     for cell in json.loads((EXAMPLES / "tutorial.ipynb").read_text(encoding="utf-8"))["cells"]:

@@ -24,6 +24,7 @@ def sampled(env, keys=KEYS):
     return free, levels.start
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHARES)
 def test_a_family_is_one_region_with_a_free_random_start(name):
     free, starts = sampled(mars_jax.make(f"MarsExplorer-{name}-v0"))

@@ -154,6 +154,7 @@ def test_the_clock_is_exact_past_float32():
     assert rewards == pytest.approx([1, 0, -1]) and after.clock == 2**30 + 4
 
 
+@pytest.mark.slow
 def test_a_million_steps_lose_no_object_in_constant_memory():
     env = mars_jax.make(TWO_BIOME, wrap=True, occlusion=False)
     _, first = env.reset(KEY)
@@ -209,6 +210,7 @@ def test_reward_pictures_follow_the_schedule():
     assert early[2] > early[0] and late[0] > late[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", CONFIGS)
 def test_greedy_beats_random(env_id):
     greedy, random = (
@@ -220,6 +222,7 @@ def test_greedy_beats_random(env_id):
     assert greedy.low > max(random.high, 0)
 
 
+@pytest.mark.slow
 def test_train_and_eval_report_reward_per_step(cli, mistake, tmp_path):
     status, out, _ = cli(
         "train", "--env", TWO_BIOME, "--steps", 8192, "--ppo", "hidden=8", "--out", tmp_path / "run"

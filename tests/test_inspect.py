@@ -203,6 +203,7 @@ def test_an_overflow_is_the_runs_error_and_a_retry_gives_the_rows(
     assert played(read_jsonl(tmp_path / "rows.jsonl")) == [planner_rows[2]] * 2
 
 
+@pytest.mark.slow
 def test_inspects_own_command_finds_the_task(chat_server, tmp_path, planner_rows):
     from inspect_ai.log import read_eval_log
 
@@ -221,5 +222,6 @@ def test_an_unknown_provider_is_named(mistake, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_example(tmp_path):
     assert "100.0%" in python(ROOT / "examples" / "inspect_scripted.py", cwd=tmp_path)

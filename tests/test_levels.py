@@ -54,6 +54,7 @@ def test_a_level_is_a_pytree_that_stacks_and_indexes():
     chex.assert_trees_all_equal(jax.jit(Level)(a.obstacles, a.start), a)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", [SMALL, CLASSIC])
 @pytest.mark.parametrize("from_set", [False, True])
 def test_reset_starts_on_the_sampled_level(env_id, from_set):
@@ -88,6 +89,7 @@ def test_a_padded_level_plays_as_it_does_alone(keywords, seed):
     np.testing.assert_array_equal(obs, padded_obs[:, : obs.shape[1], : obs.shape[2]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["frontier", "utility"])
 def test_planners_never_take_padding_for_a_frontier(agent):
     levels = [random_level(seed, (6, 9)) for seed in range(8)]
@@ -199,6 +201,7 @@ def test_envs_with_other_levels_differ():
     assert a != b and a == pickle.loads(pickle.dumps(a)) and a.game.shape == (5, 6)
 
 
+@pytest.mark.slow
 def test_evaluate_takes_any_env():
     env = mars_jax.make(SMALL, aperture_size=-1, max_steps=12)
     expected = mars_jax.evaluate(agents.random, env_id=SMALL, episodes=40, max_steps=12).rows()

@@ -116,6 +116,7 @@ def test_attainable_coverage_is_all_that_any_drive_could_see(rays):
     assert Map(walls, (0, 0)).attainable_coverage(3, rays) == len(seen) / 180
 
 
+@pytest.mark.slow
 def test_commands_take_a_map(cli, tmp_path):
     path = tmp_path / "=walled.txt"
     path.write_text("..#...\n.@#...\n")

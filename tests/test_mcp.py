@@ -68,6 +68,7 @@ def with_session(work, *options):
     asyncio.run(run())
 
 
+@pytest.mark.slow
 def test_whole_episodes_over_stdio():
     with_session(drive, "--layout", "hosted")
 
@@ -83,5 +84,6 @@ def test_text_alone_and_several_moves_over_stdio():
     with_session(play, "--view", "window", "--drive", "--text-only")
 
 
+@pytest.mark.slow
 def test_the_example():
     assert "exploration_complete" in python(ROOT / "examples" / "mcp_client.py")

@@ -65,6 +65,7 @@ def test_long_films_are_thinned_but_keep_their_last_frame():
     assert (len(every), len(few)) == (11, 4) and np.array_equal(every[-1], few[-1])
 
 
+@pytest.mark.slow
 def test_a_contact_sheet_and_a_plot(cli, tmp_path):
     assert (
         cli("record", "mars_small_0000", "mars_small_0001", "--out", tmp_path / "sheet.png")[0] == 0

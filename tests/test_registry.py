@@ -63,6 +63,7 @@ def test_a_registered_id_reaches_make_and_gymnax(monkeypatch):
         registry.register(SMALL, LARGE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("imports", ["mars_jax, gymnax", "gymnax, mars_jax, mars_jax.env"])
 def test_gymnax_make_works_in_either_order_of_import(imports):
     code = f"import {imports}; print(gymnax.make('{SMALL}')[0].config.step_api)"

@@ -53,6 +53,7 @@ def test_an_old_path_gives_the_same_objects():
     assert isinstance(mars_jax.make(SMALL).config, config.HostedConfig) and config.MAX_SIDE == 1024
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", recordings("trajectories"), ids=lambda then: then["id"])
 def test_released_ids_give_the_same_trajectories(then):
     now = fingerprint(then["id"], **then["overrides"])

@@ -171,6 +171,7 @@ def test_a_repeated_option_warns(cli):
     assert "only the last counts" in cli("show", "mars_small_0000", *["--layout", "hosted"] * 2)[2]
 
 
+@pytest.mark.slow
 def test_gymnaxs_vector_wrapper_donation_gradients_and_export():
     batch = GymnaxToVectorGymWrapper(gymnax.make(SMALL)[0], 3)
     batch.reset()

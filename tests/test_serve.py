@@ -83,6 +83,7 @@ async def assert_same_as_in_process(session, task, moves):
     return local
 
 
+@pytest.mark.slow
 def test_whole_episodes_by_index_and_by_task(url):
     async def work(environment):
         assert await environment.list_splits() == ["train", "test"]
@@ -200,6 +201,7 @@ def test_an_address_beyond_loopback_gets_a_warning(cli, monkeypatch):
     assert "no authentication" in cli("serve", "--port", 0)[2]
 
 
+@pytest.mark.slow
 def test_the_example(url):
     assert "exploration_complete" in python(ROOT / "examples" / "openreward_client.py", url)
 
@@ -210,6 +212,7 @@ def test_range_bounds_may_be_negative(request_to):
     assert [task["id"][-4:] for task in json.loads(body)["tasks"]] == ["0330", "0331"]
 
 
+@pytest.mark.slow
 def test_the_hosted_layout_with_a_view_and_the_drive_tool():
     options = ["--layout", "hosted", "--view", "changes", "--drive"]
     local = TextEpisode(SPEC, "hosted", view="changes", drive=True)

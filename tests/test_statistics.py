@@ -104,6 +104,7 @@ def test_compare_takes_several_files_a_side_and_a_foragers_measure(cli, tmp_path
     assert out == f"{compare(paths[:2], paths[2:])}\n"
 
 
+@pytest.mark.slow
 def test_collect_gives_whole_episodes_through_wrappers():
     env = mars_jax.make(SMALL, max_steps=20)
     steps = mars_jax.collect(agents.frontier, env, KEY, num_envs=8, steps=50)

@@ -64,6 +64,7 @@ def test_rectangles_are_painted_alike_whether_few_or_many(count, longest):
     np.testing.assert_array_equal(painted, bitmap.pack_on_host(expected))
 
 
+@pytest.mark.slow
 def test_the_largest_map_runs():
     env = mars_jax.make(LARGE, grid_size=1024, num_obstacles=18_000, lidar_range=32)
     observation, state, *_ = env.step(KEY, env.reset(KEY)[1], 3)

@@ -102,6 +102,7 @@ def test_threads_may_share_an_episode():
     assert sorted(steps) == list(range(1, 41))
 
 
+@pytest.mark.slow
 def test_eval_exports_transcripts(cli, tmp_path):
     rows, chats = tmp_path / "rows.jsonl", tmp_path / "chats.jsonl"
     assert cli("eval", "--tier", "small", "--out", rows, "--transcripts", chats)[0] == 0

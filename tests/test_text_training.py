@@ -166,6 +166,7 @@ def test_transcripts_in_each_style():
     ]
 
 
+@pytest.mark.slow
 def test_a_history_splits_transcripts_and_replay_reads_them(cli, tmp_path):
     first, second = transcripts(SMALL, "RRD", history=2, view="changes")
     assert (len(first["messages"]), len(second["messages"])) == (5, 3)

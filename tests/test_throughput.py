@@ -25,6 +25,7 @@ def test_every_step_runs_and_every_observation_is_read():
     assert found.peak_bytes >= 2 * (9 + 4)
 
 
+@pytest.mark.slow
 def test_bench_reports_both_streams(cli):
     status, out, _ = cli("bench", "--tier", "small", "--batch", 128, "--runs", 1)
     resets = {line.split()[1]: float(line.split()[4].rstrip("%")) for line in out.splitlines()[1:3]}
@@ -44,6 +45,7 @@ def test_bench_mistakes(mistake, arguments, cause):
     assert cause in mistake("bench", *arguments.split())
 
 
+@pytest.mark.slow
 def test_the_plain_baseline_plays_the_same_game():
     plain, env = Plain(tasks.get_task("mars_small_0000").spec), mars_jax.make(SMALL)
     step = jax.jit(plain.step)

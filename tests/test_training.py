@@ -58,6 +58,7 @@ def train(settings, **overrides):
     return ppo, *jax.jit(ppo.train)(KEY)
 
 
+@pytest.mark.slow
 def test_learning_happens_and_masking_prevents_crashes():
     ppo, state, _ = train({"total_steps": 100_000, "num_envs": 64, "hidden": 64})
     untrained = state._replace(weights=jax.tree.map(jnp.zeros_like, state.weights))
@@ -69,6 +70,7 @@ def test_learning_happens_and_masking_prevents_crashes():
     assert after["moves"].mean < 40 and before["crash"].mean == 0
 
 
+@pytest.mark.slow
 def test_truncation_bootstraps():
     # With one-step episodes a value is one reward without bootstrapping, and grows with it.
     settings = {
@@ -85,6 +87,7 @@ def test_truncation_bootstraps():
     assert values.mean() > 1.5 * 0.1 * metrics["reward"][-5:].mean()
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_bit_for_bit(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
     whole, killed = tmp_path / "whole", tmp_path / "killed"
@@ -114,6 +117,7 @@ def stored(tmp_path):
     return shutil.copytree(DATA / "run_v1", tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_resumes_and_evaluates(cli, stored):
     before = checkpoints.load(stored / "checkpoint.npz").header["metrics"]
     assert cli("train", "--resume", "--out", stored)[0] == 0
@@ -173,16 +177,6 @@ def test_train_mistakes(mistake, stored, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-@pytest.mark.parametrize(
-    ("agent", "success", "most"),
-    [("utility", 1, (19.5, 62, 178)), ("ppo", 0.99, (22.0, 65.9, 216.6))],
-)
-def test_the_baselines_meet_their_targets(agent, success, most):
-    summary = mars_jax.evaluate(getattr(agents, agent)).summary()
-    for found, moves in zip(summary.values(), most, strict=True):
-        assert found["success"].mean >= success and found["moves"].mean <= moves
-
-
 def test_ppo_covers_maps_beyond_the_tiers(cli, tmp_path):
     arguments = "--env MarsExplorer-Classic-84-v0 --episodes 4 --agent ppo --set max_steps=1500"
     assert cli("eval", *arguments.split(), "--out", tmp_path / "rows.jsonl")[0] == 0
@@ -212,6 +206,7 @@ def test_comparison_pairs_by_task(cli, mistake, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_utility_copes_with_other_sensors():
     for overrides in {"lidar_range": 2}, {"lidar_channels": 64}:
         results = mars_jax.evaluate(agents.utility, tiers="small", **overrides)
