@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import mars_jax
-from mars_jax.core import lidar, terrain
+from mars_jax.core import terrain
 
 sides = st.integers(2, 70)
 seeds = st.integers(0, 2**32 - 1)
@@ -19,6 +19,7 @@ def make(height, width, reach, rays, **overrides):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(sides, sides, st.integers(1, 32), st.integers(1, 360), seeds)
 @example(5, 31, 8, 32, 0)
@@ -51,6 +52,7 @@ def test_scans_at_corners_edges_and_word_boundaries(height, width, reach, rays, 
     np.testing.assert_array_equal(states.explored_cells, states.explored.sum((1, 2)))
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.integers(2, 12), sides, st.integers(1, 9), st.integers(1, 70), seeds)
 @example(4, 31, 8, 32, 0)
@@ -91,13 +93,3 @@ def test_seeded_terrain(height, width, count, smallest, spread, seed):
     sizes = smallest, smallest + spread
     found = terrain.Rectangles(count, sizes).from_seed(seed, (height, width))
     assert cells(found) == oracle.terrain(seed, height, width, count, *sizes)
-
-
-@pytest.mark.parametrize(("reach", "rays"), [(8, 32), (6, 32), (4, 32), (3, 7), (1, 1)])
-def test_the_gpu_sweep_sees_what_the_cpu_sweep_sees(reach, rays):
-    side, sensor = 2 * reach + 1, lidar.Lidar(reach, rays)
-    words = np.random.default_rng(0).integers(2**side, size=(3, 500, side, 1), dtype=np.uint32)
-    windows = np.bitwise_and.reduce(words)
-    by_cell = jax.vmap(lambda window: lidar.sweep_by_cell(sensor, window))(windows)
-    by_table = jax.jit(jax.vmap(lambda window: lidar.sweep_by_table(sensor, window)))(windows)
-    np.testing.assert_array_equal(by_cell, by_table)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from mars_jax import tasks
-from mars_jax.core import bitmap, lidar, observations
+from mars_jax.core import batching, bitmap, lidar, observations
 from mars_jax.core.observations import Cell
 from mars_jax.core.policy import Policy, Tailored
 from mars_jax.core.rules import Game, off_map
@@ -100,7 +100,7 @@ def step_towards(goals: jax.Array, known: KnownMap) -> jax.Array:
         grown = bitmap.grow(carry[0]) & known.free
         return grown, bitmap.count(grown & ~carry[0]) > 0
 
-    reached, _ = lax.while_loop(
+    reached, _ = batching._while(
         lambda carry: carry[1] & (bitmap.count(carry[0] & arrival) == 0),
         flood,
         (goals & known.free, jnp.bool_(True)),
@@ -132,7 +132,7 @@ def _most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
 
     def search(carry: tuple) -> tuple:
         flood, _, radius = carry
-        flood = lax.while_loop(lambda x: (x.moves < radius) & (x.spreading), spread, flood)
+        flood = batching._while(lambda x: (x.moves < radius) & (x.spreading), spread, flood)
         moves = sum(
             bitmap.unpack(plane.reshape(height, -1), width).astype(jnp.int32) << i
             for i, plane in enumerate(flood.planes)

@@ -15,6 +15,7 @@ _CHUNK_BYTES = 2**16
 # Each round of a loop makes a GPU wait for the host. Below this, that costs more than
 # building every state.
 _BYTES_WORTH_A_LOOP = 2**24
+_ROUNDS_UNASKED = 8
 
 
 def replace_if(
@@ -112,3 +113,20 @@ def _replace_in_chunks(
 
     start = jnp.int32(0), states
     return lax.while_loop(lambda carry: carry[0] < rank[-1], replace_chunk, start)[1]
+
+
+def _while(
+    going: Callable[[State], jax.Array], advance: Callable[[State], State], first: State
+) -> State:
+    """`lax.while_loop` for many short rounds. A GPU asks the host only after every few."""
+
+    def if_going(_: Any, carry: State) -> State:
+        kept = jax.tree.map(functools.partial(jnp.where, going(carry)), advance(carry), carry)
+        return lax.optimization_barrier(kept)
+
+    def several(carry: State) -> State:
+        return lax.fori_loop(0, _ROUNDS_UNASKED, if_going, carry, unroll=True)
+
+    return lax.while_loop(
+        going, lambda x: lax.platform_dependent(x, cuda=several, default=advance), first
+    )
