@@ -1,22 +1,34 @@
 """Ready-made policies. Each is `policy(key, obs) -> action` for one episode."""
 
 import functools
+import importlib
 from pathlib import Path
+from typing import Any
 
 import jax
 
 from mars_jax import tasks
 from mars_jax._host import files
+from mars_jax.agents._scout import scout
 from mars_jax.agents.planners import frontier, random, utility
+from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Policy, Recurrent, Tailored
 from mars_jax.variants import forager
 
-__all__ = ["frontier", "greedy", "load", "ppo", "random", "utility"]
+__all__ = ["frontier", "greedy", "load", "ppo", "random", "scout", "utility"]
+
+_LAZY = {"PPO": "learner", "Settings": "learner", "ConvNetwork": "modules", "GRUNetwork": "modules"}
 
 # Past this, the large tier's network stalls with much of the map unseen.
 _LARGE_NETWORK_MAX_SIDE = 60
 
-greedy = Tailored(lambda game: Recurrent(*forager.greedy(game)))
+
+@functools.lru_cache(maxsize=32)
+def _greedy_for(game: BaseGame) -> Recurrent:
+    return Recurrent(*forager.greedy(game))
+
+
+greedy = Tailored(_greedy_for)
 """The baseline of the forager ids."""
 
 
@@ -27,11 +39,18 @@ def ppo(key: jax.Array, observation: jax.Array) -> jax.Array:
     return _shipped(name)(key, observation)
 
 
-def load(path: files.StrPath) -> Policy:
-    """The policy in a checkpoint, or in the folder of a training run."""
+def load(path: files.StrPath, network: Any = None) -> Any:
+    """The policy in a checkpoint or a run's folder, with its `network` if that is a user's."""
     from mars_jax.agents import checkpoints  # Only now, since it brings in the trainer.
 
-    return checkpoints.load_policy(path)
+    return checkpoints.load_policy(path, network)
+
+
+def __getattr__(name: str) -> Any:
+    """The trainer loads on first use, since playing does not need optax."""
+    if name not in _LAZY:
+        raise AttributeError(f"module 'mars_jax.agents' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"mars_jax.agents.{_LAZY[name]}"), name)
 
 
 @functools.cache

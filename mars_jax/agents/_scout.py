@@ -1,0 +1,185 @@
+"""`scout`: a network chooses, but only among moves that cannot lead in a circle.
+
+A move is allowed if its scan is certain to reveal a cell, or if it goes down a field of distances
+to the frontiers. The field depends on the known map alone, not on where the rover is. So until
+something is revealed every move is downhill, and at the bottom something is.
+"""
+
+import functools
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.agents import planners
+from mars_jax.agents.network import ActorCritic, Features, _safe_moves, _view
+from mars_jax.agents.planners import KnownMap
+from mars_jax.core import batching, bitmap, lidar
+from mars_jax.core.policy import Policy, Tailored
+from mars_jax.core.state import DIRECTIONS
+
+NETWORK = ActorCritic((256, 128), mask=True, view="scout")
+WEIGHTS = Path(__file__).with_name("weights") / "scout.npz"
+
+_SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
+# A frontier counts as this much further away if the unknown behind it is 3, 2 or 1 cells deep.
+_DETOURS = (0, 4, 10)
+_FLOOD_SIDE, _BANDS, _BAND = 63, 10, 4
+
+
+class Outlook(NamedTuple):
+    """`features.safe` holds the allowed moves, and bool[4] `downhill` the planner's own."""
+
+    features: Features
+    downhill: jax.Array
+    misjudged: jax.Array
+
+
+def look(known: KnownMap, sensor: Any) -> Outlook:
+    position, ground = known.position, known.free | known.rover
+    walls = bitmap._free(ground | known.unexplored, known.shape[1])
+
+    def in_sight(place: jax.Array) -> jax.Array:
+        return bitmap.count(sensor(walls, place, known.shape) & known.unexplored)
+
+    # The first unexplored cell on a ray is revealed whatever it holds.
+    counts = jax.vmap(in_sight)(position + np.array([*DIRECTIONS, (0, 0)], np.int32))
+    open_moves = known.beside_rover(known.free)
+    gains = counts[:4] * open_moves
+    downhill, distance = _descent(known, _frontiers(known, ground), _DETOURS)
+    downhill |= _last_looks(known, walls, sensor, ~downhill.any())
+    allowed = (gains > 0) | downhill
+    allowed = jnp.where(
+        allowed.any(), allowed, jnp.where(open_moves.any(), open_moves, _safe_moves(known))
+    )
+
+    left, seen = (bitmap.count(cells).astype(jnp.float32) for cells in (known.unexplored, ground))
+    share = left / math.prod(known.shape)
+    sizes = jnp.stack([left, seen, distance.astype(jnp.float32)])
+    reach = np.float32(min(getattr(sensor, "reach", 8), 10) - 6)
+    vector = [_view(known, blocks, block).reshape(-1) for blocks, block in _SCALES]
+    vector += [
+        jnp.log1p(x.astype(jnp.float32)).reshape(-1) / 2 for x in (_ahead(known), gains, sizes)
+    ]
+    vector += [jnp.sqrt(gains.astype(jnp.float32)) / 2, 2 * downhill, 2 * allowed]
+    vector += [
+        jnp.stack(
+            [4 * share, 4 * jnp.sqrt(share), jnp.minimum(20 * left / (left + seen), 4), reach]
+        )
+    ]
+    return Outlook(
+        Features(jnp.concatenate(vector, dtype=jnp.float32), allowed), downhill, counts[4] > 0
+    )
+
+
+def _frontiers(known: KnownMap, ground: jax.Array) -> jax.Array:
+    """uint32[3, H, words]: the free cells beside unknown ground 3, 2 and 1 cells deep."""
+    first = bitmap.grow(ground) & known.unexplored
+    second = bitmap.grow(first) & known.unexplored & ~first
+    third = bitmap.grow(second) & known.unexplored & ~first & ~second
+    behind = jnp.stack([bitmap.grow(third) & second, second, first])
+    return bitmap.grow(bitmap.grow(behind) & first) & known.free
+
+
+def _descent(
+    known: KnownMap, goals: jax.Array, detours: tuple[int, ...]
+) -> tuple[jax.Array, jax.Array]:
+    """The bool[4] first moves towards the nearest goal, with each layer's detour, and how far."""
+    arrival, free = bitmap.grow(known.rover).ravel(), known.free.ravel()
+    goals = goals.reshape(len(goals), -1)
+
+    def flood(carry: tuple) -> tuple:
+        reached, moves, _ = carry
+        grown = bitmap._grow_flat(reached, known.free.shape) & free
+        for layer, detour in zip(goals, detours, strict=True):
+            grown |= jnp.where(moves == detour, layer, np.uint32(0))
+        spreading = (moves < detours[-1]) | (bitmap.count((grown ^ reached)[None]) > 0)
+        return grown, moves + 1, spreading & (bitmap.count((grown & arrival)[None]) == 0)
+
+    first = goals[0] ^ goals[0], jnp.int32(0), jnp.bool_(True)
+    reached, moves, _ = batching._while(lambda carry: carry[2], flood, first)
+    return known.beside_rover(reached.reshape(known.free.shape)), moves
+
+
+def _last_looks(known: KnownMap, walls: jax.Array, sensor: Any, needed: jax.Array) -> jax.Array:
+    """With no frontier left, cells may still show through diagonal gaps: bool[4] moves to them."""
+    if not isinstance(sensor, lidar.Lidar):
+        return jnp.zeros(4, bool)
+
+    def search(carry: tuple) -> tuple:
+        # Reading the carry keeps XLA from lifting this work out of the loop.
+        blocking, wanted = (cells * carry[1] for cells in (walls, known.unexplored))
+        goals = lidar._sees_any(sensor, blocking, wanted, known.shape) & known.free
+        return _descent(known, goals[None], (0,))[0], jnp.bool_(False)
+
+    # Under `vmap` a loop is skipped if no episode needs it, where a `cond` would not be.
+    return lax.while_loop(lambda carry: carry[1], search, (jnp.zeros(4, bool), needed))[0]
+
+
+def _ahead(known: KnownMap) -> jax.Array:
+    """int32[bands, 2, 2, 4]: what lies within more and more moves by way of each neighbour.
+
+    Over free cells it counts frontiers, and over unexplored ones too it counts those: all of
+    them, and the ones that no other neighbour leads to as soon.
+    """
+    free, unexplored, position, shape = known.free, known.unexplored, known.position, known.shape
+    if max(shape) > _FLOOD_SIDE + 1:
+        shape, middle = (_FLOOD_SIDE, _FLOOD_SIDE), jnp.full(2, _FLOOD_SIDE // 2, jnp.int32)
+        free, unexplored = (
+            bitmap.crop(cells, position - middle, shape) for cells in (free, unexplored)
+        )
+        position = middle
+    passable = jnp.stack([free, free | unexplored])[:, None]
+    wanted = jnp.stack([bitmap.grow(unexplored) & free, unexplored])[:, None]
+
+    seeds = jax.vmap(lambda place: bitmap._single(place, shape))(position + DIRECTIONS) & passable
+    within, wanted = jnp.broadcast_to(passable, seeds.shape).ravel(), wanted.reshape(2, 1, -1)
+
+    def widen(flat: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        flat = lax.fori_loop(
+            0, _BAND, lambda _, x: bitmap._grow_flat(x, seeds.shape) & within, flat
+        )
+        found = flat.reshape(2, 4, -1) & wanted
+        a, b, c, d = found.swapaxes(0, 1)
+        alone = found & ~(a & b | c & d | (a | b) & (c | d))[:, None]
+        return flat, jnp.stack([bitmap.count(cells[..., None]) for cells in (found, alone)])
+
+    return lax.scan(widen, seeds.ravel(), length=_BANDS)[1]
+
+
+def act(weights: Any, key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
+    known = planners.read_map(observation)
+    outlook = look(known, sensor or planners._usual_sensor(known.shape))
+    logits, _ = NETWORK.evaluate(weights, outlook.features)
+    # Unexplored cells in sight of the rover mean that the sensor is not the one assumed, and no
+    # gain is certain. Then follow the field, with enough chance in it to break any circle.
+    noise = jax.random.uniform(key, (5,))
+    wary = noise[:4] + 2 * outlook.downhill * (noise[4] < 0.8) + 4 * known.beside_rover(known.free)
+    return jnp.where(outlook.misjudged, wary, logits).argmax().astype(jnp.int32)
+
+
+@functools.cache
+def load_weights(path: Any = WEIGHTS) -> dict[str, Any]:
+    """They are stored as float16, by names such as `Dense_0.kernel`."""
+    layers: dict[str, Any] = {}
+    with np.load(path, allow_pickle=False) as stored:
+        for name, values in stored.items():
+            layer, _, part = name.partition(".")
+            layers.setdefault(layer, {})[part] = values.astype(np.float32)
+    return {"params": layers}
+
+
+def _called_directly(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
+    return act(load_weights(), key, observation, sensor)
+
+
+@functools.lru_cache(maxsize=32)
+def _built_for(game: Any) -> Policy:
+    return jax.tree_util.Partial(functools.partial(act, sensor=game.sensor), load_weights())
+
+
+scout = Tailored(_built_for, _called_directly)

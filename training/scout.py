@@ -1,0 +1,242 @@
+"""Train scout's network with PPO, on five games at once: `python -m training.scout --help`."""
+
+import dataclasses
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import click
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import traverse_util
+
+import mars_jax
+from mars_jax import agents
+from mars_jax.agents import _scout, network, planners
+from mars_jax.agents._objective import Sample, _pick, advantages, loss
+from mars_jax.agents.network import Features
+from mars_jax.core import level
+from training.scout_levels import SETS
+
+STEPS, EPOCHS, MINIBATCHES = 48, 2, 16
+DISCOUNT, GAE_LAMBDA = 0.996, 0.93
+# A move costs 1. Paying for cells, whose total is fixed, brings the news of a good move sooner.
+CELL, REWARD_SCALE = 0.06, 0.05
+
+
+class Group(NamedTuple):
+    game: Any
+    share: float
+
+
+def all_free(free: jax.Array, start: jax.Array) -> jax.Array:
+    """These levels are one region each, so the reachable cells need no flood."""
+    return free
+
+
+def groups(path: str) -> tuple[dict[str, Group], dict[str, Any]]:
+    found, params = {}, {}
+    for tier, share in {"small": 1 / 8, "medium": 1 / 8, "large": 3 / 8}.items():
+        env = mars_jax.make(mars_jax.tasks.TIERS[tier])
+        found[tier], params[tier] = Group(env.game, share), env.default_params
+    with np.load(path) as stored:
+        for (name, (side, _)), share in zip(SETS.items(), (5 / 16, 1 / 16), strict=True):
+            bits, start, size = (stored[f"{name}.{part}"] for part in ("bits", "start", "size"))
+            env = mars_jax.make(
+                "MarsExplorer-Large-v0",
+                levels=level._packed(bits, start, side, size),
+                max_steps=10_000,
+            )
+            found[name] = Group(dataclasses.replace(env.game, counted=all_free), share)
+            params[name] = env.default_params
+    return found, params
+
+
+def from_ppo(weights: Any) -> Any:
+    """Start as the large tier's `ppo`, whose features are among scout's."""
+    old, new = agents._shipped("large").weights["params"], weights["params"]
+    places, first = [], 0
+    for (side, _), (smaller, _) in zip(_scout._SCALES, network.SCALES, strict=False):
+        inner = slice((side - smaller) // 2, (side + smaller) // 2)
+        places += list(
+            first + np.arange(2 * side**2).reshape(2, side, side)[:, inner, inner].ravel()
+        )
+        first += 2 * side**2
+    kernel = np.zeros_like(new["Dense_0"]["kernel"])
+    kernel[[*places, -4, -3]] = old["Dense_0"]["kernel"]
+    first_layer = {"kernel": kernel, "bias": old["Dense_0"]["bias"]}
+    return {"params": {**old, "Dense_0": first_layer, "Dense_3": new["Dense_3"]}}
+
+
+def advice(game: Any, states: Any, allowed: jax.Array) -> jax.Array:
+    """float32[B, 4]: the chances that a tier's `ppo` gives the allowed moves, or else zeros."""
+    if game.counted:
+        return jnp.zeros(allowed.shape)
+    teacher = agents._shipped(mars_jax.tasks.nearest_tier(game.shape))
+    seen = jax.vmap(lambda state: network.map_features(game.observe(state)))(states)
+    return jax.nn.softmax(teacher.network.evaluate(teacher.weights, seen.replace(safe=allowed))[0])
+
+
+def features(game: Any, states: Any) -> Features:
+    return jax.vmap(
+        lambda state: _scout.look(planners.read_map(game.observe(state)), game.sensor).features
+    )(states)
+
+
+@jax.jit(static_argnums=(0, 1))
+def rollout(
+    game: Any, taught: bool, params: Any, weights: Any, states: Any, key: jax.Array
+) -> tuple:
+    def step(states: Any, key: jax.Array) -> tuple:
+        seen = features(game, states)
+        logits, value = _scout.NETWORK.evaluate(weights, seen)
+        action = jax.random.categorical(key, logits)
+        keys = jax.random.split(jax.random.fold_in(key, 1), len(action))
+        moved = jax.vmap(game.step, (0, 0, 0, None))(keys, states, action, params)
+        done = moved.last.done
+        reward = REWARD_SCALE * (CELL * moved.info["new_cells"] * ~done - 1)
+        log_prob = _pick(jax.nn.log_softmax(logits), action)
+        advised = advice(game, states, seen.safe) if taught else 0 * logits
+        return moved.state, (
+            (seen, advised),
+            action,
+            log_prob,
+            value,
+            reward,
+            done,
+            done * moved.last.time,
+        )
+
+    # The last step only gives the value to bootstrap from, and so features compile once.
+    states, steps = jax.lax.scan(step, states, jax.random.split(key, STEPS + 1))
+    seen, actions, log_probs, values, rewards, done, _ = jax.tree.map(lambda x: x[:-1], steps)
+    gains = advantages(rewards, values, steps[3][1:] * ~done, done, DISCOUNT, GAE_LAMBDA)
+    sample = Sample(actions, log_probs, (gains - gains.mean()) / gains.std(), gains + values)
+    batch = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), (seen, sample))
+    return states, batch, jnp.stack([steps[6].sum(), steps[5].sum()])
+
+
+OPTIMIZER = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(1.0, b2=0.99, eps=1e-6))
+
+
+@jax.jit
+def learn(
+    weights: Any,
+    moments: Any,
+    batches: list,
+    key: jax.Array,
+    rate: float,
+    entropy: float,
+    imitation: float,
+) -> tuple:
+    batch = jax.tree.map(lambda *parts: jnp.concatenate(parts), *batches)
+
+    def objective(weights: Any, inputs: tuple[Features, jax.Array], sample: Sample) -> tuple:
+        logits, values = _scout.NETWORK.evaluate(weights, inputs[0])
+        total, parts = loss(logits, values, sample, 0.2, 1.0, entropy)
+        return total + imitation * optax.softmax_cross_entropy(logits, inputs[1]).mean(), parts
+
+    def descend(carry: tuple, chosen: jax.Array) -> tuple:
+        gradients, parts = jax.grad(objective, has_aux=True)(
+            carry[0], *jax.tree.map(lambda x: x[chosen], batch)
+        )
+        steps, moments = OPTIMIZER.update(gradients, carry[1])
+        return (optax.apply_updates(carry[0], optax.tree.scale(rate, steps)), moments), parts
+
+    size = len(batch[1].action)
+    orders = jax.vmap(lambda key: jax.random.permutation(key, size))(jax.random.split(key, EPOCHS))
+    carry, parts = jax.lax.scan(
+        descend, (weights, moments), orders.reshape(-1, size // MINIBATCHES)
+    )
+    return *carry, jax.tree.map(jnp.mean, parts)
+
+
+def save(path: str, weights: Any) -> None:
+    arrays = traverse_util.flatten_dict(jax.device_get(weights["params"]), sep=".")
+    np.savez(path, **{name: values.astype(np.float16) for name, values in arrays.items()})
+
+
+@click.command(help=__doc__)
+@click.argument("levels")
+@click.argument("out")
+@click.option("--steps", default=20_000_000)
+@click.option("--seconds", default=10**9, help="Finish sooner if need be; the schedules follow.")
+@click.option("--envs", default=512)
+@click.option("--imitation", default=0.0, help="The first weight of copying the tiers' ppo.")
+@click.option("--rate", default=6e-4, help="The first learning rate; it falls to zero.")
+@click.option("--entropy", default=0.02, help="Likewise, the entropy bonus.")
+@click.option("--init", help="Weights to start from, in place of the large tier's ppo.")
+@click.option("--seed", default=0)
+def main(
+    levels: str,
+    out: str,
+    steps: int,
+    seconds: int,
+    imitation: float,
+    envs: int,
+    rate: float,
+    entropy: float,
+    init: str | None,
+    seed: int,
+) -> None:
+    games, params = groups(levels)
+    keys = (jax.random.fold_in(jax.random.key(2**30 + seed), i) for i in itertools.count())
+    small = games["small"].game
+    blank = jax.eval_shape(
+        lambda key: features(small, jax.vmap(small.reset)(key[None])), next(keys)
+    )
+    weights = _scout.NETWORK.init(next(keys), jax.tree.map(jnp.zeros_like, blank))
+    weights = jax.tree.map(jnp.asarray, _scout.load_weights(init) if init else from_ppo(weights))
+    moments = OPTIMIZER.init(weights)
+
+    def prepare(name: str, key: jax.Array) -> tuple:
+        game, share = games[name]
+        states = jax.jit(jax.vmap(game.reset, (0, None)))(
+            jax.random.split(key, int(envs * share)), params[name]
+        )
+        return states, rollout.lower(
+            game, imitation > 0, params[name], weights, states, key
+        ).compile()
+
+    with ThreadPoolExecutor() as pool:  # The games compile, and later run, side by side.
+        states, programs = zip(*pool.map(prepare, games, [next(keys) for _ in games]), strict=True)
+        began, reported, tallies = None, 0, 0
+        for update in itertools.count():
+            done = 0 if began is None else (time.monotonic() - began) / seconds
+            if (done := max(done, update * envs * STEPS / steps)) >= 1:
+                break
+            jobs = [
+                pool.submit(program, params[name], weights, state, next(keys))
+                for name, program, state in zip(games, programs, states, strict=True)
+            ]
+            states, batches, ended = zip(*(job.result() for job in jobs), strict=True)
+            step = rate * (1 - done) * min(1, (update + 1) / 5)
+            weights, moments, parts = learn(
+                weights,
+                moments,
+                batches,
+                next(keys),
+                step,
+                entropy * (1 - done),
+                imitation * (1 - done) ** 2,
+            )
+            tallies += np.array(ended)
+            began = began or (jax.block_until_ready(parts) and time.monotonic())
+            if 16 * done > reported + 1:
+                moves = (
+                    f"{name} {total / max(1, n):.1f}"
+                    for name, (total, n) in zip(games, tallies, strict=True)
+                )
+                losses = (f"{name} {value:.3f}" for name, value in parts.items())
+                print(f"{update * envs * STEPS:,} steps:", *moves, *losses, flush=True)
+                reported, tallies = reported + 1, 0
+                save(out, weights)
+    save(out, weights)
+    print(f"{update * envs * STEPS:,} steps in all")
+
+
+if __name__ == "__main__":
+    main()
