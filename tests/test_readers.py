@@ -177,3 +177,17 @@ def test_commands_take_folders_and_name_a_bad_file_first(cli, mistake, tmp_path)
     assert " 1  .@." in cli("show", "--map", tmp_path / "b", "--start", "1,1")[1]
     (tmp_path / "a/z.txt").write_text("..\n.x")
     assert "z.txt: line 2, column 2" in mistake("eval", *maps)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "names the columns task, tier, termination, return, steps and coverage"),
+        ("task,tier,termination,return,steps,coverage\na,b,running,n/a,1,0\n", "'return' has no"),
+    ],
+)
+def test_rows_without_a_value_get_one_message(content, cause, tmp_path, caplog):
+    (tmp_path / "rows.csv").write_text(content)
+    with pytest.raises(ValueError, match=cause):
+        mars_jax.Results.load(tmp_path / "rows.csv")
+    assert not caplog.records

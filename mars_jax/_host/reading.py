@@ -49,7 +49,8 @@ def lines_of(content: bytes, path: StrPath) -> list[str]:
     """Decode UTF-8, UTF-16 or Windows text, and split at any line ends."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    # Given nothing, it would log that it could not decode it.
+    text = UnicodeDammit(content or b" ", user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise ValueError(f"{path} is not a text file; save a spreadsheet as CSV")
     return re.split(r"\r\n|\r|\n", text.replace("\ufeff", "").rstrip("\x1a"))
@@ -183,7 +184,8 @@ def _csv_rows(
             header, *body = _table(lines[start:], delimiter, start + 1)
             break
     else:
-        raise ValueError(f"line 1: no header names the columns {' and '.join(required)}")
+        listing = " and ".join(filter(None, [", ".join(required[:-1]), required[-1]]))
+        raise ValueError(f"line 1: no header names the columns {listing}")
     names, rows = [cell.lower() for cell in header.cells], []
     for name in filter(None, names):
         if names.count(name) > 1:

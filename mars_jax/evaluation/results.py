@@ -212,8 +212,10 @@ def _typed(found: dict[str, Any]) -> Row:
     }
     if not row.keys() >= {"task", "tier", "termination"}:
         raise ValueError("task, tier and termination must not be empty; is it a total?")
+    if absent := [name for name in _NUMBERS if name not in row]:
+        raise ValueError(f"{absent[0]!r} has no value")
     row |= {name: str(row[name]) for name in ("task", "tier")}
-    row |= {name: checks.number(name, row.get(name)) for name in _NUMBERS}
+    row |= {name: checks.number(name, row[name]) for name in _NUMBERS}
     row |= {name: int(row[name]) for name in _COUNTS if name in row and row[name] % 1 == 0}
     row |= {
         name: json.loads(row[name]) for name in ("spec", "rules") if isinstance(row.get(name), str)
