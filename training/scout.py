@@ -1,4 +1,4 @@
-"""Train scout's network with PPO, on five games at once: `python -m training.scout --help`."""
+"""Train one of scout's networks with PPO: `python -m training.scout --help`."""
 
 import dataclasses
 import itertools
@@ -27,6 +27,16 @@ DISCOUNT, GAE_LAMBDA = 0.996, 0.93
 CELL, REWARD_SCALE = 0.06, 0.05
 
 
+SHARES = {
+    "small": {"small": 7 / 8, "tiny": 1 / 8},
+    "medium": {"medium": 3 / 4, "modest": 1 / 4},
+    "large": {"large": 3 / 8, "middle": 1 / 2, "big": 1 / 8},
+}
+"""Each network's episodes: on its tier's fresh terrain, and on sets of levels."""
+# Off the tiers the rewards are too noisy to hold the network to what the planner taught it.
+LEAST_IMITATION = 0.04
+
+
 class Group(NamedTuple):
     game: Any
     share: float
@@ -37,27 +47,22 @@ def all_free(free: jax.Array, start: jax.Array) -> jax.Array:
     return free
 
 
-def groups(path: str) -> tuple[dict[str, Group], dict[str, Any]]:
-    found, params = {}, {}
-    for tier, share in {"small": 1 / 8, "medium": 1 / 8, "large": 3 / 8}.items():
-        env = mars_jax.make(mars_jax.tasks.TIERS[tier])
-        found[tier], params[tier] = Group(env.game, share), env.default_params
+def groups(size: str, path: str) -> tuple[dict[str, Group], dict[str, Any]]:
+    env = mars_jax.make(mars_jax.tasks.TIERS[size])
+    found, params = {size: Group(env.game, SHARES[size][size])}, {size: env.default_params}
     with np.load(path) as stored:
-        for (name, (side, _)), share in zip(SETS.items(), (5 / 16, 1 / 16), strict=True):
-            bits, start, size = (stored[f"{name}.{part}"] for part in ("bits", "start", "size"))
-            env = mars_jax.make(
-                "MarsExplorer-Large-v0",
-                levels=level._packed(bits, start, side, size),
-                max_steps=10_000,
-            )
-            found[name] = Group(dataclasses.replace(env.game, counted=all_free), share)
+        for name in list(SHARES[size])[1:]:
+            bits, start, sizes = (stored[f"{name}.{part}"] for part in ("bits", "start", "size"))
+            levels = level._packed(bits, start, SETS[name][0], sizes)
+            env = mars_jax.make("MarsExplorer-Large-v0", levels=levels, max_steps=10_000)
+            found[name] = Group(dataclasses.replace(env.game, counted=all_free), SHARES[size][name])
             params[name] = env.default_params
     return found, params
 
 
-def from_ppo(weights: Any) -> Any:
-    """Start as the large tier's `ppo`, whose features are among scout's."""
-    old, new = agents._shipped("large").weights["params"], weights["params"]
+def from_ppo(size: str, weights: Any) -> Any:
+    """Start as the tier's `ppo`, whose features are among scout's."""
+    old, new = agents._shipped(size).weights["params"], weights["params"]
     places, first = [], 0
     for (side, _), (smaller, _) in zip(_scout._SCALES, network.SCALES, strict=False):
         inner = slice((side - smaller) // 2, (side + smaller) // 2)
@@ -71,27 +76,22 @@ def from_ppo(weights: Any) -> Any:
     return {"params": {**old, "Dense_0": first_layer, "Dense_3": new["Dense_3"]}}
 
 
-def advice(game: Any, states: Any, allowed: jax.Array) -> jax.Array:
-    """float32[B, 4]: the chances that a tier's `ppo` gives the allowed moves, or else zeros."""
-    if game.counted:
-        return jnp.zeros(allowed.shape)
-    teacher = agents._shipped(mars_jax.tasks.nearest_tier(game.shape))
-    seen = jax.vmap(lambda state: network.map_features(game.observe(state)))(states)
-    return jax.nn.softmax(teacher.network.evaluate(teacher.weights, seen.replace(safe=allowed))[0])
+def advice(outlooks: _scout.Outlook) -> jax.Array:
+    """float32[B, 4]: the chances of a planner that goes downhill, by way of the larger gains."""
+    scores = 5 * outlooks.downhill + 2 * jnp.log1p(outlooks.gains)
+    return jax.nn.softmax(scores, where=outlooks.features.safe)
 
 
-def features(game: Any, states: Any) -> Features:
-    return jax.vmap(
-        lambda state: _scout.look(planners.read_map(game.observe(state)), game.sensor).features
-    )(states)
+def look(game: Any, states: Any) -> _scout.Outlook:
+    known = jax.vmap(game.observe)(states)
+    return jax.vmap(lambda cells: _scout.look(planners.read_map(cells), game.sensor))(known)
 
 
-@jax.jit(static_argnums=(0, 1))
-def rollout(
-    game: Any, taught: bool, params: Any, weights: Any, states: Any, key: jax.Array
-) -> tuple:
+@jax.jit(static_argnums=0)
+def rollout(game: Any, params: Any, weights: Any, states: Any, key: jax.Array) -> tuple:
     def step(states: Any, key: jax.Array) -> tuple:
-        seen = features(game, states)
+        outlooks = look(game, states)
+        seen = outlooks.features
         logits, value = _scout.NETWORK.evaluate(weights, seen)
         action = jax.random.categorical(key, logits)
         keys = jax.random.split(jax.random.fold_in(key, 1), len(action))
@@ -99,7 +99,7 @@ def rollout(
         done = moved.last.done
         reward = REWARD_SCALE * (CELL * moved.info["new_cells"] * ~done - 1)
         log_prob = _pick(jax.nn.log_softmax(logits), action)
-        advised = advice(game, states, seen.safe) if taught else 0 * logits
+        advised = advice(outlooks) if game.counted else 0 * logits
         return moved.state, (
             (seen, advised),
             action,
@@ -160,36 +160,38 @@ def save(path: str, weights: Any) -> None:
 
 
 @click.command(help=__doc__)
+@click.argument("size", type=click.Choice(list(SHARES)))
 @click.argument("levels")
 @click.argument("out")
 @click.option("--steps", default=20_000_000)
 @click.option("--seconds", default=10**9, help="Finish sooner if need be; the schedules follow.")
 @click.option("--envs", default=512)
-@click.option("--imitation", default=0.0, help="The first weight of copying the tiers' ppo.")
 @click.option("--rate", default=6e-4, help="The first learning rate; it falls to zero.")
 @click.option("--entropy", default=0.02, help="Likewise, the entropy bonus.")
-@click.option("--init", help="Weights to start from, in place of the large tier's ppo.")
+@click.option("--init", help="Weights to start from, in place of the tier's ppo.")
 @click.option("--seed", default=0)
 def main(
+    size: str,
     levels: str,
     out: str,
     steps: int,
     seconds: int,
-    imitation: float,
     envs: int,
     rate: float,
     entropy: float,
     init: str | None,
     seed: int,
 ) -> None:
-    games, params = groups(levels)
+    games, params = groups(size, levels)
     keys = (jax.random.fold_in(jax.random.key(2**30 + seed), i) for i in itertools.count())
-    small = games["small"].game
+    tier = games[size].game
     blank = jax.eval_shape(
-        lambda key: features(small, jax.vmap(small.reset)(key[None])), next(keys)
+        lambda key: look(tier, jax.vmap(tier.reset)(key[None])).features, next(keys)
     )
     weights = _scout.NETWORK.init(next(keys), jax.tree.map(jnp.zeros_like, blank))
-    weights = jax.tree.map(jnp.asarray, _scout.load_weights(init) if init else from_ppo(weights))
+    weights = jax.tree.map(
+        jnp.asarray, _scout.load_weights(init) if init else from_ppo(size, weights)
+    )
     moments = OPTIMIZER.init(weights)
 
     def prepare(name: str, key: jax.Array) -> tuple:
@@ -197,9 +199,7 @@ def main(
         states = jax.jit(jax.vmap(game.reset, (0, None)))(
             jax.random.split(key, int(envs * share)), params[name]
         )
-        return states, rollout.lower(
-            game, imitation > 0, params[name], weights, states, key
-        ).compile()
+        return states, rollout.lower(game, params[name], weights, states, key).compile()
 
     with ThreadPoolExecutor() as pool:  # The games compile, and later run, side by side.
         states, programs = zip(*pool.map(prepare, games, [next(keys) for _ in games]), strict=True)
@@ -221,7 +221,7 @@ def main(
                 next(keys),
                 step,
                 entropy * (1 - done),
-                imitation * (1 - done) ** 2,
+                max(LEAST_IMITATION, 1 - 10 * done),
             )
             tallies += np.array(ended)
             began = began or (jax.block_until_ready(parts) and time.monotonic())

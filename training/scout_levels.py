@@ -13,7 +13,7 @@ from scipy import ndimage
 import mars_jax
 from mars_jax.variants.families import Caves, Maze, Rooms
 
-SETS = {"middle": (44, 24_000), "big": (96, 6_000)}
+SETS = {"middle": (44, 24_000), "big": (96, 6_000), "tiny": (14, 6_000), "modest": (26, 6_000)}
 """Each set's longest side, and its number of levels."""
 
 random = np.random.default_rng(2026)
@@ -88,7 +88,7 @@ def levels(maps: list[np.ndarray]) -> Iterator[mars_jax.Level]:
 def main(path: str) -> None:
     arrays = {}
     for name, (side, count) in SETS.items():
-        usual = [] if name == "big" else list(from_terrain("mixed", 41, count // 2))
+        usual = list(from_terrain("mixed", 41, count // 2)) if name == "middle" else []
         stacked = mars_jax.stack_levels(levels([*usual, *varied(side, count - len(usual))]))
         arrays |= {f"{name}.{part}": getattr(stacked, part) for part in ("bits", "start", "size")}
     np.savez_compressed(path, **arrays)

@@ -23,19 +23,25 @@ from mars_jax.core.policy import Policy, Tailored
 from mars_jax.core.state import DIRECTIONS
 
 NETWORK = ActorCritic((256, 128), mask=True, view="scout")
-WEIGHTS = Path(__file__).with_name("weights") / "scout.npz"
+WEIGHTS = Path(__file__).with_name("weights")
+SIDES = {"small": 14, "medium": 26, "large": math.inf}
+"""Each set of weights, and the longest side that it serves."""
 
 _SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
 # A frontier counts as this much further away if the unknown behind it is 3, 2 or 1 cells deep.
-_DETOURS = (0, 4, 10)
+_DETOURS = (0, 10, 40)
 _FLOOD_SIDE, _BANDS, _BAND = 63, 10, 4
 
 
 class Outlook(NamedTuple):
-    """`features.safe` holds the allowed moves, and bool[4] `downhill` the planner's own."""
+    """`features.safe` holds the allowed moves, and bool[4] `downhill` the planner's own.
+
+    int32[4] `gains` are the cells that each move would reveal, if none of them is an obstacle.
+    """
 
     features: Features
     downhill: jax.Array
+    gains: jax.Array
     misjudged: jax.Array
 
 
@@ -72,7 +78,10 @@ def look(known: KnownMap, sensor: Any) -> Outlook:
         )
     ]
     return Outlook(
-        Features(jnp.concatenate(vector, dtype=jnp.float32), allowed), downhill, counts[4] > 0
+        Features(jnp.concatenate(vector, dtype=jnp.float32), allowed),
+        downhill,
+        gains,
+        counts[4] > 0,
     )
 
 
@@ -163,7 +172,7 @@ def act(weights: Any, key: jax.Array, observation: jax.Array, sensor: Any = None
 
 
 @functools.cache
-def load_weights(path: Any = WEIGHTS) -> dict[str, Any]:
+def load_weights(path: Any) -> dict[str, Any]:
     """They are stored as float16, by names such as `Dense_0.kernel`."""
     layers: dict[str, Any] = {}
     with np.load(path, allow_pickle=False) as stored:
@@ -173,13 +182,19 @@ def load_weights(path: Any = WEIGHTS) -> dict[str, Any]:
     return {"params": layers}
 
 
+def weights_for(shape: tuple[int, ...]) -> dict[str, Any]:
+    size = next(name for name, side in SIDES.items() if max(shape[:2]) <= side)
+    return load_weights(WEIGHTS / f"scout-{size}.npz")
+
+
 def _called_directly(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
-    return act(load_weights(), key, observation, sensor)
+    return act(weights_for(observation.shape), key, observation, sensor)
 
 
 @functools.lru_cache(maxsize=32)
 def _built_for(game: Any) -> Policy:
-    return jax.tree_util.Partial(functools.partial(act, sensor=game.sensor), load_weights())
+    weights = weights_for(game.view.aperture or game.shape)
+    return jax.tree_util.Partial(functools.partial(act, sensor=game.sensor), weights)
 
 
 scout = Tailored(_built_for, _called_directly)
