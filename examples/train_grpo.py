@@ -1,6 +1,6 @@
 """Teach a small model the tool call from a planner's episodes, then train it with TRL's GRPO.
 
-It needs torch, so it runs in an environment of its own, on a CPU in a few minutes:
+It needs torch, so it runs in an environment of its own, and a CPU will do:
 
     uv run --isolated --with trl python examples/train_grpo.py
 """

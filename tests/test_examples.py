@@ -1,4 +1,4 @@
-"""Every example runs. Those that need a server or TRL are run beside the tests of that."""
+"""Every example runs. Those that need a server or torch are run beside the tests of that."""
 
 import json
 import runpy
@@ -24,7 +24,7 @@ CASES = {
     "forager_film": (["30"], "Wrote forager.mp4"),
     "paper_scaling": (["1"], "Wrote scaling.png"),
 }
-RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo"}
+RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo", "small_model"}
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Real TRL and a real model. They need torch, so docs/language-models.md runs them apart."""
+"""Real TRL and a real model. They need torch, so docs/llm-training.md runs them apart."""
 
 import os
 import statistics
@@ -10,7 +10,7 @@ pytest.importorskip("trl")
 
 import transformers
 
-from examples import train_grpo
+from examples import small_model, train_grpo
 from mars_jax._host import files
 from mars_jax.adapters.transcripts import transcript
 from mars_jax.adapters.trl import MarsEnv
@@ -47,3 +47,9 @@ def test_the_rewards_that_trl_logs_are_replays(tmp_path):
     print(logged, earned, [row["moves"] for row in rows])
     assert len(rows) == 12 and sum(len(row["moves"]) for row in rows) >= 12
     assert logged == pytest.approx(earned, abs=1e-5)
+
+
+def test_a_real_model_plays_to_the_end(tmp_path):
+    small_model.play(1).save(tmp_path / "rows.jsonl")
+    again = replay.replay(replay.read_recordings(tmp_path / "rows.jsonl"))
+    assert not again.mismatches and again.results.rows()[0]["termination"] != "running"
