@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import enum
 import inspect
 import json
 import pickle
@@ -27,6 +28,8 @@ def assert_holds(thing, path, then):
         thing = getattr(thing, part)
     if isinstance(thing, click.Command):
         assert set(then["options"]) <= {flag for option in thing.params for flag in option.opts}
+    elif isinstance(thing, enum.EnumType):  # Its signature is Python's, and differs by version.
+        assert [thing(value=member.value) for member in thing] == list(thing)
     elif then.get("parameters"):
         positional, keywords, required = then["parameters"]
         now = inspect.signature(thing).parameters.values()
