@@ -1,0 +1,92 @@
+"""The shipped agents: their published scores, and that scout cannot circle."""
+
+import functools
+import hashlib
+import json
+import re
+
+import jax
+import numpy as np
+import pytest
+from helpers import KEY, ROOT, SMALL
+
+import mars_jax
+from mars_jax import agents
+from mars_jax.agents import _scout
+from mars_jax.tasks.maps import Map
+
+FAMILIES = ("Maze", "Rooms", "Caves", "Mixed")
+
+
+def published(agent, place):
+    """Success and moves, from the row that starts with `place` in the manual's table."""
+    lines = (ROOT / "docs" / "baselines.md").read_text(encoding="utf-8").splitlines()
+    header, row = (
+        next([cell.strip(" `") for cell in line.split("|")] for line in lines if line.startswith(x))
+        for x in ("| ground ", f"| {place} ")
+    )
+    success, moves = re.findall(r"[\d.]+", row[header.index(agent)].replace(",", ""))[:2]
+    return float(success) / 100, float(moves)
+
+
+def assert_as_published(agent, place, found):
+    # A network's close calls, and so its moves, can differ between processors.
+    success, moves = published(agent, place)
+    assert found["success"].mean >= success - (0.01 if agent == "ppo" else 0)
+    spread = {"ppo": 0.03, "scout": 0.01}.get(agent, 0)
+    assert found["moves"].mean == pytest.approx(moves, rel=spread, abs=0.051)
+
+
+@pytest.mark.parametrize(
+    "tier", ["small", *(pytest.param(x, marks=pytest.mark.slow) for x in ("medium", "large"))]
+)
+@pytest.mark.parametrize("agent", ["frontier", "utility", "ppo", "scout"])
+def test_scores_on_the_tasks(agent, tier):
+    results = mars_jax.evaluate(getattr(agents, agent), tiers=tier, record_moves=True)
+    assert_as_published(agent, f"{tier}, train", results.summary()[tier])
+    digests = json.loads((ROOT / "tests" / "data" / "planner_moves.json").read_text())
+    if agent in digests:
+        moves = " ".join(row["moves"] for row in results.rows())
+        assert hashlib.sha256(moves.encode()).hexdigest()[:24] == digests[agent][tier]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_scouts_scores_on_the_families(family):
+    results = mars_jax.evaluate(agents.scout, env_id=f"MarsExplorer-{family}-v0")
+    (found,) = results.summary().values()
+    assert_as_published("scout", family, found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("coverage_of", ["reachable", "all"])
+def test_scout_sees_all_that_can_be_seen_whatever_its_weights(coverage_of):
+    random = np.random.default_rng(0)
+    maps = random.random((48, 14, 35)) < random.uniform(0.1, 0.4, (48, 1, 1))
+    maps[:, 7, 17] = False
+    levels = [Map(walls, (17, 7)) for walls in maps]
+    weights = jax.tree.map(
+        lambda x: np.float32(random.normal(size=x.shape)), _scout.weights_for((14, 35))
+    )
+    rules = {"coverage_of": coverage_of, "coverage_goal": 1, "max_steps": 3000}
+    policy = jax.tree_util.Partial(_scout.act, weights)
+    rows = mars_jax.evaluate(policy, levels=levels, **rules).rows()
+    best = [1 if coverage_of == "reachable" else level.attainable_coverage() for level in levels]
+    assert [row["coverage"] for row in rows] == pytest.approx(best)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keywords",
+    [{"lidar_range": 1, "observation_type": "rgb"}, {"start": "random", "lidar_channels": 64}],
+    ids=str,
+)
+def test_scout_wins_with_a_sensor_that_it_is_or_is_not_told_of(keywords):
+    env = mars_jax.make(SMALL, coverage_of="reachable", max_steps=1000, **keywords)
+    for policy in agents.scout, functools.partial(agents.scout):
+        (found,) = mars_jax.evaluate(policy, KEY, env=env, episodes=32).summary().values()
+        assert found["success"].mean == 1
+
+
+def test_scouts_weights_take_under_3_mb():
+    assert 0 < sum(path.stat().st_size for path in _scout.WEIGHTS.glob("scout-*")) < 3e6
