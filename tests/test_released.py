@@ -1,8 +1,8 @@
 """What has been released keeps working: names, dynamics and pickles."""
 
 import dataclasses
-import importlib
 import enum
+import importlib
 import inspect
 import json
 import pickle
