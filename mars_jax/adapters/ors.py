@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import functools
 import socket
 import threading
 import weakref
@@ -51,7 +50,7 @@ class Host:
         self, limits: Limits, layout: str = "documented", reward: str = "dense", **options: Any
     ) -> None:
         self.limits, self._hosted = limits, layout == "hosted"
-        self._begin: Any = functools.partial(TextEpisode, layout=layout, reward=reward, **options)
+        self._begin = lambda task: TextEpisode(task, layout, reward, **options)
         # Weak, so that a session that fails before its teardown is registered frees its place.
         self._open: weakref.WeakSet[object] = weakref.WeakSet()
         self._lock = threading.Lock()

@@ -101,7 +101,8 @@ class Run:
         fields: dict[str, Any] = {
             field.name: header[field.name] for field in dataclasses.fields(Plan)
         }
-        run = cls(folder, Plan(**fields | {"settings": saved.settings}), saved, network)
+        fields["settings"] = saved.settings
+        run = cls(folder, Plan(**fields), saved, network)
         run._lock()
         if checkpoints.load(path).header != header:
             raise ValueError(f"{folder} was in use by another training process; resume it again")

@@ -7,7 +7,7 @@ bits past the last column are zero. `&`, `|` and `& ~` work on packed maps as on
 import functools
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -62,7 +62,7 @@ def unpack(packed: jax.Array | np.ndarray, width: int) -> jax.Array:
     """uint32[..., H, words] -> bool[..., H, width]. NumPy input stays on the host."""
     if isinstance(packed, np.ndarray):
         octets = np.ascontiguousarray(packed, "<u4").view(np.uint8)
-        return np.unpackbits(octets, -1, width, "little").view(bool)
+        return cast(jax.Array, np.unpackbits(octets, -1, width, "little").view(bool))
     bits = (packed[..., None] >> np.arange(WORD, dtype=np.uint32)) & 1
     return bits.reshape(*packed.shape[:-1], packed.shape[-1] * WORD)[..., :width] != 0
 
