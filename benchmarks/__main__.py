@@ -1,9 +1,10 @@
 """Replay the recordings on this machine's devices, and print the manual's tables.
 
 python -m benchmarks [--no-peers]
+
+The server's benchmark is left out: it takes minutes, and never uses an accelerator.
 """
 
-import importlib.util
 import os
 import subprocess
 import sys
@@ -21,8 +22,6 @@ def main(options: list[str]) -> None:
         ["benchmarks.training"],
         ["benchmarks.text"],
     ]
-    if importlib.util.find_spec("openreward"):
-        steps.append(["benchmarks.serving"])
     for step in steps:
         print(f"\n## {' '.join(step)}", flush=True)
         began, variables = (
