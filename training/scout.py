@@ -2,8 +2,8 @@
 
 import dataclasses
 import itertools
-import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
@@ -15,6 +15,7 @@ from flax import traverse_util
 
 import mars_jax
 from mars_jax import agents
+from mars_jax._host import files
 from mars_jax.agents import _scout, network, planners
 from mars_jax.agents._objective import Sample, _pick, advantages, loss
 from mars_jax.agents.network import Features
@@ -156,7 +157,8 @@ def learn(
 
 def save(path: str, weights: Any) -> None:
     arrays = traverse_util.flatten_dict(jax.device_get(weights["params"]), sep=".")
-    np.savez(path, **{name: values.astype(np.float16) for name, values in arrays.items()})
+    with files.replacing(Path(path)) as scratch:
+        np.savez(scratch, **{name: values.astype(np.float16) for name, values in arrays.items()})
 
 
 @click.command(help=__doc__)
@@ -164,7 +166,6 @@ def save(path: str, weights: Any) -> None:
 @click.argument("levels")
 @click.argument("out")
 @click.option("--steps", default=20_000_000)
-@click.option("--seconds", default=10**9, help="Finish sooner if need be; the schedules follow.")
 @click.option("--envs", default=512)
 @click.option("--rate", default=6e-4, help="The first learning rate; it falls to zero.")
 @click.option("--entropy", default=0.02, help="Likewise, the entropy bonus.")
@@ -175,7 +176,6 @@ def main(
     levels: str,
     out: str,
     steps: int,
-    seconds: int,
     envs: int,
     rate: float,
     entropy: float,
@@ -203,10 +203,9 @@ def main(
 
     with ThreadPoolExecutor() as pool:  # The games compile, and later run, side by side.
         states, programs = zip(*pool.map(prepare, games, [next(keys) for _ in games]), strict=True)
-        began, reported, tallies = None, 0, 0
+        reported, tallies = 0, 0
         for update in itertools.count():
-            done = 0 if began is None else (time.monotonic() - began) / seconds
-            if (done := max(done, update * envs * STEPS / steps)) >= 1:
+            if (done := update * envs * STEPS / steps) >= 1:
                 break
             jobs = [
                 pool.submit(program, params[name], weights, state, next(keys))
@@ -224,7 +223,6 @@ def main(
                 max(LEAST_IMITATION, 1 - 10 * done),
             )
             tallies += np.array(ended)
-            began = began or (jax.block_until_ready(parts) and time.monotonic())
             if 16 * done > reported + 1:
                 moves = (
                     f"{name} {total / max(1, n):.1f}"
