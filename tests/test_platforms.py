@@ -23,7 +23,7 @@ def test_lowers_for_accelerators(name, platform):
     assert "popcnt" in text and "callback" not in text
 
 
-@pytest.mark.parametrize(("reach", "rays"), [(8, 32), (4, 32), (3, 7), (1, 1)])
+@pytest.mark.parametrize(("reach", "rays"), [(8, 32), (6, 32), (4, 32), (3, 7), (1, 1)])
 def test_all_sweeps_agree(reach, rays):
     side, sensor = 2 * reach + 1, lidar.Lidar(reach, rays)
     words = np.random.default_rng(0).integers(2**side, size=(3, 500, side, 1), dtype=np.uint32)
