@@ -11,12 +11,17 @@ import click
 import jax
 import numpy as np
 import pytest
+from flax import serialization
 from helpers import DATA, SMALL, recordings
 from trajectories import fingerprint
 
 import mars_jax
 
-NAMES = json.loads((DATA / "released_names.json").read_text())
+NAMES = [
+    entry
+    for path in DATA.glob("released_names*.json")
+    for entry in json.loads(path.read_text()).items()
+]
 EXTRAS = {"guard": "starlette", "ors": "openreward", "mcp_server": "mcp"}
 EXTRAS["inspect_task"] = "inspect_ai"
 
@@ -40,11 +45,11 @@ def assert_holds(thing, path, then):
         assert {p.name for p in named if p.default is p.empty} <= set(required), path
 
 
-@pytest.mark.parametrize("module", sorted({name.partition(":")[0] for name in NAMES}))
+@pytest.mark.parametrize("module", sorted({name.partition(":")[0] for name, _ in NAMES}))
 def test_released_names_import_and_take_their_arguments(module):
     if needed := EXTRAS.get(module.removeprefix("mars_jax.adapters.")):
         pytest.importorskip(needed)
-    for name, then in NAMES.items():
+    for name, then in NAMES:
         if name.startswith(f"{module}:"):
             assert_holds(importlib.import_module(module), name.partition(":")[2], then)
 
@@ -84,3 +89,32 @@ def test_other_pickles_open(stored):
     assert obs.shape == (121,) and then["map"].start == (1, 0)
     np.testing.assert_array_equal(then["scenario"].first_state().obstacles, then["task"].obstacles)
     assert then["results"].summary()["small"]["success"].mean == 1
+
+
+@pytest.fixture(scope="module")
+def stored_v2():
+    return pickle.loads((DATA / "pickles_v2.pkl").read_bytes())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["set", "big", "plain", "family", "forager"])
+def test_pickled_sets_big_states_and_levels_go_on(stored_v2, name):
+    then, key = stored_v2[name], jax.random.key(1)
+    env, first = then["env"], then["env"].reset(key)[1]
+    for state in then["state"], serialization.from_bytes(first, then["flax"]):
+        assert jax.tree.structure(state) == jax.tree.structure(first)
+        assert state.coverage == pytest.approx(then["coverage"])
+        obs, _, reward, *_ = env.step(key, state, 1, then["params"])
+        np.testing.assert_array_equal(obs, then["next_observation"])
+        assert reward == then["next_reward"]
+    assert then["game"] == env.game
+    np.testing.assert_array_equal(env.reset_level(then["level"])[1].position, first.position)
+
+
+def test_pickled_maps_text_episodes_and_gymnasium_envs_go_on(stored_v2):
+    then = stored_v2["others"]
+    assert then["map"].start == (1, 0) and then["map"].obstacles.sum() == 1
+    assert repr(then["stack"][0]) == repr(then["level"])
+    assert then["episode"].move("down").text == then["next_text"]
+    np.testing.assert_array_equal(then["gym"].step(3)[0], then["gym_next"])
+    np.testing.assert_array_equal(then["vector"].step([3, 1])[0], then["vector_next"])

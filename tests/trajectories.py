@@ -11,8 +11,19 @@ import mars_jax
 INFO = ("terminated", "truncated", "outcome", "new_cells", "invalid_action")
 
 
+def scattered_levels(count):
+    """Levels of many sizes, so that most are padded."""
+    random = np.random.default_rng(count)
+    for _ in range(count):
+        walls = random.random(random.integers(5, 36, 2)) < 0.15
+        walls[1, 2] = False
+        yield mars_jax.Level(walls, (2, 1))
+
+
 def fingerprint(env_id, batch=24, steps=160, **overrides):
     """A digest of the exact values, and sums of the floats, whose last bit a platform may move."""
+    if "levels" in overrides:  # A recording gives only their number.
+        overrides["levels"] = list(scattered_levels(overrides["levels"]))
     env = mars_jax.make(env_id, **overrides)
 
     def step(state, key):
