@@ -10,7 +10,12 @@ import subprocess
 import sys
 import time
 
-RECORDINGS = ["tests/test_recordings.py", "tests/test_classic.py", "-k", "record or digest"]
+RECORDINGS = [
+    "tests/core/test_recordings.py",
+    "tests/variants/test_classic.py",
+    "-k",
+    "record or digest",
+]
 
 
 def main(options: list[str]) -> None:
