@@ -23,7 +23,7 @@ from jax.experimental import topologies
 import mars_jax
 from mars_jax import agents, evaluation
 from mars_jax._host import devices
-from mars_jax.core.policy import _as_recurrent
+from mars_jax.core.policy import as_recurrent
 from mars_jax.evaluation import _loop
 from mars_jax.evaluation.results import text_table
 
@@ -70,7 +70,7 @@ def step(batch: int) -> Program:
 def evaluation_loop(batch: int) -> Program:
     (suite,) = evaluation.choose_suites("train", None, LARGE, batch, {})
     program = _loop._Program(suite.stage, None, False, 256, devices.mesh(), "threefry2x32")
-    shared = suite.params, _as_recurrent(agents.frontier, suite.stage.game)
+    shared = suite.params, as_recurrent(agents.frontier, suite.stage.game)
     entries = evaluation._entries(suite, np.zeros((batch, 2), np.uint32))
     lanes = jax.eval_shape(functools.partial(_loop._begin_all, program), *shared, entries)
     advance = jax.jit(functools.partial(_loop._advance_share, program))

@@ -100,7 +100,7 @@ def main(batch: int | None, with_peers: bool, pufferlib: str | None) -> None:
     subjects["mars-jax classic"] = throughput.subject(mars_jax.make(CLASSIC), "uniform")
     subjects["mars-jax forager"] = throughput.subject(mars_jax.make(FORAGER), "uniform")
     found = dict(
-        zip(subjects, throughput._race(list(subjects.values()), batch, 100, 5), strict=True)
+        zip(subjects, throughput.race(list(subjects.values()), batch, 100, 5), strict=True)
     )
     if with_peers:
         found |= {name: peers.run(*peer, batch) for name, peer in PEERS.items()}

@@ -23,7 +23,7 @@ Ratios = Iterator[tuple[str, float, str]]
 
 
 def rates(subjects: list[Subject], batch: int | None = None, steps: int = 50) -> np.ndarray:
-    found = throughput._race(subjects, batch or throughput.usual_batch(), steps, runs=11)
+    found = throughput.race(subjects, batch or throughput.usual_batch(), steps, runs=11)
     return np.array([each.steps_per_second for each in found])
 
 

@@ -18,7 +18,7 @@ from mars_jax.variants.config import Config
 Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
 
 
-def _with_replaceable_methods(cls: _pytree.Class) -> _pytree.Class:
+def with_replaceable_methods(cls: _pytree.Class) -> _pytree.Class:
     """gymnax's vector wrapper assigns batched `reset` and `step` to its own copy of an env."""
     frozen: Any = cls.__setattr__
 
@@ -29,7 +29,7 @@ def _with_replaceable_methods(cls: _pytree.Class) -> _pytree.Class:
     return cls
 
 
-@_with_replaceable_methods
+@with_replaceable_methods
 @dataclasses.dataclass(frozen=True)
 class MarsExplorer(environment.Environment):
     """What `make` returns. Its methods are pure, and `params` is optional in all of them."""
@@ -81,7 +81,9 @@ class MarsExplorer(environment.Environment):
         self, index: Any, params: EnvParams | None = None, split: str = "train"
     ) -> tuple[jax.Array, EnvState]:
         """Start a fixed task. A traced index out of range gives `Outcome.INVALID_RESET`."""
-        return self.reset_level(self.config._task(index, split, self._or_default(params)), params)
+        return self.reset_level(
+            self.config.task_level(index, split, self._or_default(params)), params
+        )
 
     def reset_map(
         self, obstacles: Any, params: EnvParams | None = None, start: Any = None

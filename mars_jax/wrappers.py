@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from gymnax.environments import spaces
 
 from mars_jax.core import _pytree
-from mars_jax.env import _with_replaceable_methods
+from mars_jax.env import with_replaceable_methods
 
 
-@_with_replaceable_methods
+@with_replaceable_methods
 @dataclasses.dataclass(frozen=True)
 class Wrapper:
     """Passes everything on to `env`. Subclasses change first states or observations."""

@@ -86,7 +86,7 @@ def extra(module: str, name: str) -> ModuleType:
         ) from error
 
 
-def _unused(name: str, why: str) -> None:
+def warn_unused(name: str, why: str) -> None:
     """An option that was always accepted cannot be refused now, so it warns."""
     warnings.warn(f"{name} has no effect: {why}", stacklevel=3)
 

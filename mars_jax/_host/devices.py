@@ -39,7 +39,7 @@ def pad(batch: Any, multiple: int) -> Any:
     return jax.tree.map(padded, batch)
 
 
-def _check_memory(what: str, needed: float, on_host: bool = False) -> None:
+def check_memory(what: str, needed: float, on_host: bool = False) -> None:
     """Refuse at once what could only end with the process killed."""
     limits = (
         []
@@ -54,7 +54,7 @@ def _check_memory(what: str, needed: float, on_host: bool = False) -> None:
         )
 
 
-def _keep_to_cpu() -> None:
+def keep_to_cpu() -> None:
     """Unless JAX has been told otherwise or is running already, it never opens an accelerator."""
     if not jax.config.values["jax_platforms"]:
         jax.config.update("jax_platforms", "cpu")

@@ -65,14 +65,18 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def _claim_output(path: Path) -> None:
-    """Until `_outputs` is cleared, refuse to read this file, or to claim it again."""
+def claim_output(path: Path) -> None:
+    """Until `release_outputs`, refuse to read this file, or to claim it again."""
     if any(_is_same(path, other) for other in _outputs):
         raise ValueError(f"two outputs need different files, but both are {path}")
     _outputs.append(path)
 
 
-def _check_not_output(path: Path) -> None:
+def release_outputs() -> None:
+    _outputs.clear()
+
+
+def check_not_output(path: Path) -> None:
     for output in _outputs:
         if path.exists() and _is_same(path, output):
             raise ValueError(
@@ -104,7 +108,7 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _RISKY.match(value) else value
 
 
-def _from_inert(cell: str) -> str:
+def from_inert(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _RISKY.match(cell) else cell
 
 
@@ -112,7 +116,7 @@ def _scratch_beside(path: Path, suffix: str = "") -> Path:
     return path.with_name(f"{_SCRATCH}{os.getpid()}-{uuid.uuid4().hex[:8]}{suffix}")
 
 
-def _is_scratch(path: Path) -> bool:
+def is_scratch(path: Path) -> bool:
     return bool(re.match(r"\.partial-|\.[0-9a-f]{32}\.", path.name))
 
 

@@ -26,7 +26,7 @@ _NUMBERS = {
 }
 
 
-class _Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -34,7 +34,7 @@ class _Row(NamedTuple):
 def read_bytes(path: StrPath, limit: int) -> bytes:
     """The file's content. One past the limit is refused unread."""
     path = Path(path).expanduser()
-    files._check_not_output(path)
+    files.check_not_output(path)
     try:
         with path.open("rb") as file:
             # A pipe has no size, so the read is bounded too.
@@ -56,13 +56,13 @@ def lines_of(content: bytes, path: StrPath) -> list[str]:
     return re.split(r"\r\n|\r|\n", text.replace("\ufeff", "").rstrip("\x1a"))
 
 
-def _delimiter(lines: Iterable[str]) -> str | None:
+def delimiter_of(lines: Iterable[str]) -> str | None:
     """The first of `DELIMITERS` that parts cells on most of these lines, if any does."""
-    bare = [re.sub(r'"[^"]*"', "x", line[:10_000]).strip(" ") for line in lines if _is_filled(line)]
+    bare = [re.sub(r'"[^"]*"', "x", line[:10_000]).strip(" ") for line in lines if is_filled(line)]
     return next((mark for mark in DELIMITERS if 2 * sum(mark in x for x in bare) > len(bare)), None)
 
 
-def _table(lines: Sequence[str], delimiter: str | None, first: int = 1) -> list[_Row]:
+def table_rows(lines: Sequence[str], delimiter: str | None, first: int = 1) -> list[TableRow]:
     """The rows that hold anything, without the columns on the left that none of them uses."""
     marks = delimiter or "\0"
     stripped = (line.strip(" " + "\t" * (marks != "\t")) + "\n" for line in lines)
@@ -73,18 +73,18 @@ def _table(lines: Sequence[str], delimiter: str | None, first: int = 1) -> list[
             cells = [cell.strip() for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
-            if _is_filled("".join(cells)) and not re.fullmatch(
+            if is_filled("".join(cells)) and not re.fullmatch(
                 r"sep=.?", lines[line - first].strip()
             ):
-                rows.append(_Row(line, cells))
+                rows.append(TableRow(line, cells))
             line = first + reader.line_num
     except csv.Error as error:
         raise ValueError(f"line {line}: {error}") from None
     unused = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
-    return [_Row(line, cells[unused:]) for line, cells in rows] if unused else rows
+    return [TableRow(line, cells[unused:]) for line, cells in rows] if unused else rows
 
 
-def _is_filled(line: str) -> bool:
+def is_filled(line: str) -> bool:
     return bool(line.strip(' \t,;|"'))
 
 
@@ -100,7 +100,7 @@ def read_rows(
     is_json = any(re.match(r"\s*(\{|\[\s*(\{|$))", line) for line in lines[:_HEADER_WITHIN])
     try:
         rows, delimiter = (list(_json_rows(lines)), None) if is_json else _csv_rows(lines, required)
-        mark = _decimal_mark((row.get(name) for _, row in rows for name in numbers), delimiter)
+        mark = decimal_mark((row.get(name) for _, row in rows for name in numbers), delimiter)
         for line, row in rows:
             try:
                 if absent := [name for name in required if row.get(name) is None]:
@@ -117,16 +117,16 @@ def read_rows(
     return ((f"{path}, line {line}", row) for line, row in rows)
 
 
-def _decimal_mark(cells: Iterable[Any], delimiter: str | None) -> str | None:
+def decimal_mark(cells: Iterable[Any], delimiter: str | None) -> str | None:
     """The mark that some of a file's numbers can only be read with, or "?" if that is unsettled."""
     marked = {cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)}
-    shown = {marks[0] for cell in marked if len(marks := _marks_of(cell)) == 1}
+    shown = {marks[0] for cell in marked if len(marks := marks_of(cell)) == 1}
     if len(shown) == 1:
         return shown.pop()
     return "?" if shown or delimiter == ";" else None
 
 
-def _marks_of(cell: str) -> list[str]:
+def marks_of(cell: str) -> list[str]:
     """The decimal marks with which a cell is a number."""
     return [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(cell)]
 
@@ -140,7 +140,7 @@ def to_number(name: str, value: Any, mark: str | None = None) -> float | None:
         return None if value is None else checks.number(name, value)
     if (text := value.strip()).lower() in MISSING:
         return None
-    marks = _marks_of(text)
+    marks = marks_of(text)
     if len(marks) == 2 and ("," in text or "." in text):
         if mark == "?" or (mark is None and "," in text):
             kind = "comma" if "," in text else "point"
@@ -178,10 +178,10 @@ def _csv_rows(
     lines: list[str], required: Sequence[str]
 ) -> tuple[list[tuple[int, dict[str, Any]]], str | None]:
     for start, line in enumerate(lines[:_HEADER_WITHIN]):
-        delimiter = _delimiter([line])
-        above = _table([line[:10_000]], delimiter)
+        delimiter = delimiter_of([line])
+        above = table_rows([line[:10_000]], delimiter)
         if above and set(required) <= {cell.lower() for cell in above[0].cells}:
-            header, *body = _table(lines[start:], delimiter, start + 1)
+            header, *body = table_rows(lines[start:], delimiter, start + 1)
             break
     else:
         listing = " and ".join(filter(None, [", ".join(required[:-1]), required[-1]]))
@@ -199,5 +199,5 @@ def _csv_rows(
         if not is_comment and [cell.lower() for cell in cells] != names:
             # Only a line that has the delimiters has the empty cells; else it was cut short.
             cells += [""] * (lines[number - 1].count(delimiter or "\0") + 1 - len(cells))
-            rows.append((number, dict(zip(names, map(files._from_inert, cells), strict=False))))
+            rows.append((number, dict(zip(names, map(files.from_inert, cells), strict=False))))
     return rows, delimiter

@@ -37,8 +37,10 @@ MOVED = {
 """A released module -> the modules that hold its names now."""
 
 THINNED = {
-    "adapters.gym": {"_Shared": "_released.gym"},  # Pickles name it.
+    "adapters.gym": {"_Shared": "_released.gym"},
     "adapters.text_episode": {"transcript": "adapters.transcripts"},
+    "core.scoring": {"_crash_first": "_released.pickled"},
+    "variants.families": {"_Entered": "_released.pickled"},
     "core.lidar": {"sweep_by_cell": "_released.sweeps"},
     "evaluation": dict.fromkeys(["Suite", "scenario_suite", "rows_of"], "_released.episodes"),
     "variants.forager.game": {"ForagerGame": "_released.games"},

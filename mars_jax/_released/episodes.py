@@ -10,7 +10,7 @@ import numpy as np
 from mars_jax import evaluation
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
-from mars_jax.core.policy import _as_recurrent
+from mars_jax.core.policy import as_recurrent
 from mars_jax.core.state import EnvParams, EnvState
 from mars_jax.evaluation import _loop, make_row, replay, suites
 from mars_jax.evaluation._stages import OnGame, Turn
@@ -93,7 +93,7 @@ def play(
     stretches = _loop.play(
         _FromStates(game),
         params,
-        _as_recurrent(policy, game),
+        as_recurrent(policy, game),
         jax.device_get(entries),
         jax.random.key_impl(keys),
         evaluation._moves_and_coverage,

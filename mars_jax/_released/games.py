@@ -10,15 +10,15 @@ import numpy as np
 from mars_jax._host.files import StrPath
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
-from mars_jax.core.scoring import _crash_first
+from mars_jax.core.scoring import crash_first
 from mars_jax.core.state import EnvState
-from mars_jax.tasks import specs
+from mars_jax.tasks import _setups
 from mars_jax.variants.config import Config
 from mars_jax.variants.forager.game import Foraging
 from mars_jax.variants.forager.objects import Zones
 from mars_jax.variants.hosted import HostedConfig
 
-hosted_referee = _crash_first
+hosted_referee = crash_first
 
 
 class ForagerGame(Foraging):
@@ -48,7 +48,7 @@ class ForagerGame(Foraging):
 
 
 def on_task(config: Config, index: Any, split: str) -> EnvState:
-    return config.game().reset_level(config._task(index, split, config.params()))
+    return config.game().reset_level(config.task_level(index, split, config.params()))
 
 
 def on_map(game: BaseGame, obstacles: Any, start: Any = None) -> EnvState:
@@ -70,7 +70,7 @@ class Scenario:
 
 
 def from_task(task: Any, /, **overrides: Any) -> Scenario:
-    columns, config, level = specs._setting(task, **overrides)
+    columns, config, level = _setups.set_up(task, **overrides)
     name = task.get("id", "custom") if isinstance(task, Mapping) else columns["task"]
     return Scenario(name, config, np.array(level.obstacles), tuple(level.start.tolist()))
 

@@ -54,7 +54,7 @@ class Base:
     def longest(self) -> int | None:
         """The most steps of an episode, if they are bounded."""
         return (
-            self.params.max_steps_in_episode + self.config._steps_past_limit
+            self.params.max_steps_in_episode + self.config.steps_past_limit
             if self.game.ends
             else None
         )
@@ -89,7 +89,7 @@ class Base:
                 if found.env_id != self.env_id:
                     raise ValueError(f"{value} is a task of {found.env_id}, not of {self.env_id}")
                 index, split = found.index, found.split
-            value = self.config._task(index, split, self.params)
+            value = self.config.task_level(index, split, self.params)
         value = level._as_level(value)
         level._check_starts(value.bits, value.start, value.width)
         return self.game.reset_level(value, self.params)

@@ -84,7 +84,7 @@ class GymVectorEnv(VectorEnv):
         self._shared.allow(self._cut_off)
         self.single_observation_space = self._shared.observation_space()
         each = 8 * self.single_observation_space.low.nbytes + self._shared.game.cells
-        devices._check_memory(f"{num_envs:,} environments", num_envs * each, on_host=True)
+        devices.check_memory(f"{num_envs:,} environments", num_envs * each, on_host=True)
         self.single_action_space = gymnasium.spaces.Discrete(len(Action))
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)

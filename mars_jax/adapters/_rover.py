@@ -14,7 +14,7 @@ import numpy as np
 from mars_jax.core import _pytree, bitmap
 from mars_jax.core.level import Level
 from mars_jax.core.rules import Game
-from mars_jax.core.scoring import REWARDS, _cut_off
+from mars_jax.core.scoring import REWARDS, pay_at_limit
 from mars_jax.core.state import DIRECTIONS, Action, EnvParams, EnvState, Outcome
 from mars_jax.variants.hosted import HostedConfig
 
@@ -56,7 +56,7 @@ class Rover:
 
     def copy(self) -> "Rover":
         other = copy.copy(self)
-        other._pending, other._chance = list(self._pending), copy.copy(self._chance)
+        vars(other).update(_pending=list(self._pending), _chance=copy.copy(self._chance))
         return other
 
     def move(self, action: Action) -> Move:
@@ -77,7 +77,7 @@ class Rover:
     def stop(self) -> float:
         """End as the step limit would, but with no move -> what is paid for that."""
         self.state = self.state.replace(outcome=np.int32(Outcome.MAX_STEPS))
-        return self._paid(_cut_off(REWARDS[self.config.reward], self.coverage, self.params))
+        return self._paid(pay_at_limit(REWARDS[self.config.reward], self.coverage, self.params))
 
     def _paid(self, reward: float) -> float:
         self._pending.append(reward)

@@ -1,15 +1,17 @@
 """All that a language model reads: the tools, the prompt and the replies."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from mars_jax._host import checks
 from mars_jax.adapters._rover import Move, Rover
-from mars_jax.core.state import LETTERS, Outcome, _crashed
+from mars_jax.core.state import LETTERS, Outcome, is_crash
 from mars_jax.render import text
 
 VIEWS = ("map", "window", "changes")
 MOST_MOVES = 1000
+GAVE_UP = "no_valid_call"
 
 TOOL_DESCRIPTION = "Drive the rover one cell, scan, and see the updated map."
 DIRECTION_DESCRIPTION = "up (y - 1), down (y + 1), left (x - 1) or right (x + 1)"
@@ -104,15 +106,15 @@ class Wording:
         state, limit = rover.state, rover.params.max_steps_in_episode
         if self.view == "window":
             side = 2 * rover.config.lidar_range + 1
-            return text._window(state, limit, (side, side))
+            return text.describe_window(state, limit, (side, side))
         if self.view == "changes" and known is not None:
-            return text._changes(state, known, rover.coverage)
+            return text.describe_changes(state, known, rover.coverage)
         return text.describe(state, limit, self.layout)
 
     def reply(self, rover: Rover, moves: list[Move], reward: float, known: Any) -> str:
         outcome, hosted = rover.outcome, self.layout == "hosted"
         news = _ENDINGS[self.layout].get(outcome, "")
-        if hosted and _crashed(outcome):
+        if hosted and is_crash(outcome):
             return news
         if not hosted:
             news = f"{news or self._progress(moves)} Reward: {reward:g}."
@@ -145,3 +147,14 @@ def tool_schema(style: str, name: str) -> dict[str, Any]:
         "json": schema,
     }
     return styles[checks.choice("style", style, styles)]
+
+
+def argument_of(tool: str, arguments: Any) -> str:
+    name = TOOLS[tool][1]
+    if not (
+        isinstance(arguments, Mapping)
+        and list(arguments) == [name]
+        and isinstance(arguments[name], str)
+    ):
+        raise ValueError(f"{tool} takes one string, `{name}`, not {checks.brief(arguments)}")
+    return arguments[name]

@@ -20,15 +20,13 @@ from inspect_ai.tool import ToolCall, ToolCallError, ToolInfo, ToolParams
 
 from mars_jax._host import checks
 from mars_jax._host.files import StrPath
-from mars_jax.adapters._wording import TOOLS
-from mars_jax.adapters.text_episode import _GAVE_UP, TextEpisode
-from mars_jax.core.state import _succeeded
+from mars_jax.adapters._wording import GAVE_UP, TOOLS
+from mars_jax.adapters.text_episode import TextEpisode
+from mars_jax.core.state import is_success
 from mars_jax.evaluation.results import Row
 from mars_jax.tasks import check_tiers, get_task, list_tasks
 
-GAVE_UP = _GAVE_UP
-
-_OVERFLOW = "context_overflow"
+OVERFLOW = "context_overflow"
 
 
 @task
@@ -110,12 +108,12 @@ def drive_rover(
                 sent = [*prompt, *itertools.chain(*(said for _, said in exchanges))]
                 state.output = await get_model().generate(sent, tools=tools)
                 if state.output.stop_reason == "model_length":
-                    raise RuntimeError(f"{_OVERFLOW}: use a shorter history or a smaller view")
-                before, moves_before = episode._prompt_from_here(plain), len(episode.moves)
+                    raise RuntimeError(f"{OVERFLOW}: use a shorter history or a smaller view")
+                before, moves_before = episode.prompt_from_here(plain), len(episode.moves)
                 said = [state.output.message, *_answers(episode, state.output.message, plain)]
                 idle = 0 if len(episode.moves) > moves_before else idle + 1
                 if idle:  # The map comes again, since idle turns can push the last one out.
-                    reminder = f"{episode._wording.how(plain)}\n\n{episode.observation()}"
+                    reminder = f"{episode.instructions(plain)}\n\n{episode.observation()}"
                     said[1:] = [*([] if plain else said[1:]), ChatMessageUser(content=reminder)]
                 exchanges.append((before, said))
                 state.messages.extend(said)
@@ -163,7 +161,7 @@ def mission() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
         row = state.store.get("row")
         values: dict[str, Any] = {name: row[name] for name in ("return", "steps", "coverage")}
-        values["success"] = int(_succeeded(row["termination"]))
+        values["success"] = int(is_success(row["termination"]))
         return Score(value=values, explanation=row["termination"], metadata=row)
 
     return score

@@ -31,7 +31,7 @@ class _StrictServer(_Server):
     ) -> Any:
         try:
             if checks.choice("tool", name, _ARGUMENTS) in _wording.TOOLS:
-                text_episode._argument(name, arguments)
+                _wording.argument_of(name, arguments)
             for argument in arguments or {}:
                 checks.choice(f"argument of {name}", argument, _ARGUMENTS[name])
             return await super().call_tool(name, arguments, *rest, **options)

@@ -23,7 +23,7 @@ from mars_jax.adapters import _wording, text_episode
 from mars_jax.adapters.guard import Guard
 from mars_jax.adapters.text_episode import TextEpisode
 from mars_jax.core.rules import Game
-from mars_jax.tasks import specs
+from mars_jax.tasks import _setups, specs
 
 _LONGEST_ERROR = 400
 
@@ -49,7 +49,7 @@ class Host:
     def __init__(
         self, limits: Limits, layout: str = "documented", reward: str = "dense", **options: Any
     ) -> None:
-        self.limits, self._hosted = limits, layout == "hosted"
+        self.limits, self.hosted = limits, layout == "hosted"
         self._begin = lambda task: TextEpisode(task, layout, reward, **options)
         # Weak, so that a session that fails before its teardown is registered frees its place.
         self._open: weakref.WeakSet[object] = weakref.WeakSet()
@@ -58,14 +58,14 @@ class Host:
         self._admitted: set[Game] = set()
         self._tiers = set()
         for tier in tasks.TIERS:
-            self._tools = self._begin(task := tasks.Task(tier, 0)).tools
+            self.tools = self._begin(task := tasks.Task(tier, 0)).tools
             self._tiers.add(text_episode.compiled_part(task.config))
         self._compiled = set(self._tiers)
 
     def admit(self, session: object, spec: Mapping[str, Any]) -> Game:
         """Take a place for an episode, or raise the 4xx that says why not."""
         try:
-            _, _, config = specs.read_spec(specs._known_keys(spec) if self._hosted else spec)
+            _, _, config = specs.read_spec(_setups.known_keys(spec) if self.hosted else spec)
             game = text_episode.compiled_part(config)
             checks.pair("grid_size on this server", config.grid_size, 2, self.limits.side)
             checks.integer(
@@ -147,7 +147,7 @@ class MarsExplorerEnvironment(Environment):
     move.__doc__ = text_episode.TOOL_DESCRIPTION
 
     async def _call_tool(self, name: str, input: Mapping[str, Any]) -> RunToolOutput:
-        if not self.host._hosted:  # Else the base class refuses a move after the end.
+        if not self.host.hosted:  # Else the base class refuses a move after the end.
             self._episode_finished = False
         output = await super()._call_tool(name, input)
         if isinstance(output.root, RunToolError):
@@ -184,7 +184,7 @@ def create_app(
     environment: type[MarsExplorerEnvironment] = MarsExplorerEnvironment,
 ) -> FastAPI:
     """The ASGI app. Unlike `Server.run`, it checks for no updates and exports no metrics."""
-    bases = (environment, _Driving) if "drive" in host._tools else (environment,)
+    bases = (environment, _Driving) if "drive" in host.tools else (environment,)
     app = Server([type(MarsExplorerEnvironment.__name__, bases, {"host": host})]).app
 
     @app.exception_handler(HTTPException)

@@ -18,13 +18,12 @@ from mars_jax.adapters._rover import compiled_part as compiled_part
 from mars_jax.adapters._wording import DIRECTION_DESCRIPTION as DIRECTION_DESCRIPTION
 from mars_jax.adapters._wording import TOOL_DESCRIPTION as TOOL_DESCRIPTION
 from mars_jax.core.level import Level
-from mars_jax.core.state import LETTERS, Action, Outcome, _crashed
+from mars_jax.core.state import LETTERS, Action, Outcome, is_crash
 from mars_jax.evaluation.replay import parse_moves
 from mars_jax.evaluation.results import Row
 from mars_jax.render import text
-from mars_jax.tasks import specs
+from mars_jax.tasks import _setups
 
-_GAVE_UP = "no_valid_call"
 _ACTIONS = {action.name.lower(): action for action in Action}
 _TAGGED = re.compile(r"<move>([^<]*)</move>|\\boxed\{([^{}]*)\}", re.IGNORECASE)
 
@@ -65,10 +64,10 @@ class TextEpisode:
     ) -> None:
         self._wording = _wording.Wording(layout, view, drive)
         self._patience = checks.optional(checks.integer)("patience", patience, 1, 10**6)
-        task = specs._known_keys(task) if layout == "hosted" else task
+        task = _setups.known_keys(task) if layout == "hosted" else task
         rules = overrides | ({} if reward == "dense" else {"reward": reward})
         with jax.default_device(cpu()):
-            self._columns, config, level = specs._setting(task, **rules)
+            self._columns, config, level = _setups.set_up(task, **rules)
             self._rover = Rover(config, level, checks.integer("seed", seed, 0, 2**63))
         self._known: Any = np.zeros_like(self._rover.state.explored_bits)
         self._first_observation = self.observation()
@@ -106,12 +105,16 @@ class TextEpisode:
         """The mission, with the map as it was at the start. A `plain` one is for `step`."""
         return self._wording.prompt(self._rover, self._first_observation, plain)
 
+    def instructions(self, plain: bool = False) -> str:
+        """The prompt's words on how to make a move."""
+        return self._wording.how(plain)
+
     def observation(self) -> str:
         return self._wording.observation(self._rover, self._known)
 
     def call(self, arguments: Any, name: str = "move") -> Reply:
         """Answer a tool call. Another tool, or any other argument, raises `ValueError`."""
-        argument = _argument(checks.choice("tool", name, self.tools), arguments)
+        argument = _wording.argument_of(checks.choice("tool", name, self.tools), arguments)
         return self.drive(argument) if name == "drive" else self.move(argument)
 
     def move(self, direction: str) -> Reply:
@@ -178,11 +181,14 @@ class TextEpisode:
             error = {"error": "invalid_direction"}
             if self._idle != self._patience:
                 return Reply(message, 0.0, False, error)
-            self._columns = self._columns | {"termination": _GAVE_UP}
+            self._columns = self._columns | {"termination": _wording.GAVE_UP}
             last = self.stop()
             message += " That was one invalid reply too many. The mission is over."
             return Reply(
-                message, last.reward, True, last.metadata | error | {"termination": _GAVE_UP}
+                message,
+                last.reward,
+                True,
+                last.metadata | error | {"termination": _wording.GAVE_UP},
             )
 
     def _reply(self, moves: list[Move], reward: float) -> Reply:
@@ -198,14 +204,14 @@ class TextEpisode:
             }
         else:
             metadata |= {"position": rover.state.position.tolist(), "step": steps}
-        if not _crashed(outcome):
+        if not is_crash(outcome):
             metadata["new_cells"] = sum(move.new_cells for move in moves)
             cost = rover.params.movement_cost
             metadata["step_reward"] = sum((move.new_cells - cost for move in moves), 0.0)
         said = self._wording.reply(rover, moves, reward, self._known)
         return Reply(said, reward, self.finished, metadata)
 
-    def _prompt_from_here(self, plain: bool) -> str:
+    def prompt_from_here(self, plain: bool) -> str:
         """For a history that starts now: it cannot lean on earlier changes."""
         if not self.moves:
             return self.prompt(plain)
@@ -213,29 +219,18 @@ class TextEpisode:
             self._rover, self._wording.observation(self._rover, None), plain
         )
 
-    def _fitted(self, lines: int, columns: int) -> str:
+    def fitted_observation(self, lines: int, columns: int) -> str:
         """The observation, cut to the part round the rover if a screen cannot hold it all."""
         whole, rover = self.observation(), self._rover
         if whole.count("\n") < lines and rover.state.width + 6 <= columns:
             return whole
         shape = max(1, lines - 5), max(1, columns - 6)
-        return text._window(rover.state, rover.params.max_steps_in_episode, shape)
+        return text.describe_window(rover.state, rover.params.max_steps_in_episode, shape)
 
 
 def direction_of(arguments: Any) -> str:
     """The direction in a tool call's arguments, which must hold nothing else."""
-    return _argument("move", arguments)
-
-
-def _argument(tool: str, arguments: Any) -> str:
-    name = _wording.TOOLS[tool][1]
-    if not (
-        isinstance(arguments, Mapping)
-        and list(arguments) == [name]
-        and isinstance(arguments[name], str)
-    ):
-        raise ValueError(f"{tool} takes one string, `{name}`, not {checks.brief(arguments)}")
-    return arguments[name]
+    return _wording.argument_of("move", arguments)
 
 
 def _too_late() -> Reply:

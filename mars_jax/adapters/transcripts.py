@@ -40,7 +40,7 @@ def transcripts(
     episode = TextEpisode(task, **options)
     chats = []
     for first in range(0, max(1, len(letters)), length):
-        messages = [{"role": "user", "content": episode._prompt_from_here(plain)}]
+        messages = [{"role": "user", "content": episode.prompt_from_here(plain)}]
         for i, letter in enumerate(letters[first : first + length], first):
             direction = Action(LETTERS.index(letter)).name.lower()
             messages += _exchange(style, f"call{i:05d}", direction, episode.move(direction).text)

@@ -23,7 +23,7 @@ class MarsEnv:
         return super().__new__(_DrivingEnv if cls is MarsEnv and options.get("drive") else cls)
 
     def __init__(self, **options: Any) -> None:
-        devices._keep_to_cpu()
+        devices.keep_to_cpu()
         self._options = options
         self.episode = TextEpisode("mars_small_0000", **options)  # Bad options fail at once.
 

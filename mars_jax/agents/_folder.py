@@ -31,10 +31,10 @@ def check_empty(folder: Path) -> None:
 
 
 def contents(folder: Path) -> list[Path]:
-    return [p for p in folder.iterdir() if p.name != _LOCK_FILE and not files._is_scratch(p)]
+    return [p for p in folder.iterdir() if p.name != _LOCK_FILE and not files.is_scratch(p)]
 
 
 def tidy(folder: Path) -> None:
     """With the lock held, every scratch file is a dead writer's."""
-    for path in filter(files._is_scratch, folder.iterdir()):
+    for path in filter(files.is_scratch, folder.iterdir()):
         path.unlink(missing_ok=True)

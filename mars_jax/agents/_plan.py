@@ -63,11 +63,11 @@ def _configure(plan: Plan, maps: Level | None) -> Any:
         if not config.task_count:
             raise ValueError(f"{plan.env_id} has no tasks to train on")
         return config.replace(
-            levels=cast(Any, config)._task_levels(range(config.task_count)), obstacle_share=None
+            levels=cast(Any, config).task_levels(range(config.task_count)), obstacle_share=None
         )
     count = checks.integer("the number of levels", plan.levels, 1, _MOST_LEVELS)
     game, params = config.game(), config.params()
-    devices._check_memory(f"{count:,} levels", count * game.cells / 2)
+    devices.check_memory(f"{count:,} levels", count * game.cells / 2)
     seeds = np.arange(count, dtype=np.uint32)
     drawn = jax.lax.map(
         lambda seed: game.sample_level(jax.random.key(seed), params), seeds, batch_size=256

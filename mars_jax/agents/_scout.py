@@ -47,7 +47,7 @@ class Outlook(NamedTuple):
 
 def look(known: KnownMap, sensor: Any) -> Outlook:
     position, ground = known.position, known.free | known.rover
-    walls = bitmap._free(ground | known.unexplored, known.shape[1])
+    walls = bitmap.complement(ground | known.unexplored, known.shape[1])
 
     def in_sight(place: jax.Array) -> jax.Array:
         return bitmap.count(sensor(walls, place, known.shape) & known.unexplored)
@@ -145,7 +145,7 @@ def _ahead(known: KnownMap) -> jax.Array:
     passable = jnp.stack([free, free | unexplored])[:, None]
     wanted = jnp.stack([bitmap.grow(unexplored) & free, unexplored])[:, None]
 
-    seeds = jax.vmap(lambda place: bitmap._single(place, shape))(position + DIRECTIONS) & passable
+    seeds = jax.vmap(lambda place: bitmap.single(place, shape))(position + DIRECTIONS) & passable
     within, wanted = jnp.broadcast_to(passable, seeds.shape).ravel(), wanted.reshape(2, 1, -1)
 
     def widen(flat: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:

@@ -14,7 +14,7 @@ from mars_jax.agents._settings import Settings
 from mars_jax.agents.modules import _Reader
 from mars_jax.agents.network import Features, _FeatureReader
 from mars_jax.core.contract import BaseGame, _checked
-from mars_jax.core.state import _succeeded
+from mars_jax.core.state import is_success
 from mars_jax.evaluation._loop import _select
 from mars_jax.evaluation._stages import OnGame, stage_of
 
@@ -164,7 +164,7 @@ class PPO:
             tallies = {
                 "reward": turn.reward,
                 "ended": turn.done,
-                "success": _succeeded(turn.outcome),
+                "success": is_success(turn.outcome),
                 "moves": turn.done * turn.steps,
                 "return": turn.done * returns,
             }

@@ -46,7 +46,7 @@ def _utility(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.
     cells = observations.decode(observation)
     gains = lidar.count_in_sight(model, cells == Cell.OBSTACLE, cells == Cell.UNEXPLORED)
     best = _most_per_move(gains * bitmap.unpack(wanted, known.shape[1]), known)
-    return step_towards(bitmap._single(best, known.shape), known)
+    return step_towards(bitmap.single(best, known.shape), known)
 
 
 def _usual_sensor(shape: bitmap.Shape) -> Any:

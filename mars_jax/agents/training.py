@@ -202,7 +202,7 @@ class Run:
             kept.vector.size * kept.vector.dtype.itemsize
             + ppo.game.cells / ppo.settings.rollout_steps
         )
-        devices._check_memory(f"{steps:,} steps an update", steps * each)
+        devices.check_memory(f"{steps:,} steps an update", steps * each)
 
     def _first_state(self, saved: checkpoints.Checkpoint | None) -> TrainState:
         plan = self.plan

@@ -69,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             os._exit(130)  # An orderly exit would wait for it.
         sys.exit(130)
     finally:
-        files._outputs.clear()
+        files.release_outputs()
 
 
 def _fail(message: str) -> NoReturn:

@@ -35,13 +35,13 @@ class Maps:
 
     def load(self, overrides: dict[str, Any], env_id: str | None = None) -> dict[str, Any]:
         """Read them all, and say on standard error where the goal is out of reach."""
-        from mars_jax import tasks
+        from mars_jax.tasks import _setups
         from mars_jax.tasks.maps import load_maps
 
         maps = load_maps(self.paths, **self.load_options)
         if env_id:
             return maps
-        rules = tasks._map_rules((1024, 1024), **self.keywords(overrides))
+        rules = _setups.map_rules((1024, 1024), **self.keywords(overrides))
         if rules.coverage_of == "reachable":
             return maps
         if isinstance(rules.start, tuple):

@@ -52,9 +52,9 @@ def command(model: str | None, from_log: str | None, out: str | None, **settings
             files.write_rows(out, rows)
         click.echo(Results(rows))
     errors = [*filter(None, [*(sample.error for sample in log.samples or []), log.error])]
-    overflows = sum(inspect_task._OVERFLOW in error.message for error in errors)
+    overflows = sum(inspect_task.OVERFLOW in error.message for error in errors)
     if rows and overflows:
-        click.echo(f"Left out, as errors of the run: {overflows} in {inspect_task._OVERFLOW!r}.")
+        click.echo(f"Left out, as errors of the run: {overflows} in {inspect_task.OVERFLOW!r}.")
     if failed := len(log.eval.dataset.sample_ids or []) * (log.eval.config.epochs or 1) - len(rows):
         cause = errors[0].message[:200] if errors else "it was stopped"
         raise ValueError(

@@ -42,7 +42,7 @@ def output(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | No
     def claim(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
         if path is None:
             return None
-        files._claim_output(checked := files.check_output(path, suffixes))
+        files.claim_output(checked := files.check_output(path, suffixes))
         return str(checked)
 
     return claim
@@ -57,7 +57,7 @@ def unused(why: str, *names: str) -> None:
     """Warn of those options that were given."""
     for parameter in click.get_current_context().command.params:
         if parameter.name in names and was_given(parameter.name):
-            checks._unused(parameter.opts[0], why)
+            checks.warn_unused(parameter.opts[0], why)
 
 
 rows_out = click.option(
@@ -196,7 +196,7 @@ def load_object(name: str) -> Any:
     if module.endswith(".py"):
         if not (file := Path(module).expanduser()).is_file():
             raise ValueError(f"{name}: there is no file {file}")
-        files._check_not_output(file)
+        files.check_not_output(file)
         folder, module = file.resolve().parent, file.stem
     sys.path.insert(0, str(folder))
     with blaming(name):

@@ -50,7 +50,7 @@ def command(task: str | None, maps: Maps, overrides: dict[str, Any], layout: str
         while True:
             click.clear()
             columns, lines = shutil.get_terminal_size()
-            click.echo("\n".join([news, episode._fitted(lines - 3, columns)]))
+            click.echo("\n".join([news, episode.fitted_observation(lines - 3, columns)]))
             if episode.finished:
                 break
             click.echo("Arrows or WASD move; Q quits.")

@@ -36,7 +36,7 @@ def start_jax(
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _CACHE_ENTRY_SECONDS)
     if cpu_only and not settings["jax_platforms"]:
-        devices._keep_to_cpu()
+        devices.keep_to_cpu()
         jax.config.update("jax_cpu_enable_async_dispatch", False)  # A thread hop per move.
     chosen = settings["jax_num_cpu_devices"] >= 0 or "device_count" in os.getenv("XLA_FLAGS", "")
     if all_cores and not chosen:

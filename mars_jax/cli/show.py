@@ -20,9 +20,9 @@ def command(
     """Print the first view of TASK, such as mars_small_0000."""
     runtime.start_jax(cpu_only=True)
     from mars_jax.render import text
-    from mars_jax.tasks import specs
+    from mars_jax.tasks import _setups
 
-    _, config, level = specs._setting(
+    _, config, level = _setups.set_up(
         options.load_setting(task, maps, overrides), **maps.keywords(overrides)
     )
     state = config.game().reset_level(level)

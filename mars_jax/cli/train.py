@@ -61,6 +61,7 @@ def command(
     from mars_jax import tasks
     from mars_jax.agents import training
     from mars_jax.core.level import stack_levels
+    from mars_jax.tasks import _setups
 
     usual = "large" if maps.paths else "small"
     chosen = env_id or tasks.TIERS[checks.choice("tier", tier or usual, tasks.TIERS)]
@@ -69,7 +70,7 @@ def command(
     stacked = stack_levels(maps.load(overrides, chosen if tier else env_id)) if maps.paths else None
     overrides, module = maps.keywords(overrides), options.load_network(network)
     if stacked and not (tier or env_id or overrides.keys() & {"max_steps", "max_steps_in_episode"}):
-        overrides |= {"max_steps": tasks._map_steps(stacked.shape)}
+        overrides |= {"max_steps": _setups.map_steps(stacked.shape)}
     with options.blaming(*filter(None, [network])):
         if resume:
             run = training.Run.resume(folder, module)
@@ -92,7 +93,7 @@ def command(
             run.save()  # A kill may have come between the checkpoint and the other files.
         else:
             if network and (idle := tuning.keys() & {"hidden", "view"}):
-                checks._unused(f"--ppo {min(idle)}", "--network replaces the default network")
+                checks.warn_unused(f"--ppo {min(idle)}", "--network replaces the default network")
             sized = overrides | ({"levels": stacked} if stacked else {})
             settings = training.default_settings(chosen, **sized).replace(**tuning)
             plan = training.Plan(

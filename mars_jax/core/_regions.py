@@ -25,8 +25,8 @@ def largest(free: jax.Array, shape: Shape) -> jax.Array:
 
     def try_another(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         best, left = carry
-        seed = bitmap._nth(left, bitmap.count(left) // 2)
-        region = flood(bitmap._single(seed, shape), left)
+        seed = bitmap.nth_cell(left, bitmap.count(left) // 2)
+        region = flood(bitmap.single(seed, shape), left)
         return jnp.where(bitmap.count(region) > bitmap.count(best), region, best), left & ~region
 
     def could_beat(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
@@ -38,4 +38,4 @@ def largest(free: jax.Array, shape: Shape) -> jax.Array:
 def any_cell(key: jax.Array, cells: jax.Array) -> jax.Array:
     """int32[2]: a uniform choice among packed cells, or off the map if there are none."""
     total = jnp.maximum(bitmap.count(cells), 1).astype(jnp.uint32)
-    return bitmap._nth(cells, (jax.random.bits(key, (), jnp.uint32) % total).astype(jnp.int32))
+    return bitmap.nth_cell(cells, (jax.random.bits(key, (), jnp.uint32) % total).astype(jnp.int32))

@@ -67,12 +67,14 @@ def unpack(packed: jax.Array | np.ndarray, width: int) -> jax.Array:
     return bits.reshape(*packed.shape[:-1], packed.shape[-1] * WORD)[..., :width] != 0
 
 
-def _kinds(marked: jax.Array, double: jax.Array, position: jax.Array, width: int) -> jax.Array:
+def unpack_kinds(
+    marked: jax.Array, double: jax.Array, position: jax.Array, width: int
+) -> jax.Array:
     """uint8[H, width]: 1 on the `marked` cells, 2 on those also `double`, and 3 at (x, y)."""
     y, x = np.indices((len(marked), width), np.int32, sparse=True)
 
     def by_words(marked: jax.Array, double: jax.Array, position: jax.Array) -> jax.Array:
-        one, shifts = _single(position, (len(marked), width)), np.arange(WORD, dtype=np.uint32)
+        one, shifts = single(position, (len(marked), width)), np.arange(WORD, dtype=np.uint32)
         low, high = (
             (cells | one)[..., None] >> shifts & 1 for cells in (marked & ~double, marked & double)
         )
@@ -156,7 +158,7 @@ def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
 
 def grow(packed: jax.Array) -> jax.Array:
     """Add each cell's four neighbours. The result may spill one column past the map."""
-    return packed | union(_moved(packed, *step) for step in ((0, -1), (0, 1), (-1, 0), (1, 0)))
+    return packed | union(shifted(packed, *step) for step in ((0, -1), (0, 1), (-1, 0), (1, 0)))
 
 
 def _grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
@@ -173,12 +175,12 @@ def _grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     return grown | moved(1, word > 0) >> 31 | moved(-1, word < across - 1) << 31
 
 
-def _moved(packed: jax.Array, dx: int, dy: int) -> jax.Array:
+def shifted(packed: jax.Array, dx: int, dy: int) -> jax.Array:
     """Every cell moved by one at most along each axis. It may spill one column past the map."""
 
     def rolled(array: jax.Array, by: int, axis: int) -> jax.Array:
-        padding = [(by, -by, 0) if i == array.ndim + axis else (0, 0, 0) for i in range(array.ndim)]
-        return lax.pad(array, _EMPTY, padding)
+        widths = [(by, -by, 0) if i == array.ndim + axis else (0, 0, 0) for i in range(array.ndim)]
+        return lax.pad(array, _EMPTY, widths)
 
     if dx:
         carries = rolled(packed, dx, -1) if packed.shape[-1] > 1 else _EMPTY
@@ -217,34 +219,35 @@ def rectangles(boxes: jax.Array, longest: int, shape: Shape) -> jax.Array:
 
     # A CPU gains by sharing the tests of rows and of words. Others would write those to memory.
     grid = height, words(width)
-    return _row(width) & lax.platform_dependent(
+    return full_row(width) & lax.platform_dependent(
         cpu=lambda: painted(*np.indices(grid[::-1], np.int32, sparse=True)[::-1]).T,
         default=lambda: painted(*np.indices(grid, np.int32).reshape(2, -1)).reshape(grid),
     )
 
 
-def _outside(size: Any, shape: Shape) -> Any:
+def padding(size: Any, shape: Shape) -> Any:
     """int32[..., 2] heights and widths -> the cells of a map of this shape past them, packed."""
     xp: Any = np if isinstance(size, np.ndarray) else jnp
     height, width = size[..., 0, None, None], size[..., 1, None, None]
     rows = np.arange(shape[0], dtype=np.int32)[:, None]
     inside = xp.where(rows < height, width - WORD * np.arange(words(shape[1]), dtype=np.int32), 0)
     past = ~_EMPTY << xp.clip(inside, 0, WORD - 1).astype(np.uint32)
-    return xp.where(inside < WORD, past, _EMPTY) & _row(shape[1])
+    return xp.where(inside < WORD, past, _EMPTY) & full_row(shape[1])
 
 
-def _free(obstacles: jax.Array, width: int) -> jax.Array:
-    return ~obstacles & _row(width)
+def complement(packed: jax.Array, width: int) -> jax.Array:
+    """The cells of the map that are not set."""
+    return ~packed & full_row(width)
 
 
-def _single(position: jax.Array, shape: Shape) -> jax.Array:
+def single(position: jax.Array, shape: Shape) -> jax.Array:
     """The cell at (x, y) alone, packed."""
     columns = position[0] - WORD * np.arange(words(shape[1]), dtype=np.int32)
     row = np.arange(shape[0], dtype=np.int32)[:, None] == position[1]
     return jnp.where(row, np.uint32(1) << columns.astype(jnp.uint32), _EMPTY)
 
 
-def _nth(packed: jax.Array, rank: jax.Array) -> jax.Array:
+def nth_cell(packed: jax.Array, rank: jax.Array) -> jax.Array:
     """int32[2], the (x, y) of the set cell that has `rank` others before it in reading order."""
     totals = count(packed[:, None]).cumsum(dtype=jnp.int32)
     y = (totals <= rank).sum(dtype=jnp.int32)
@@ -257,7 +260,7 @@ def _nth(packed: jax.Array, rank: jax.Array) -> jax.Array:
     return jnp.stack([x, y])
 
 
-def _row(width: int) -> np.ndarray:
+def full_row(width: int) -> np.ndarray:
     """uint32[words] with every column of the map set."""
     return pack_on_host(np.ones((1, width), bool))[0]
 
@@ -274,10 +277,10 @@ def _slide(packed: jax.Array, columns: jax.Array, width: int) -> jax.Array:
         both = jnp.where(inside, jnp.take(packed, sources, 1, mode="clip"), _EMPTY)
         return (
             _shift(both[:, 1:], columns & 31) | _shift(both[:, :-1], (columns & 31) - WORD)
-        ) & _row(width)
+        ) & full_row(width)
     offsets = columns - WORD * np.arange(words(width), dtype=np.int32)
     parts = (_shift(packed[:, i, None], offsets + WORD * i) for i in range(packed.shape[1]))
-    return union(parts) & _row(width)
+    return union(parts) & full_row(width)
 
 
 def _shift(word: jax.Array, columns: jax.Array) -> jax.Array:

@@ -195,7 +195,7 @@ class BaseGame(abc.ABC):
     def _start_on(self, key: jax.Array, obstacles: jax.Array, connected: bool) -> jax.Array:
         if self.start != "random":
             return jnp.array(self.start, jnp.int32)
-        free = bitmap._free(obstacles, self.shape[1])
+        free = bitmap.complement(obstacles, self.shape[1])
         region = free if connected else _regions.largest(free, self.shape)
         return _regions.any_cell(jax.random.fold_in(key, _START_STREAM), region)
 

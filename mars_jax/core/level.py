@@ -69,7 +69,7 @@ class Level(metaclass=abc.ABCMeta):
         )
         if self.size is None or new.shape != self.shape:
             return new
-        return _changed(new, size=self.size, bits=new.bits | bitmap._outside(self.size, self.shape))
+        return _changed(new, size=self.size, bits=new.bits | bitmap.padding(self.size, self.shape))
 
     def __len__(self) -> int:
         if self.bits.ndim == 2:
@@ -173,7 +173,7 @@ def _fitted(level: Level, shape: Shape) -> Level:
     level, xp = _sized(level), cast(Any, np if isinstance(level.bits, np.ndarray) else jnp)
     more = [(0, shape[0] - level.shape[0]), (0, bitmap.words(shape[1]) - level.bits.shape[-1])]
     bits = xp.pad(level.bits, [(0, 0)] * (level.bits.ndim - 2) + more)
-    return _changed(level, bits=bits | bitmap._outside(level.size, shape), width=shape[1])
+    return _changed(level, bits=bits | bitmap.padding(level.size, shape), width=shape[1])
 
 
 def _trimmed(level: Level) -> Level:

@@ -98,8 +98,8 @@ def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
         explored, obstacles = (bitmap.crop(bits, corner, shape) for bits in (explored, obstacles))
         position = position - corner
     elif state.size is not None:  # A whole map has no kind for padding, so it shows as wall.
-        explored |= bitmap._outside(state.size, shape)
-    cells = bitmap._kinds(explored, obstacles, position, shape[1])
+        explored |= bitmap.padding(state.size, shape)
+    cells = bitmap.unpack_kinds(explored, obstacles, position, shape[1])
     if not aperture:
         return cells
     y, x = (

@@ -45,7 +45,7 @@ class Tailored:
 _Numeric = jax.Array | np.ndarray | np.generic | int | float
 
 
-def _as_recurrent(policy: Policy | Recurrent | Tailored, game: Any) -> Recurrent:
+def as_recurrent(policy: Policy | Recurrent | Tailored, game: Any) -> Recurrent:
     """Any policy in one form, as a pytree."""
     policy = policy.build(game) if isinstance(policy, Tailored) else policy
     if isinstance(policy, Recurrent):
@@ -70,7 +70,7 @@ def _as_pytree(function: Callable) -> Callable:
     return jax.tree_util.Partial(hashable)
 
 
-def _checked_action(action: Any) -> jax.Array:
+def checked_action(action: Any) -> jax.Array:
     if not isinstance(action, _Numeric):
         raise ValueError(
             f"the policy must return one action, not a {type(action).__name__}; "

@@ -16,8 +16,8 @@ from mars_jax.core.contract import BaseGame, Info, jit_method, off_map
 from mars_jax.core.level import Level
 from mars_jax.core.lidar import Sensor
 from mars_jax.core.observations import View
-from mars_jax.core.scoring import Attempt, Referee, Reward, _crash_first, delay, first_outcome
-from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState, Outcome, _crashed
+from mars_jax.core.scoring import Attempt, Referee, Reward, crash_first, delay, first_outcome
+from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState, Outcome, is_crash
 from mars_jax.core.terrain import Terrain
 
 
@@ -37,7 +37,7 @@ class Game(BaseGame):
     sensor: Sensor
     reward: Reward
     view: View
-    referee: Referee = _crash_first
+    referee: Referee = crash_first
     start: tuple[int, int] | str = (0, 0)
     reward_delay: int = 0
     moves_starts: bool = False
@@ -55,8 +55,8 @@ class Game(BaseGame):
     def _begin(self, given: Level, key: jax.Array | None, connected: bool) -> EnvState:
         state = _first_state(self.sensor, given)
         if self.counted:
-            free = bitmap._free(given.bits, given.width)
-            start = bitmap._single(given.start, self.shape)
+            free = bitmap.complement(given.bits, given.width)
+            start = bitmap.single(given.start, self.shape)
             whole = connected and self.counted is _reachable
             state = state.replace(counted_bits=free if whole else self.counted(free, start))
         if self.reward_delay:
@@ -155,7 +155,7 @@ class Game(BaseGame):
         return params.max_steps_in_episode + 1
 
     def _time_after(self, time: jax.Array, outcome: jax.Array, params: EnvParams) -> jax.Array:
-        crashed = _crashed(outcome)
+        crashed = is_crash(outcome)
         return self.referee(Attempt(crashed, crashed, time, self.cells), time, params)[0]
 
     def _check(self, state: Any) -> None:
@@ -215,7 +215,7 @@ def _scan(
         return sensor(obstacles, position, shape)
     if hasattr(sensor, "within"):  # Its rays depend on where the edge is.
         return sensor.within(obstacles, position, shape, size)
-    return sensor(obstacles, position, shape) & ~bitmap._outside(size, shape)
+    return sensor(obstacles, position, shape) & ~bitmap.padding(size, shape)
 
 
 def _check_state(state: Any, shape: Shape, pending: int) -> None:

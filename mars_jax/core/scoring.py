@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mars_jax.core.state import EnvParams, Outcome, _crashed, _succeeded
+from mars_jax.core.state import EnvParams, Outcome, is_crash, is_success
 
 
 class Attempt(NamedTuple):
@@ -29,7 +29,7 @@ floats on the host.
 """
 
 
-def _crash_first(
+def crash_first(
     attempt: Attempt, time: jax.Array, params: EnvParams
 ) -> tuple[jax.Array, jax.Array]:
     """A crash comes first and is no step; then the goal; then the step limit."""
@@ -74,7 +74,7 @@ def dense_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams)
     ordinary = (outcome == Outcome.RUNNING) | (outcome == Outcome.MAX_STEPS)
     return (
         ordinary * (new_cells - params.movement_cost)
-        + _succeeded(outcome) * params.bonus_reward
+        + is_success(outcome) * params.bonus_reward
         + (outcome == Outcome.COLLISION) * params.collision_reward
         + (outcome == Outcome.OUT_OF_BOUNDS) * params.out_of_bounds_reward
     )
@@ -82,7 +82,7 @@ def dense_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams)
 
 def coverage_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams) -> Any:
     """Nothing until the end; then the explored fraction, halved after a crash."""
-    return (outcome != Outcome.RUNNING) * coverage - _crashed(outcome) * coverage / 2
+    return (outcome != Outcome.RUNNING) * coverage - is_crash(outcome) * coverage / 2
 
 
 def _dense_bump(crash: Any, usual: Any, params: EnvParams) -> Any:
@@ -94,12 +94,12 @@ def _coverage_bump(crash: Any, usual: Any, params: EnvParams) -> Any:
     return usual
 
 
-def _cut_off(reward: Reward, coverage: float, params: EnvParams) -> float:
+def pay_at_limit(reward: Reward, coverage: float, params: EnvParams) -> float:
     """What the step limit pays, without a move to go with it."""
     return float(reward(Outcome.MAX_STEPS, 0, coverage, params.replace(movement_cost=0)))
 
 
-_BUMPS = {"dense": _dense_bump, "coverage": _coverage_bump}
+BUMPS = {"dense": _dense_bump, "coverage": _coverage_bump}
 REWARDS: dict[str, Reward] = {"dense": dense_reward, "coverage": coverage_reward}
 
 

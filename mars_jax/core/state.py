@@ -43,13 +43,13 @@ class Outcome(enum.IntEnum):
 _WORDS_WORTH_A_TALLY = 256
 
 
-def _succeeded(outcome: Any) -> Any:
+def is_success(outcome: Any) -> Any:
     """The one test of success, for an `Outcome`, an array of them, or a row's `termination`."""
     won = Outcome.EXPLORATION_COMPLETE
     return outcome == (won.name.lower() if isinstance(outcome, str) else won)
 
 
-def _crashed(outcome: Any) -> Any:
+def is_crash(outcome: Any) -> Any:
     return (outcome == Outcome.COLLISION) | (outcome == Outcome.OUT_OF_BOUNDS)
 
 

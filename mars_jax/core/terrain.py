@@ -42,9 +42,9 @@ class Rectangles:
 
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
         boxes = draw_integers(key, self.ranges(shape), self.count)
-        return bitmap.rectangles(_first_share(boxes, share), self.sides[1], shape)
+        return bitmap.rectangles(first_share(boxes, share), self.sides[1], shape)
 
-    def _seeded_boxes(self, seed: int, shape: Shape) -> np.ndarray:
+    def seeded_boxes(self, seed: int, shape: Shape) -> np.ndarray:
         """int[count, 4]: x, y, height and width."""
         low, high = zip(*((span.start, span.stop) for span in self.ranges(shape)), strict=True)
         return np.random.RandomState(seed).randint(low, high, (self.count, 4))
@@ -52,7 +52,7 @@ class Rectangles:
     def from_seed(self, seed: int, shape: Shape) -> np.ndarray:
         """The bool[H, W] obstacles of a task, from NumPy's frozen legacy stream."""
         obstacles = np.zeros(shape, bool)
-        for x, y, tall, wide in self._seeded_boxes(seed, shape).tolist():
+        for x, y, tall, wide in self.seeded_boxes(seed, shape).tolist():
             obstacles[y : y + tall, x : x + wide] = True
         return obstacles
 
@@ -86,7 +86,7 @@ def _draw(terrain: Any, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
     return terrain.thinned(key, shape, share)
 
 
-def _first_share(boxes: jax.Array, share: Any, order: Any = None) -> jax.Array:
+def first_share(boxes: jax.Array, share: Any, order: Any = None) -> jax.Array:
     """int32[4, n] rectangles, with no size for those past a share of them, in some order."""
     if share is None:
         return boxes

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core.policy import Policy, Recurrent, Tailored, _as_recurrent
+from mars_jax.core.policy import Policy, Recurrent, Tailored, as_recurrent
 from mars_jax.core.state import LETTERS, EnvParams, EnvState, Outcome
 from mars_jax.evaluation import _loop, suites
 from mars_jax.evaluation._collection import collect
@@ -111,7 +111,7 @@ def _stretches(
     digests = np.array([suites._digest(name) for name in suite.names], np.uint32)
     # A key per episode, from its name, so that it plays alike in any selection of tasks.
     entries = _entries(suite, np.asarray(_fold_all(key, digests)))
-    policy = _as_recurrent(policy, suite.stage.game)
+    policy = as_recurrent(policy, suite.stage.game)
     return _loop.play(
         suite.stage, suite.params, policy, entries, jax.random.key_impl(key), record, **options
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 
 from mars_jax._host import checks, devices
-from mars_jax.core.policy import Recurrent, _as_recurrent, _checked_action
+from mars_jax.core.policy import Recurrent, as_recurrent, checked_action
 from mars_jax.core.state import EnvParams
 from mars_jax.evaluation._loop import _select
 from mars_jax.evaluation._stages import stage_of
@@ -38,11 +38,11 @@ def collect(
     count = checks.integer("num_envs", num_envs, 1, 2**26)
     count *= checks.integer("steps", steps, 1, 10**9)
     shapes = jax.tree.leaves(jax.eval_shape(env.reset, key, params)[0])
-    devices._check_memory(
+    devices.check_memory(
         f"{count:,} steps", count * sum(x.size * x.dtype.itemsize + 10 for x in shapes)
     )
     found = _collect(
-        stage, steps, jax.random.split(key, num_envs), _as_recurrent(policy, stage.game), params
+        stage, steps, jax.random.split(key, num_envs), as_recurrent(policy, stage.game), params
     )
     invalid = (found.action < 0) | (found.action > 3) | (found.action % 1 != 0)
     if not isinstance(invalid, jax.core.Tracer) and invalid.any():
@@ -61,7 +61,7 @@ def _collect(
         (state, memory), (policy_key, step_key) = carry, jax.random.split(key)
         observation = stage.observe(state)
         action, memory = policy.step(policy_key, observation, memory)
-        state, _, turn, truncated = stage.advance(step_key, state, _checked_action(action), params)
+        state, _, turn, truncated = stage.advance(step_key, state, checked_action(action), params)
         memory = _select(turn.done, policy.memory, memory)
         return (state, memory), Steps(
             observation, action, turn.reward, turn.done & ~truncated, truncated

@@ -19,7 +19,7 @@ from jax.sharding import Mesh, NamedSharding
 
 from mars_jax._host import devices
 from mars_jax.core import _pytree
-from mars_jax.core.policy import Recurrent, _checked_action
+from mars_jax.core.policy import Recurrent, checked_action
 from mars_jax.core.state import EnvParams
 from mars_jax.evaluation._stages import Turn, inner
 
@@ -211,7 +211,7 @@ def _take_turn(
         jax.random.wrap_key_data(entry.key, impl=program.key_impl), score.turns
     )
     action, memory = policy.step(key, program.stage.observe(state), memory)
-    action = _checked_action(action)
+    action = checked_action(action)
     params = _pytree.assemble(type(params), **vars(params) | {"max_steps_in_episode": entry.limit})
     # An invalid action changes nothing, which keeps an idle lane's state as it ended.
     made = jnp.where(score.running, action, 4)

@@ -16,12 +16,12 @@ from mars_jax import evaluation, tasks
 from mars_jax._host import checks, reading
 from mars_jax._host.files import StrPath
 from mars_jax.core.policy import Recurrent
-from mars_jax.core.scoring import _cut_off
+from mars_jax.core.scoring import pay_at_limit
 from mars_jax.core.state import LETTERS, Action, Outcome
 from mars_jax.evaluation import _loop
 from mars_jax.evaluation.results import Results, Row
 from mars_jax.evaluation.suites import MAX_EPISODES, Suite, _seeded_suite
-from mars_jax.tasks import specs
+from mars_jax.tasks import _setups
 
 _ACTIONS = np.array([LETTERS.find(chr(code)) for code in range(128)]).astype(np.uint8)
 _WORDS = {action.name: LETTERS[action] for action in Action}
@@ -95,7 +95,7 @@ def _task(row: Row) -> tasks.Task | _Altered:
     stopped = str(row.get("stopped")).lower() in ("true", "1", "1.0")
     if isinstance(source, tasks.Task) and not (rules or stopped):
         return source
-    return _Altered(specs._identified(source, **rules)[0]["task"], source, rules, stopped)
+    return _Altered(_setups.identify(source, **rules)[0]["task"], source, rules, stopped)
 
 
 def _object(row: Row, name: str) -> dict[str, Any]:
@@ -143,7 +143,7 @@ def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
             place = places[episode]
             row, found = evaluation._row(suite, episode, score) | marks[episode], recordings[place]
             if "stopped" in row and score.outcome == Outcome.RUNNING:  # Before its first move.
-                paid = _cut_off(suite.stage.game.reward, row["coverage"], suite.params)
+                paid = pay_at_limit(suite.stage.game.reward, row["coverage"], suite.params)
                 row |= {"return": round(paid, 6), "termination": "max_steps"}
             rows[place] = row
             if extra := len(found.moves) - score.turns:
@@ -165,11 +165,11 @@ def _suites(
     tier_rules = functools.cache(lambda tier: tasks.Task(tier, 0).config.replace(**overrides))
     for i, (_, task, _, _) in enumerate(recordings):
         if isinstance(task, _Altered):
-            columns, seed, config = specs._identified(task.source, **task.rules | overrides)
+            columns, seed, config = _setups.identify(task.source, **task.rules | overrides)
             columns |= {"stopped": True} if task.stopped else {}
         else:
             seed, config = task.seed, tier_rules(task.tier)
-            changed = tasks._changes(config, task.config) if overrides else ""
+            changed = _setups.changes(config, task.config) if overrides else ""
             columns = {"task": task.id, "tier": task.tier} | (
                 {"changed": changed} if changed else {}
             )

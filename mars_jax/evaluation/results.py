@@ -12,7 +12,7 @@ import numpy as np
 
 from mars_jax._host import checks, files, reading
 from mars_jax.core.rules import Game
-from mars_jax.core.state import Outcome, _succeeded
+from mars_jax.core.state import Outcome, is_success
 from mars_jax.evaluation._tables import (
     Estimate,
     Estimates,
@@ -55,11 +55,11 @@ class _Measure(NamedTuple):
 
 
 def _efficiency(row: Row) -> float:
-    return _succeeded(row["termination"]) * len(best_routes()[row["task"]]) / max(1, row["steps"])
+    return is_success(row["termination"]) * len(best_routes()[row["task"]]) / max(1, row["steps"])
 
 
 _MEASURES = {
-    "success": _Measure(lambda row: _succeeded(row["termination"]), 0, 1, True),
+    "success": _Measure(lambda row: is_success(row["termination"]), 0, 1, True),
     "moves": _Measure(lambda row: row["steps"], 0),
     "coverage": _Measure(lambda row: row["coverage"], 0, 1),
     "return": _Measure(lambda row: row["return"]),

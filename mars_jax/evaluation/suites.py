@@ -17,6 +17,7 @@ from mars_jax.core.level import Level
 from mars_jax.core.state import EnvParams, EnvState
 from mars_jax.core.terrain import FIRST_SEEDS
 from mars_jax.evaluation._stages import OnGame, Start, inner, stage_of
+from mars_jax.tasks import _setups
 from mars_jax.variants.config import Config
 from mars_jax.variants.hosted import HostedConfig
 
@@ -96,7 +97,7 @@ def choose_suites(
     if tiers is not None:
         raise ValueError("give tiers, or an environment or levels, not both")
     if "num_tasks" in overrides:
-        checks._unused("num_tasks", "only the tiers are played task by task; use episodes")
+        checks.warn_unused("num_tasks", "only the tiers are played task by task; use episodes")
     if levels is not None:
         return _level_suites(levels, episodes, overrides, env_id, env, params, first)
     count = checks.integer(
@@ -114,7 +115,7 @@ def task_suite(chosen: Sequence[tasks.Task], overrides: Mapping[str, Any]) -> Su
     """Tasks of one tier."""
     config = chosen[0].config.replace(**overrides)
     seeds, names = [task.seed for task in chosen], [task.id for task in chosen]
-    changed = tasks._changes(config, chosen[0].config)
+    changed = _setups.changes(config, chosen[0].config)
     return _seeded_suite(
         chosen[0].tier, names, seeds, config, columns={"changed": changed} if changed else {}
     )
@@ -125,7 +126,7 @@ def _seeded_suite(
 ) -> Suite:
     if config.terrain or config.levels is not None:
         raise ValueError("a terrain would replace the tasks' maps; evaluate on an environment id")
-    levels = config._task_levels(seeds)
+    levels = config.task_levels(seeds)
     _check_fixed_start(config, levels, names)
     return Suite(
         tier, names, starts=Start(np.array(seeds, np.uint32), levels), **_of(config), **more
@@ -154,14 +155,14 @@ def _level_suites(
             setting["params"] = setting["params"].replace(levels=None, level_weights=None)
         elif env_id is not None:
             base = registry.configure(env_id)
-            setting = _of(base.replace(**{"grid_size": base._size_for(stacked.shape), **overrides}))
+            setting = _of(base.replace(**{"grid_size": base.size_for(stacked.shape), **overrides}))
         else:
-            setting = _of(tasks._map_rules(stacked.shape, **overrides))
+            setting = _of(_setups.map_rules(stacked.shape, **overrides))
             if stacked.size is not None and not overrides.keys() & {
                 "max_steps",
                 "max_steps_in_episode",
             }:
-                limits = np.repeat([tasks._map_steps(size) for size in stacked.size], repeats)
+                limits = np.repeat([_setups.map_steps(size) for size in stacked.size], repeats)
         if (
             setting["params"].obstacle_share is not None
             or setting["params"].level_weights is not None
@@ -205,7 +206,7 @@ def _grouped(levels: Any, together: bool) -> tuple[list[str], list[tuple[Sequenc
 
 
 def _check_fixed_start(config: Config, levels: Level, names: Sequence[str]) -> None:
-    if config._moves_starts and isinstance(config.start, tuple):
+    if config.moves_starts and isinstance(config.start, tuple):
         x, y = config.start
         for i in np.flatnonzero(levels.bits[:, y, x // 32] >> x % 32 & 1)[:1]:
             raise ValueError(

@@ -73,10 +73,10 @@ def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Me
 
     The batch is rounded up to a multiple of the device count.
     """
-    return _race([subject], batch, steps, runs)[0]
+    return race([subject], batch, steps, runs)[0]
 
 
-def _race(subjects: Sequence[Subject], batch: int, steps: int, runs: int) -> list[Measurement]:
+def race(subjects: Sequence[Subject], batch: int, steps: int, runs: int) -> list[Measurement]:
     """The subjects take turns, so that a machine's changing load falls on all alike."""
     timers = [_timer(subject, batch, steps) for subject in subjects]
     found = zip(*([next(timer) for timer in timers] for _ in range(runs + 1)), strict=True)
@@ -108,7 +108,7 @@ def _timer(subject: Subject, batch: int, steps: int) -> Iterator[Measurement]:
         return jax.lax.scan(advance, carry, length=steps)[0]
 
     shapes = jax.tree.leaves(jax.eval_shape(start, np.uint32(0)))
-    devices._check_memory(
+    devices.check_memory(
         f"a batch of {batch:,}", 2 * batch * sum(x.size * x.dtype.itemsize for x in shapes)
     )
     carry = jax.block_until_ready(jax.jit(each_episode(start))(np.arange(batch, dtype=np.uint32)))

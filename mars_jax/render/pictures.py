@@ -23,7 +23,7 @@ _COLORS = np.array(COLORS, np.float32)
 
 def ground(game: BaseGame, state: EnvState, mode: str, fog: float = 0.72) -> Any:
     """float32[H, W, 3]: the terrain, lit by the LIDAR. Only a "_true" mode sees through the fog."""
-    footprint, xp = _footprint(game, state), _arrays_for(state)
+    footprint, xp = _footprint(game, state), arrays_for(state)
     if xp is np:
         state, footprint = jax.device_get((state, footprint))
     obstacles, explored = state.obstacles[..., None], state.explored[..., None]
@@ -57,7 +57,7 @@ def finish(
         scale: pixels to a cell; by default the picture is up to 512 wide.
         trail: the (x, y) positions before this one. It is drawn on the host alone.
     """
-    xp = _arrays_for((colors, position))
+    xp = arrays_for((colors, position))
     place = xp.asarray(position)
     if aperture:
         colors = xp.asarray(aperture_of(colors, position, aperture, _COLORS[Cell.OFF_MAP], wrap))
@@ -86,7 +86,7 @@ def _with_trail(pixels: np.ndarray, path: np.ndarray, scale: int, wrap: bool) ->
     return np.array(picture)
 
 
-def _arrays_for(tree: Any) -> Any:
+def arrays_for(tree: Any) -> Any:
     return jnp if _pytree.is_traced(tree) else np
 
 

@@ -41,7 +41,7 @@ def _status(state: EnvState, max_steps: int) -> str:
     )
 
 
-def _window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> str:
+def describe_window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> str:
     """The same with only this much of the map, as nearly centred on the rover as it can be."""
     rows, (x, y) = map_rows(state), state.position.tolist()
     top = max(0, min(y - shape[0] // 2, len(rows) - shape[0]))
@@ -53,7 +53,7 @@ def _window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> str:
     )
 
 
-def _changes(state: EnvState, known: np.ndarray, coverage: float) -> str:
+def describe_changes(state: EnvState, known: np.ndarray, coverage: float) -> str:
     """A short status line, and the explored cells that are not among the packed `known` ones."""
     (x, y), new = state.position.tolist(), np.asarray(state.explored_bits) & ~known
     lines = [f"Step: {state.time} | Position: ({x}, {y}) | Explored: {coverage:.1%}"]

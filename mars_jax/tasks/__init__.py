@@ -20,16 +20,6 @@ TIERS = {
 }
 SPLITS = tuple(FIRST_SEEDS)
 
-# With any of these changed, a task's id no longer names the same problem.
-_DEFINING: tuple[str, ...] = (
-    "grid_size",
-    "num_obstacles",
-    "obstacle_size",
-    "obstacle_share",
-    "start",
-)
-_DEFINING += ("lidar_range", "lidar_channels", "coverage_goal", "coverage_of")
-
 
 @dataclasses.dataclass(frozen=True)
 class Task:
@@ -70,7 +60,7 @@ class Task:
     @property
     def spec(self) -> dict[str, Any]:
         """The JSON form that the hosted environment uses."""
-        return _spec(self.id, self.seed, self.tier, self.config)
+        return spec_of(self.id, self.seed, self.tier, self.config)
 
 
 def check_tiers(tiers: str | Iterable[str] | None) -> list[str]:
@@ -113,31 +103,7 @@ def by_id() -> dict[str, Task]:
     return {task.id: task for split in SPLITS for task in list_tasks(split)}
 
 
-def _changes(config: HostedConfig, tier: HostedConfig) -> str:
-    """In words: how a config's tasks differ from the tier's own."""
-    values = {name: getattr(config, name) for name in _DEFINING}
-    return " ".join(
-        f"{name}={value}".replace(" ", "")
-        for name, value in values.items()
-        if value != getattr(tier, name)
-    )
-
-
-def _map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
-    """The rules for a user's map: the large tier's, with more steps on a larger map."""
-    if "grid_size" in overrides:
-        raise ValueError("grid_size cannot be set for a map, which has its own")
-    for name in overrides.keys() & {"num_obstacles", "obstacle_size", "terrain"}:
-        checks._unused(name, "a map has its own obstacles")
-    large = Task("large", 0).config
-    return large.replace(grid_size=shape, max_steps=_map_steps(shape)).replace(**overrides)
-
-
-def _map_steps(shape: Any) -> int:
-    return max(Task("large", 0).config.max_steps_in_episode, int(shape[0] * shape[1]))
-
-
-def _spec(name: str, seed: int, tier: str, config: HostedConfig) -> dict[str, Any]:
+def spec_of(name: str, seed: int, tier: str, config: HostedConfig) -> dict[str, Any]:
     return {
         "id": name,
         "seed": seed,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mars_jax._host import checks, reading
-from mars_jax._host.reading import _Row
+from mars_jax._host.reading import TableRow
 
 FREE, WALL, START = range(3)
 
@@ -39,13 +39,13 @@ def read_kinds(lines: list[str]) -> np.ndarray:
 def read_heights(lines: list[str]) -> np.ndarray:
     """float[H, W], with NaN where a value is missing."""
     lines = ["" if line.startswith("# ") else line for line in lines]
-    delimiter = reading._delimiter(lines)
+    delimiter = reading.delimiter_of(lines)
     rows = _without_labels(
-        reading._table(lines, delimiter), True, lambda cell: bool(reading._marks_of(cell))
+        reading.table_rows(lines, delimiter), True, lambda cell: bool(reading.marks_of(cell))
     )
     if not rows:
         raise ValueError("no line looks like a row of heights")
-    mark = reading._decimal_mark((cell for row in rows for cell in row.cells), delimiter)
+    mark = reading.decimal_mark((cell for row in rows for cell in row.cells), delimiter)
     heights = np.full((len(rows), max(len(row.cells) for row in rows)), np.nan)
     for y, (line, cells) in enumerate(rows):
         if (given := max(len(cells), lines[line - 1].count(delimiter or "\0") + 1)) < heights.shape[
@@ -59,15 +59,19 @@ def read_heights(lines: list[str]) -> np.ndarray:
     return heights
 
 
-def _rows(lines: list[str], first: int) -> tuple[list[_Row], bool]:
+def _rows(lines: list[str], first: int) -> tuple[list[TableRow], bool]:
     """Fields if the lines have delimiters and else characters, and whether they are fields."""
-    rows = reading._table(lines, reading._delimiter(lines), first)
+    rows = reading.table_rows(lines, reading.delimiter_of(lines), first)
     if 2 * sum(len(row.cells) == 1 for row in rows) <= len(rows):
         return rows, True
-    return [_Row(row.line, list(lines[row.line - first].strip(' \t,;|"'))) for row in rows], False
+    return [
+        TableRow(row.line, list(lines[row.line - first].strip(' \t,;|"'))) for row in rows
+    ], False
 
 
-def _without_labels(rows: list[_Row], fields: bool, is_value: Callable[[str], bool]) -> list[_Row]:
+def _without_labels(
+    rows: list[TableRow], fields: bool, is_value: Callable[[str], bool]
+) -> list[TableRow]:
     """Drop a title, a header and an index. A row that could be a damaged one is kept."""
     width, indexed = max((len(row.cells) for row in rows[-2:]), default=0), False
     while rows:
@@ -89,7 +93,7 @@ def _without_labels(rows: list[_Row], fields: bool, is_value: Callable[[str], bo
             break
         rows = rows[1:]
     if indexed and _is_count([row.cells[0] for row in rows]):
-        return [_Row(line, cells[1:]) for line, cells in rows]
+        return [TableRow(line, cells[1:]) for line, cells in rows]
     return rows
 
 
@@ -102,7 +106,7 @@ def _plain(cell: str) -> str:
     return re.sub(r"^([01])([.,]0+)?(e[-+]?0+)?$", r"\1", cell.lower())
 
 
-def _kinds(rows: list[_Row], meanings: dict[str, int], expected: str) -> np.ndarray:
+def _kinds(rows: list[TableRow], meanings: dict[str, int], expected: str) -> np.ndarray:
     if not rows:
         raise ValueError(f"no line looks like a row of a map; rows are made of {expected}")
     known = {cell: meanings.get(_plain(cell)) for cell in set().union(*(row.cells for row in rows))}

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 
-class _Noise(NamedTuple):
+class Noise(NamedTuple):
     """Random words from one draw and an integer hash, at a fraction of the cost of more draws."""
 
     seed: jax.Array
 
     @classmethod
-    def of(cls, key: jax.Array) -> "_Noise":
+    def of(cls, key: jax.Array) -> "Noise":
         return cls(jax.random.bits(key, (2,), jnp.uint32))
 
     def words(self, stream: Any, shape: tuple[int, ...]) -> jax.Array:
@@ -38,6 +38,6 @@ class _Noise(NamedTuple):
         return ~bits if level == 256 else bits
 
 
-def _scaled(bits: jax.Array, count: Any) -> jax.Array:
+def scaled(bits: jax.Array, count: Any) -> jax.Array:
     """The low 15 bits -> an integer below `count`."""
     return (bits & 0x7FFF).astype(jnp.int32) * count >> 15

@@ -16,8 +16,8 @@ from mars_jax.core.observations import OBSERVATION_TYPES
 from mars_jax.core.rules import Game
 from mars_jax.core.scoring import Attempt, cells_for_goal, first_outcome
 from mars_jax.core.state import EnvParams, Outcome
-from mars_jax.core.terrain import Cleared, Rectangles, _first_share, draw_integers
-from mars_jax.variants.config import MAX_SIDE, ExplorationConfig, _check_start, option
+from mars_jax.core.terrain import Cleared, Rectangles, draw_integers, first_share
+from mars_jax.variants.config import MAX_SIDE, ExplorationConfig, check_start, option
 
 _POINTS_PER_PASS = 200
 
@@ -59,7 +59,7 @@ class Lattice:
         boxes = jnp.concatenate([anchors, drawn[2:]])
         if share is not None:  # In reading order, a share would leave the bottom bare.
             order = jax.random.permutation(jax.random.fold_in(key, 1), self.count**2)
-            boxes = _first_share(boxes, share, order)
+            boxes = first_share(boxes, share, order)
         return bitmap.rectangles(boxes, self.size - 1, shape)
 
 
@@ -159,10 +159,10 @@ class ClassicConfig(ExplorationConfig):
     lattice_noise: int = option(1, checks.integer, 0, MAX_SIDE)
     lattice_size: int = option(2, checks.integer, 2, MAX_SIDE)
     margin: int = option(1, checks.integer, 0, MAX_SIDE)
-    start: tuple[int, int] | str | None = option((0, 0), _check_start)
+    start: tuple[int, int] | str | None = option((0, 0), check_start)
     level: int | None = option(None, checks.optional(checks.integer), 1, len(LEVELS))
 
-    _steps_past_limit: ClassVar[int] = 1
+    steps_past_limit: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -180,19 +180,19 @@ class ClassicConfig(ExplorationConfig):
         """`level` sets several keywords, and any given beside it come first."""
         return super().replace(**_with_level(overrides))
 
-    def _idle_keywords(self) -> dict[str, str]:
+    def idle_keywords(self) -> dict[str, str]:
         if self.lattice:
             return dict.fromkeys(["num_obstacles", "obstacle_size"], "the lattice replaces it")
         return dict.fromkeys(["lattice_noise", "lattice_size"], "there is no lattice")
 
     @property
-    def _moves_starts(self) -> bool:
+    def moves_starts(self) -> bool:
         return self.start not in (None, (0, 0))
 
     def _check_on_map(self, start: tuple[int, int]) -> None:
         checks.pair("start", start, 0, self.grid_size[0] - 1)
 
-    def _size_for(self, shape: Shape) -> Shape:
+    def size_for(self, shape: Shape) -> Shape:
         return max(shape), max(shape)
 
     def game(self) -> Game:
@@ -202,7 +202,7 @@ class ClassicConfig(ExplorationConfig):
             else Rectangles(self.num_obstacles, self.obstacle_size, (self.margin, self.margin + 1))
         )
         start = self.start or (0, 0)
-        return self._game(
+        return self.build_game(
             terrain=terrain if isinstance(start, str) else Cleared(terrain, start),
             sensor=TwoPassLidar(self.lidar_range, self.lidar_channels),
             referee=classic_referee,

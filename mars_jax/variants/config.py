@@ -45,7 +45,7 @@ def check_sides(name: str, value: Any) -> tuple[int, int]:
     return low, high
 
 
-def _check_start(name: str, value: Any) -> tuple[int, int] | str | None:
+def check_start(name: str, value: Any) -> tuple[int, int] | str | None:
     if isinstance(value, str):
         return checks.choice(name, value, ["random"])
     return None if value is None else checks.pair(name, value, 0, MAX_SIDE - 1)
@@ -93,7 +93,7 @@ class Config(Checked):
     # Arrays cannot be hashed, and `jit` hashes an env, so equality goes by a digest of them.
     _digest: str | None = dataclasses.field(default=None, init=False, repr=False)
 
-    _steps_past_limit: ClassVar[int] = 0
+    steps_past_limit: ClassVar[int] = 0
 
     if TYPE_CHECKING:
         grid_size: tuple[int, int] = (0, 0)
@@ -110,7 +110,7 @@ class Config(Checked):
         if params.levels is not None:
             stored = jax.device_get((params.levels, params.level_weights))
             level._fitted(stored[0][0], self.grid_size)
-            if self._moves_starts and isinstance(self.start, tuple):
+            if self.moves_starts and isinstance(self.start, tuple):
                 level._check_starts(
                     stored[0].bits, np.tile(self.start, (len(stored[0]), 1)), stored[0].width
                 )
@@ -122,7 +122,7 @@ class Config(Checked):
             checks.integer(f"the start's {axis}", place, 0, side - 1)
 
     @property
-    def _moves_starts(self) -> bool:
+    def moves_starts(self) -> bool:
         """Whether a start was asked for, which then holds on tasks and sets of levels too."""
         return getattr(self, "start", None) is not None
 
@@ -135,25 +135,25 @@ class Config(Checked):
             del overrides["aperture_size"]
         if overrides.get("levels") is not None:
             overrides["levels"] = level._as_set(overrides["levels"])
-            overrides.setdefault("grid_size", self._size_for(overrides["levels"].shape))
+            overrides.setdefault("grid_size", self.size_for(overrides["levels"].shape))
         if "levels" in overrides:
             overrides.setdefault("level_weights", None)
         config = super().replace(**overrides)
-        idle = config._idle_keywords()
+        idle = config.idle_keywords()
         if config.levels is not None:
             idle |= dict.fromkeys(
                 ["num_obstacles", "obstacle_size", "terrain"], "levels replace it"
             )
         for name in idle.keys() & overrides.keys():
             if getattr(config, name) != getattr(self, name):
-                checks._unused(name, idle[name])
+                checks.warn_unused(name, idle[name])
         return config
 
-    def _idle_keywords(self) -> dict[str, str]:
+    def idle_keywords(self) -> dict[str, str]:
         """The keywords that others make idle, and why."""
         return {}
 
-    def _size_for(self, shape: tuple[int, int]) -> tuple[int, int]:
+    def size_for(self, shape: tuple[int, int]) -> tuple[int, int]:
         """The least grid that holds levels of this shape."""
         return shape
 
@@ -175,7 +175,7 @@ class Config(Checked):
         """Fixed tasks in each split."""
         return 0
 
-    def _task(self, index: Any, split: str, params: EnvParams) -> Level:
+    def task_level(self, index: Any, split: str, params: EnvParams) -> Level:
         """The level of a task. A traced index out of range gives one that cannot start."""
         raise ValueError("this environment has no fixed tasks; use reset(key) or reset_level")
 
@@ -199,15 +199,15 @@ class ExplorationConfig(Config):
     coverage_of: str = option("all", checks.choice, ("all", "reachable"))
     crash: str = option("end", checks.choice, ("end", "block"))
 
-    def _game(self, **parts: Any) -> Game:
+    def build_game(self, **parts: Any) -> Game:
         """A game from a variant's terrain, sensor, referee and start."""
         return Game(
             shape=self.grid_size,
             reward=REWARDS[self.reward],
             view=self.view(),
             reward_delay=self.reward_delay,
-            moves_starts=self._moves_starts,
+            moves_starts=self.moves_starts,
             counted=rules._reachable if self.coverage_of == "reachable" else None,
-            bump=scoring._BUMPS[self.reward] if self.crash == "block" else None,
+            bump=scoring.BUMPS[self.reward] if self.crash == "block" else None,
             **parts,
         )

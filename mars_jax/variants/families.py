@@ -12,9 +12,9 @@ from jax import lax
 
 from mars_jax._host import checks
 from mars_jax.core import _regions, bitmap
-from mars_jax.core.bitmap import Shape, _moved
+from mars_jax.core.bitmap import Shape, shifted
 from mars_jax.core.terrain import Rectangles, _draw
-from mars_jax.variants._noise import _Noise, _scaled
+from mars_jax.variants._noise import Noise, scaled
 from mars_jax.variants.config import Checked, option
 
 
@@ -29,7 +29,7 @@ class Maze(Checked):
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         (rows, wall_rows), (columns, wall_columns) = (self._layout(side) for side in shape)
-        nodes, noise = (int(rows[-1]) + 1, int(columns[-1]) + 1), _Noise.of(key)
+        nodes, noise = (int(rows[-1]) + 1, int(columns[-1]) + 1), Noise.of(key)
         opened = noise.chance(1, (2, nodes[0], bitmap.words(nodes[1])), self.loops)
         east, south = _spanning_tree(noise, nodes) | opened
 
@@ -42,7 +42,7 @@ class Maze(Checked):
         along = widened(east, wall_columns) | bitmap.pack_on_host(~wall_columns)
         between = widened(south, ~wall_columns)
         free = jnp.concatenate([along, between])[rows + nodes[0] * wall_rows]
-        return bitmap._free(free, shape[1])
+        return bitmap.complement(free, shape[1])
 
     def _layout(self, side: int) -> tuple[np.ndarray, np.ndarray]:
         """Along one axis: each cell's node, and whether it is the wall that follows that node."""
@@ -65,7 +65,7 @@ class Rooms(Checked):
     connected: ClassVar[bool] = True
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        noise, rooms = _Noise.of(key), jnp.array([[0], [0], [shape[0]], [shape[1]]], jnp.int32)
+        noise, rooms = Noise.of(key), jnp.array([[0], [0], [shape[0]], [shape[1]]], jnp.int32)
         walls, doors = [], []
         for depth in range(
             1 + sum(max(0, math.ceil(math.log2(side / self.size))) for side in shape)
@@ -81,10 +81,10 @@ class Rooms(Checked):
         pieces = noise.chance(50, solid.shape, self.clutter) & bitmap.pack_on_host(
             (x % 3 == 1) & (y % 3 == 1)
         )
-        pieces |= _moved(pieces & noise.words(51, solid.shape), 1, 0)
-        pieces |= _moved(pieces & noise.words(52, solid.shape), 0, 1)
-        near = solid | _moved(solid, 1, 0) | _moved(solid, -1, 0)
-        near |= _moved(near, 0, 1) | _moved(near, 0, -1)
+        pieces |= shifted(pieces & noise.words(51, solid.shape), 1, 0)
+        pieces |= shifted(pieces & noise.words(52, solid.shape), 0, 1)
+        near = solid | shifted(solid, 1, 0) | shifted(solid, -1, 0)
+        near |= shifted(near, 0, 1) | shifted(near, 0, -1)
         return solid & ~gaps | pieces & ~near & bitmap.pack_on_host(
             (x < shape[1] - 1) & (y < shape[0] - 1)
         )
@@ -97,7 +97,7 @@ class Rooms(Checked):
         side, short = jnp.where(upright, y, x), jnp.where(upright, tall, wide)
         splits = long > self.size
         least = jnp.maximum(3, long // 3)
-        cut = jnp.where(splits, least + _scaled(bits, long - 2 * least), long)
+        cut = jnp.where(splits, least + scaled(bits, long - 2 * least), long)
         gap = jnp.minimum(self.door, short)  # Two wide, so that no later wall can close it.
 
         def box(along: Any, across: Any, length: Any, breadth: Any) -> jax.Array:
@@ -110,7 +110,7 @@ class Rooms(Checked):
         )
         thickness = splits.astype(jnp.int32)
         wall = box(start + cut, side, thickness, short)
-        door = box(start + cut, side + _scaled(bits >> 15, short - gap + 1), thickness, gap)
+        door = box(start + cut, side + scaled(bits >> 15, short - gap + 1), thickness, gap)
         return jnp.concatenate(halves, 1), wall, door
 
 
@@ -124,7 +124,7 @@ class Caves(Checked):
     connected: ClassVar[bool] = True
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        noise = _Noise.of(key)
+        noise = Noise.of(key)
         phases = noise.words(0, (2, 2))
 
         def course(length: int, breadth: int, bits: jax.Array) -> jax.Array:
@@ -134,18 +134,18 @@ class Caves(Checked):
             for (height, period), phase in zip(waves, bits, strict=True):
                 wave = 256 * height * np.sin(2 * np.pi * np.arange(length + period) / period)
                 offsets += lax.dynamic_slice_in_dim(
-                    np.rint(wave).astype(np.int32), _scaled(phase, period), length
+                    np.rint(wave).astype(np.int32), scaled(phase, period), length
                 )
             return jnp.clip(offsets >> 8, 0, breadth - 1)
 
         y, x = (np.arange(side, dtype=np.int32) for side in shape)
         down, across = course(*shape, phases[0]), course(*shape[::-1], phases[1])
         tunnels = bitmap.pack((abs(x - down[:, None]) <= 1) | (abs(y[:, None] - across) <= 1))
-        free = bitmap._free(noise.chance(1, tunnels.shape, self.rock), shape[1]) | tunnels
+        free = bitmap.complement(noise.chance(1, tunnels.shape, self.rock), shape[1]) | tunnels
         free = lax.fori_loop(
-            0, self.smoothing, lambda _, x: _majority(x) & bitmap._row(shape[1]), free
+            0, self.smoothing, lambda _, x: _majority(x) & bitmap.full_row(shape[1]), free
         )
-        return bitmap._free(_regions.flood(tunnels, free | tunnels), shape[1])
+        return bitmap.complement(_regions.flood(tunnels, free | tunnels), shape[1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,20 +161,22 @@ class Mixed:
 
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
         key = jax.random.fold_in(key, 1)  # Else a key would give the same map as in a family.
-        which = _Noise.of(key).words(99, ()) % len(self.terrains)
+        which = Noise.of(key).words(99, ()) % len(self.terrains)
 
         def draw(terrain: Any) -> jax.Array:
             bits = _draw(terrain, key, shape, share if hasattr(terrain, "thinned") else None)
             bits = bitmap.pack(bits) if bits.dtype == bool else bits
             if getattr(terrain, "connected", False):
                 return bits
-            return bitmap._free(_regions.largest(bitmap._free(bits, shape[1]), shape), shape[1])
+            return bitmap.complement(
+                _regions.largest(bitmap.complement(bits, shape[1]), shape), shape[1]
+            )
 
         return lax.switch(which, [functools.partial(draw, terrain) for terrain in self.terrains])
 
 
 @dataclasses.dataclass(frozen=True)
-class _Entered:
+class Entered:
     """A connected terrain, with a tunnel from a fixed start to the nearest free cell."""
 
     terrain: Any
@@ -194,7 +196,7 @@ class _Entered:
         return bits & ~bitmap.pack(along | (across == end_x) & (down * (down - end_y) <= 0))
 
 
-def _named(name: str, rectangles: Rectangles) -> Any:
+def by_name(name: str, rectangles: Rectangles) -> Any:
     families = {"maze": Maze(), "rooms": Rooms(), "caves": Caves()}
     return families.get(name) or Mixed((*families.values(), rectangles))
 
@@ -202,15 +204,15 @@ def _named(name: str, rectangles: Rectangles) -> Any:
 NAMES = ("maze", "rooms", "caves", "mixed")
 
 
-def _spanning_tree(noise: _Noise, nodes: Shape) -> jax.Array:
+def _spanning_tree(noise: Noise, nodes: Shape) -> jax.Array:
     """uint32[2, rows, words]: each node's edges to the east and to the south, packed.
 
     The tree grows freely along a random half of the edges, and seldom along the rest. Such a
     half only just holds together, so the paths through it wind.
     """
     bits = noise.words(2, (2,))
-    root = jnp.stack([_scaled(bits[0], nodes[1]), _scaled(bits[1], nodes[0])])
-    first = bitmap._single(root, nodes)
+    root = jnp.stack([scaled(bits[0], nodes[1]), scaled(bits[1], nodes[0])])
+    first = bitmap.single(root, nodes)
     easy = noise.words(3, (2, *first.shape))
 
     def grow(carry: tuple) -> tuple:
@@ -223,9 +225,9 @@ def _spanning_tree(noise: _Noise, nodes: Shape) -> jax.Array:
                 & (luck << 13 + 4 * axis | luck >> 19 - 4 * axis)
             )
             usable = easy[axis] | rare
-            ahead = _moved(tree & usable, dx, dy) & ~tree & bitmap._row(nodes[1])
-            behind = _moved(tree, -dx, -dy) & usable & ~tree & ~ahead
-            edges[axis] |= _moved(ahead, -dx, -dy) | behind
+            ahead = shifted(tree & usable, dx, dy) & ~tree & bitmap.full_row(nodes[1])
+            behind = shifted(tree, -dx, -dy) & usable & ~tree & ~ahead
+            edges[axis] |= shifted(ahead, -dx, -dy) | behind
             tree |= ahead | behind
         return turn + 1, tree, *edges
 
@@ -242,7 +244,7 @@ def _majority(cells: jax.Array) -> jax.Array:
     def add(a: jax.Array, b: jax.Array, c: jax.Array) -> tuple[jax.Array, jax.Array]:
         return a ^ b ^ c, a & b | c & (a ^ b)
 
-    ones, twos = add(_moved(cells, 1, 0), cells, _moved(cells, -1, 0))
-    one, two = add(_moved(ones, 0, 1), ones, _moved(ones, 0, -1))
-    other_two, four = add(_moved(twos, 0, 1), twos, _moved(twos, 0, -1))
+    ones, twos = add(shifted(cells, 1, 0), cells, shifted(cells, -1, 0))
+    one, two = add(shifted(ones, 0, 1), ones, shifted(ones, 0, -1))
+    other_two, four = add(shifted(twos, 0, 1), twos, shifted(twos, 0, -1))
     return four & (one | two | other_two) | one & two & other_two

@@ -14,9 +14,9 @@ from mars_jax.core.level import Level
 from mars_jax.core.lidar import Lidar
 from mars_jax.core.rules import Game
 from mars_jax.core.state import EnvParams
-from mars_jax.core.terrain import FIRST_SEEDS, Cleared, Rectangles, Terrain, _first_share, task_map
+from mars_jax.core.terrain import FIRST_SEEDS, Cleared, Rectangles, Terrain, first_share, task_map
 from mars_jax.variants import families
-from mars_jax.variants.config import ExplorationConfig, _check_start, check_terrain, option
+from mars_jax.variants.config import ExplorationConfig, check_start, check_terrain, option
 
 
 def _check_terrain(name: str, value: Any) -> Any:
@@ -34,7 +34,7 @@ class HostedConfig(ExplorationConfig):
 
     terrain: Terrain | str | None = option(None, _check_terrain)
     num_tasks: int = option(0, checks.integer, 0, 10_000)
-    start: tuple[int, int] | str | None = option(None, _check_start)
+    start: tuple[int, int] | str | None = option(None, check_start)
 
     @property
     def rectangles(self) -> Rectangles:
@@ -44,25 +44,27 @@ class HostedConfig(ExplorationConfig):
     def task_count(self) -> int:
         return 0 if self.terrain else self.num_tasks
 
-    def _idle_keywords(self) -> dict[str, str]:
+    def idle_keywords(self) -> dict[str, str]:
         names = ["num_tasks"] * bool(self.terrain)
         names += ["num_obstacles", "obstacle_size"] * (self.terrain not in (None, "mixed"))
         return dict.fromkeys(names, "the terrain replaces the rectangles and the tasks")
 
     def game(self) -> Game:
         terrain: Any = self.terrain or self.rectangles
-        terrain = families._named(terrain, self.rectangles) if isinstance(terrain, str) else terrain
+        terrain = (
+            families.by_name(terrain, self.rectangles) if isinstance(terrain, str) else terrain
+        )
         # A family keeps no corner free, so there the start is random unless one is given.
         connected = getattr(terrain, "connected", False)
         start = self.start or ("random" if connected else (0, 0))
         if connected and isinstance(start, tuple):
-            terrain = families._Entered(terrain, start)
+            terrain = families.Entered(terrain, start)
         elif not self.terrain and isinstance(start, tuple) and start != (0, 0):
             terrain = Cleared(terrain, start)
         sensor = Lidar(self.lidar_range, self.lidar_channels)
-        return self._game(terrain=terrain, sensor=sensor, start=start)
+        return self.build_game(terrain=terrain, sensor=sensor, start=start)
 
-    def _task_levels(self, seeds: Sequence[int]) -> Level:
+    def task_levels(self, seeds: Sequence[int]) -> Level:
         """On the host: the stacked maps of the tasks with these seeds."""
         count = self.num_obstacles
         if self.obstacle_share is not None:  # A seed's first rectangles do not depend on the rest.
@@ -73,11 +75,11 @@ class HostedConfig(ExplorationConfig):
         maps = np.stack([task_map(placed, self.grid_size, seed) for seed in seeds])
         return level._packed(maps, np.zeros((len(maps), 2), np.int32), self.grid_size[1])
 
-    def _task(self, index: Any, split: str, params: EnvParams) -> Level:
+    def task_level(self, index: Any, split: str, params: EnvParams) -> Level:
         first = FIRST_SEEDS[checks.choice("split", split, FIRST_SEEDS)]
         seeds = range(first, first + self.task_count)
         if not seeds:
-            return super()._task(index, split, params)
+            return super().task_level(index, split, params)
         if not _pytree.is_traced(index):
             seeds = seeds[checks.integer("the task index", index, 0, len(seeds) - 1) :][:1]
             index = np.int32(0)
@@ -94,15 +96,15 @@ class HostedConfig(ExplorationConfig):
             )[index]
         else:
             boxes = np.stack(
-                [self.rectangles._seeded_boxes(seed, self.grid_size).T for seed in seeds]
+                [self.rectangles.seeded_boxes(seed, self.grid_size).T for seed in seeds]
             )
-            placed = _first_share(jnp.asarray(boxes, jnp.int32)[index], params.obstacle_share)
+            placed = first_share(jnp.asarray(boxes, jnp.int32)[index], params.obstacle_share)
             bits, xp = bitmap.rectangles(placed, self.obstacle_size[1], self.grid_size), jnp
         start = xp.where(valid, np.zeros(2, np.int32), np.int32(-1))
         found = level._packed(xp.where(valid, bits, np.uint32(0)), start, self.grid_size[1])
         if isinstance(self.start, tuple):
             level._check_starts(found.bits, np.array(self.start), found.width)
-        if self._moves_starts:  # A task's own seed decides its random start.
+        if self.moves_starts:  # A task's own seed decides its random start.
             found = self.game()._restarted(jax.random.key(seeds[0] + index), found)
         return found
 

@@ -209,7 +209,7 @@ def test_many_large_obstacles_need_memory_by_area_alone():
     boxes = (
         tasks.Task("large", 0).config.replace(num_obstacles=200, obstacle_size=(1, 30)).rectangles
     )
-    painted = bitmap.rectangles(jnp.asarray(boxes._seeded_boxes(5, (150, 170)).T), 30, (150, 170))
+    painted = bitmap.rectangles(jnp.asarray(boxes.seeded_boxes(5, (150, 170)).T), 30, (150, 170))
     assert cells(bitmap.unpack(painted, 170)) == oracle.terrain(5, 150, 170, 200, 1, 30)
 
 
@@ -223,7 +223,7 @@ def test_a_large_map_is_cut_to_the_screen():
     episode = TextEpisode("mars_large_0000")
     for _ in range(30):
         episode.move("down")
-    lines = episode._fitted(21, 80).splitlines()
+    lines = episode.fitted_observation(21, 80).splitlines()
     assert (
         len(lines) <= 21
         and lines[0].startswith("Step: 30")

@@ -10,9 +10,9 @@ from mars_jax.core.terrain import Cleared, Rectangles
 from mars_jax.variants.config import (
     MAX_SIDE,
     Config,
-    _check_start,
     check_aperture,
     check_sides,
+    check_start,
     option,
 )
 from mars_jax.variants.forager.game import Foraging
@@ -30,7 +30,7 @@ class ForagerConfig(Config):
     biomes: tuple[Biome, ...] = option((), check_biomes)
     num_obstacles: int = option(0, checks.integer, 0, 100_000)
     obstacle_size: tuple[int, int] = option((1, 2), check_sides)
-    start: tuple[int, int] | str | None = option(None, _check_start)
+    start: tuple[int, int] | str | None = option(None, check_start)
     wrap: bool = option(False, checks.boolean)
     occlusion: bool = option(True, checks.boolean)
     lidar_range: int | None = option(None, checks.optional(checks.integer), 1, 32)
@@ -48,7 +48,7 @@ class ForagerConfig(Config):
                 "lidar_range, on a map that wraps,", self.lidar_range, 1, min(self.grid_size)
             )
 
-    def _idle_keywords(self) -> dict[str, str]:
+    def idle_keywords(self) -> dict[str, str]:
         names = [] if self.occlusion else ["lidar_range", "lidar_channels"]
         return dict.fromkeys(names, "without occlusion all is in sight")
 
@@ -80,7 +80,7 @@ class ForagerConfig(Config):
             start=start,
             reward_delay=self.reward_delay,
             zones=Zones(self.biomes),
-            moves_starts=self._moves_starts,
+            moves_starts=self.moves_starts,
             wrap=self.wrap,
             random_shift=self.random_shift_max_steps,
         )

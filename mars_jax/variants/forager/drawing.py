@@ -35,7 +35,7 @@ def _as_text(game: Foraging, state: ForagerState, params: EnvParams) -> str:
 def _as_picture(game: Foraging, state: ForagerState, mode: str, **options: Any) -> Any:
     from mars_jax.render import pictures
 
-    xp = pictures._arrays_for(state)
+    xp = pictures.arrays_for(state)
     state = jax.device_get(state) if xp is np else state
     objects, palette = state.objects, xp.array(game.view.colors)
     if mode.endswith("_reward"):

@@ -6,7 +6,7 @@ import re
 
 from mars_jax._host import checks, reading
 from mars_jax._host.files import StrPath
-from mars_jax._host.reading import _Row
+from mars_jax._host.reading import TableRow
 from mars_jax.variants.forager.schedules import Series
 
 _DATE = re.compile(
@@ -31,7 +31,7 @@ def load_series(
     lines = ["" if re.match(r"\s*#(?!N/A)", line) else line for line in lines]
     try:
         delimiter = _delimiter(lines, column)
-        header, rows = _header_and_body(reading._table(lines, delimiter), column)
+        header, rows = _header_and_body(reading.table_rows(lines, delimiter), column)
         element = next((name for name in header if f"q_{name}" in header), None)
         if element and "date" in header and column in (None, element, element.upper()):
             valid = [row for row in rows if _cell(row, header.index(f"q_{element}")) == "0"]
@@ -46,12 +46,12 @@ def load_series(
 
 def _delimiter(lines: list[str], column: str | int | None) -> str | None:
     """The table's own, unless lines such as `12,5` are single numbers."""
-    filled = [line.strip() for line in lines if reading._is_filled(line)]
+    filled = [line.strip() for line in lines if reading.is_filled(line)]
     first = next((i for i, line in enumerate(filled) if re.match(r'[-+−"]?\d', line)), 0)
     above, body = filled[max(0, first - 1) : first], filled[first:]
-    delimiter = reading._delimiter(body[-1000:])
+    delimiter = reading.delimiter_of(body[-1000:])
     numbers = [line for line in body if line.lower() not in reading.MISSING]
-    if delimiter not in (",", " ") or not all(map(reading._marks_of, numbers)):
+    if delimiter not in (",", " ") or not all(map(reading.marks_of, numbers)):
         return delimiter
     if any(delimiter not in line for line in numbers):
         return None
@@ -70,10 +70,12 @@ def _delimiter(lines: list[str], column: str | int | None) -> str | None:
 def _kind(cell: str) -> str | None:
     if cell.lower() in reading.MISSING:
         return None
-    return "date" if _DATE.match(cell) else "number" if reading._marks_of(cell) else "text"
+    return "date" if _DATE.match(cell) else "number" if reading.marks_of(cell) else "text"
 
 
-def _header_and_body(rows: list[_Row], column: str | int | None) -> tuple[list[str], list[_Row]]:
+def _header_and_body(
+    rows: list[TableRow], column: str | int | None
+) -> tuple[list[str], list[TableRow]]:
     """The lower-case header, if there is one, and all that lies below it and its title."""
     kinds = [tuple(map(_kind, row.cells)) for row in rows[:1000]]
     counts = collections.Counter(kind for kind in kinds if "number" in kind)
@@ -116,7 +118,7 @@ def _fits(kinds: tuple, usual: tuple) -> bool:
     return all(not a or not b or a == b for a, b in itertools.zip_longest(kinds, usual))
 
 
-def _value_column(header: list[str], rows: list[_Row], column: str | int | None) -> int:
+def _value_column(header: list[str], rows: list[TableRow], column: str | int | None) -> int:
     columns = list(itertools.zip_longest(*(row.cells for row in rows), fillvalue=""))
     kinds = [collections.Counter(filter(None, map(_kind, cells))) for cells in columns]
     for row in rows:
@@ -126,7 +128,7 @@ def _value_column(header: list[str], rows: list[_Row], column: str | int | None)
         )
         if undated or re.fullmatch(r"(total|sum|mean|average):?", row.cells[0].lower()):
             raise ValueError(f"line {row.line}: the row has no date; is it a total?")
-        if header and len(row.cells) > len(header) and reading._marks_of(row.cells[len(header)]):
+        if header and len(row.cells) > len(header) and reading.marks_of(row.cells[len(header)]):
             raise ValueError(f"line {row.line}: more cells than columns; is a comma decimal?")
     if isinstance(column, int):
         return checks.integer("column", column, 1, max(1, len(columns))) - 1
@@ -154,8 +156,8 @@ def _counts(cells: tuple[str, ...] | list[str]) -> bool:
     )
 
 
-def _numbers(rows: list[_Row], column: int, delimiter: str | None) -> list[float]:
-    mark, values = reading._decimal_mark((_cell(row, column) for row in rows), delimiter), []
+def _numbers(rows: list[TableRow], column: int, delimiter: str | None) -> list[float]:
+    mark, values = reading.decimal_mark((_cell(row, column) for row in rows), delimiter), []
     for row in rows:
         try:
             values.append(reading.to_number("the value", _cell(row, column), mark))
@@ -164,5 +166,5 @@ def _numbers(rows: list[_Row], column: int, delimiter: str | None) -> list[float
     return [value for value in values if value is not None]
 
 
-def _cell(row: _Row, column: int) -> str:
+def _cell(row: TableRow, column: int) -> str:
     return "".join(row.cells[column : column + 1])

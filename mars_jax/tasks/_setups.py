@@ -1,0 +1,107 @@
+"""A task, a spec or a level -> the rules to play it by, and the columns that identify its rows."""
+
+import dataclasses
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from mars_jax import tasks
+from mars_jax._host import checks
+from mars_jax.core import level
+from mars_jax.core.level import Level
+from mars_jax.tasks.specs import SPEC_KEYS, read_spec
+from mars_jax.variants.hosted import HostedConfig
+
+# With any of these changed, a task's id no longer names the same problem.
+_DEFINING = (
+    "grid_size",
+    "num_obstacles",
+    "obstacle_size",
+    "obstacle_share",
+    "start",
+    "lidar_range",
+    "lidar_channels",
+    "coverage_goal",
+    "coverage_of",
+)
+
+
+def changes(config: HostedConfig, tier: HostedConfig) -> str:
+    """In words: how a config's tasks differ from the tier's own."""
+    values = {name: getattr(config, name) for name in _DEFINING}
+    return " ".join(
+        f"{name}={value}".replace(" ", "")
+        for name, value in values.items()
+        if value != getattr(tier, name)
+    )
+
+
+def map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
+    """The rules for a user's map: the large tier's, with more steps on a larger map."""
+    if "grid_size" in overrides:
+        raise ValueError("grid_size cannot be set for a map, which has its own")
+    for name in overrides.keys() & {"num_obstacles", "obstacle_size", "terrain"}:
+        checks.warn_unused(name, "a map has its own obstacles")
+    large = tasks.Task("large", 0).config
+    return large.replace(grid_size=shape, max_steps=map_steps(shape)).replace(**overrides)
+
+
+def map_steps(shape: Any) -> int:
+    return max(tasks.Task("large", 0).config.max_steps_in_episode, int(shape[0] * shape[1]))
+
+
+def known_keys(task: Any) -> Any:
+    """A spec without the keys that the hosted server would ignore."""
+    if not isinstance(task, Mapping):
+        return task
+    return {key: value for key, value in task.items() if key in SPEC_KEYS}
+
+
+def identify(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], int, HostedConfig]:
+    """A task, its id or a spec -> the columns that tell its rows apart, its seed and its rules."""
+    task = tasks.get_task(task) if isinstance(task, str) else task
+    name, seed, config = read_spec(task.spec if isinstance(task, tasks.Task) else task)
+    known = tasks.by_id().get(name.strip().lower())
+    columns: dict[str, Any]
+    if known and (known.seed, known.config) == (seed, config):
+        columns = {"task": known.id, "tier": known.tier}
+    else:
+        spec = tasks.spec_of(name, seed, "custom", config)
+        if known or name == "custom":
+            spec["id"] = f"custom/{zlib.crc32(json.dumps(spec).encode()):08x}"
+        columns = {"task": spec["id"], "tier": "custom", "spec": spec}
+    altered = config.replace(**overrides)
+    if altered.terrain:
+        checks.warn_unused("terrain", "a task has its own map")
+    if changed := changes(altered, config):
+        columns["changed"] = changed
+    rules = {
+        field.name: value
+        for field in dataclasses.fields(config)
+        if field.compare and field.init and field.name != "terrain"
+        if (value := getattr(altered, field.name)) != getattr(config, field.name)
+    }
+    return columns | ({"rules": json.loads(json.dumps(rules))} if rules else {}), seed, altered
+
+
+def set_up(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], HostedConfig, Level]:
+    """A task, its id, a spec or a level, with keywords of `make` -> columns, rules and level."""
+    if isinstance(task, Level):
+        found = level._trimmed(level._as_level(task))
+        if found.bits.ndim != 2:
+            raise ValueError(f"this is a set of {len(found)} levels; pick one with levels[i]")
+        rules = getattr(task, "config", None)
+        config = rules.replace(**overrides) if rules else map_rules(found.shape, **overrides)
+        columns, seed = {"task": getattr(task, "name", "level"), "tier": "custom"}, 0
+    else:
+        columns, seed, config = identify(task, **overrides)
+        found = config.task_levels([seed])[0]
+    if isinstance(config.start, tuple):
+        found = found.replace(start=config.start)
+    elif config.start:
+        found = config.game()._restarted(jax.random.key(np.uint32(seed)), found)
+    return columns, config, found
