@@ -24,7 +24,7 @@ import mars_jax
 from mars_jax import agents, evaluation
 from mars_jax._host import devices
 from mars_jax.core.policy import as_recurrent
-from mars_jax.evaluation import _loop
+from mars_jax.evaluation import _playing, _rollout
 from mars_jax.evaluation.results import text_table
 
 LARGE = "MarsExplorer-Large-v0"
@@ -69,12 +69,12 @@ def step(batch: int) -> Program:
 
 def evaluation_loop(batch: int) -> Program:
     (suite,) = evaluation.choose_suites("train", None, LARGE, batch, {})
-    program = _loop._Program(suite.stage, None, False, 256, devices.mesh(), "threefry2x32")
+    program = _rollout.Program(suite.stage, None, False, 256, devices.mesh(), "threefry2x32")
     shared = suite.params, as_recurrent(agents.frontier, suite.stage.game)
-    entries = evaluation._entries(suite, np.zeros((batch, 2), np.uint32))
-    lanes = jax.eval_shape(functools.partial(_loop._begin_all, program), *shared, entries)
-    advance = jax.jit(functools.partial(_loop._advance_share, program))
-    return advance, ((*shared, np.int32(1)), (lanes, entries, np.ones(batch, bool)))
+    specs = _playing.episode_specs(suite, np.zeros((batch, 2), np.uint32))
+    slots = jax.eval_shape(functools.partial(_rollout.begin_all, program), *shared, specs)
+    advance = jax.jit(functools.partial(_rollout.play_on_device, program))
+    return advance, ((*shared, np.int32(1)), (slots, specs, np.ones(batch, bool)))
 
 
 def ppo_update(batch: int) -> Program:

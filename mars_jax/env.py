@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from gymnax.environments import environment, spaces
 
 from mars_jax.core import _pytree
-from mars_jax.core.contract import BaseGame, Info, _checked
-from mars_jax.core.level import Level, _as_level, _check_starts
-from mars_jax.core.state import Action, EnvParams, EnvState, Outcome
+from mars_jax.core.contract import BaseGame, Info
+from mars_jax.core.level import Level, as_level
+from mars_jax.core.params import check_params
+from mars_jax.core.state import EnvParams, EnvState, Outcome
 from mars_jax.render import render
 from mars_jax.variants.config import Config
 
@@ -57,7 +58,7 @@ class MarsExplorer(environment.Environment):
 
     @property
     def num_actions(self) -> int:
-        return len(Action)
+        return self.game.num_actions
 
     def reset(self, key: jax.Array, params: EnvParams | None = None) -> tuple[jax.Array, EnvState]:
         """Start on fresh terrain drawn from the key, or on one of `params.levels`."""
@@ -73,8 +74,7 @@ class MarsExplorer(environment.Environment):
         self, level: Level, params: EnvParams | None = None
     ) -> tuple[jax.Array, EnvState]:
         """Start on a level. One that is smaller than the env is padded."""
-        level = _as_level(level)
-        _check_starts(level.bits, level.start, level.width)
+        level = as_level(level).check_starts()
         return self._observed(self.game.reset_level(level, self._or_default(params)))
 
     def reset_task(
@@ -89,7 +89,7 @@ class MarsExplorer(environment.Environment):
         self, obstacles: Any, params: EnvParams | None = None, start: Any = None
     ) -> tuple[jax.Array, EnvState]:
         """Start on bool[H, W] obstacles, at `start` (x, y) or else the env's own start."""
-        return self.reset_level(self.game._level_on(obstacles, start), params)
+        return self.reset_level(level_on(self.game, obstacles, start), params)
 
     def step(
         self, key: jax.Array, state: EnvState, action: Any, params: EnvParams | None = None
@@ -126,7 +126,7 @@ class MarsExplorer(environment.Environment):
         return spaces.Discrete(self.num_actions)
 
     def observation_space(self, params: EnvParams | None = None) -> spaces.Box:
-        return spaces.Box(0, *self.game.view.space(self.game.shape))
+        return spaces.Box(0, *self.game.observation_space())
 
     def state_space(self, params: EnvParams | None = None) -> spaces.Dict:
         height, width = shape = self.game.shape
@@ -154,7 +154,18 @@ class MarsExplorer(environment.Environment):
         return self.game.observe(state), state
 
     def _or_default(self, params: EnvParams | None) -> EnvParams:
-        return self.default_params if params is None else _checked(params)
+        return self.default_params if params is None else check_params(params)
+
+
+def level_on(game: BaseGame, obstacles: Any, start: Any) -> Level:
+    """bool[H, W] obstacles of the game's own shape, with `start` or else the game's."""
+    shape = _pytree.array_module(obstacles).asarray(obstacles).shape
+    if shape != game.shape:
+        hint = f"; make the environment with grid_size={shape}" * (len(shape) == 2)
+        raise ValueError(f"the map has shape {shape}, but grid_size is {game.shape}{hint}")
+    if start is None and game.start == "random":  # There is no key, so always the same cell.
+        start = game.start_on(jax.random.key(0), game.pack(jnp.asarray(obstacles) != 0))
+    return Level(obstacles, game.start if start is None else start)
 
 
 def _uncached(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,17 +89,22 @@ def is_filled(line: str) -> bool:
 
 
 def read_rows(
-    path: StrPath, required: Sequence[str], numbers: Sequence[str] = ()
+    path: StrPath,
+    required: Sequence[str],
+    numbers: Sequence[str] = (),
+    more_numbers: Callable[[dict[str, Any]], Iterable[str]] = lambda row: (),
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The rows of a JSON Lines or CSV file, each after its place ("FILE, line N").
 
     Column names are lower-cased, and the columns in `numbers` become floats, or None if missing.
-    Blank rows, and a title above the header, are skipped.
+    So do any that `more_numbers` names for some row. Blank rows are skipped, and so is a title
+    above the header.
     """
     lines = lines_of(read_bytes(path, MAX_TABLE_BYTES), path)
     is_json = any(re.match(r"\s*(\{|\[\s*(\{|$))", line) for line in lines[:_HEADER_WITHIN])
     try:
         rows, delimiter = (list(_json_rows(lines)), None) if is_json else _csv_rows(lines, required)
+        numbers = list({*numbers, *(name for _, row in rows for name in more_numbers(row))})
         mark = decimal_mark((row.get(name) for _, row in rows for name in numbers), delimiter)
         for line, row in rows:
             try:

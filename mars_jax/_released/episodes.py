@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mars_jax import evaluation
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
 from mars_jax.core.policy import as_recurrent
 from mars_jax.core.state import EnvParams, EnvState
-from mars_jax.evaluation import _loop, make_row, replay, suites
-from mars_jax.evaluation._stages import OnGame, Turn
+from mars_jax.evaluation import _playing, _rollout, _selection, make_row, suites
+from mars_jax.evaluation._stages import OnGame, Step
 from mars_jax.evaluation.results import Row
 from mars_jax.variants.config import Config
 
@@ -64,8 +63,8 @@ class Suite(suites.Suite):
 
 def scenario_suite(scenario: Any, episodes: int = 1) -> suites.Suite:
     levels = {scenario.name: Level(scenario.obstacles, scenario.start)}
-    (suite,) = suites._level_suites(levels, episodes, {}, tier=scenario.name)
-    return dataclasses.replace(suite, **suites._of(scenario.config))
+    (suite,) = _selection.level_suites(levels, episodes, {}, tier=scenario.name)
+    return dataclasses.replace(suite, **_selection.setting_of(scenario.config))
 
 
 def rows_of(suite: suites.Suite, last: EnvState, returns: np.ndarray) -> list[Row]:
@@ -87,44 +86,44 @@ def play(
     recorded: int = 0,
 ) -> Episode:
     limits = np.full(len(keys), params.max_steps_in_episode, np.int32)
-    entries = _loop.Entry(
+    specs = _rollout.EpisodeSpec(
         states, jax.random.key_data(keys), limits, limits * 0 + game.horizon(params)
     )
-    stretches = _loop.play(
+    chunks = _rollout.rollout(
         _FromStates(game),
         params,
         as_recurrent(policy, game),
-        jax.device_get(entries),
+        jax.device_get(specs),
         jax.random.key_impl(keys),
-        evaluation._moves_and_coverage,
+        _playing.moves_and_coverage,
         keep_state=True,
     )
     return _stacked(
         {
-            i: Episode(state, None, s.turns, s.total, s.refused, s.action, _to(recorded, moves[0]))
-            for i, s, moves, state in evaluation._whole(stretches)
+            i: Episode(state, None, s.length, s.total, s.invalid, s.action, _to(recorded, moves[0]))
+            for i, s, moves, state in _playing.whole(chunks)
         }
     )
 
 
 def follow(suite: suites.Suite, move_lists: Sequence[str]) -> tuple[EnvState, Trace]:
     length = max(1, min(max(map(len, move_lists)), suite.stage.game.horizon(suite.params)))
-    stretches = replay._follow(suite, move_lists, record=_pay, keep_state=True)
+    chunks = _playing.follow(suite, move_lists, record=_pay, keep_state=True)
     return _stacked(
         {
             i: (
                 state,
                 Trace(
-                    _to(length, paid), _to(length, seen, s.coverage), np.arange(length) < s.turns
+                    _to(length, paid), _to(length, seen, s.coverage), np.arange(length) < s.length
                 ),
             )
-            for i, s, (paid, seen), state in evaluation._whole(stretches)
+            for i, s, (paid, seen), state in _playing.whole(chunks)
         }
     )
 
 
-def _pay(state: EnvState, turn: Turn) -> tuple[jax.Array, jax.Array]:
-    return turn.reward, turn.coverage
+def _pay(state: EnvState, step: Step) -> tuple[jax.Array, jax.Array]:
+    return step.reward, step.info["coverage"]
 
 
 def _to(length: int, values: np.ndarray, filler: Any = 0) -> Any:

@@ -52,7 +52,9 @@ def on_task(config: Config, index: Any, split: str) -> EnvState:
 
 
 def on_map(game: BaseGame, obstacles: Any, start: Any = None) -> EnvState:
-    return game.reset_level(game._level_on(obstacles, start))
+    from mars_jax.env import level_on
+
+    return game.reset_level(level_on(game, obstacles, start))
 
 
 @Level.register

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from mars_jax.core import bitmap
-from mars_jax.core.lidar import _NONE, Lidar, _cells, ray_masks
+from mars_jax.core.lidar import Lidar, ray_cells, ray_masks
 
 
 def sweep_by_cell(lidar: Lidar, window: jax.Array) -> jax.Array:
@@ -14,8 +14,8 @@ def sweep_by_cell(lidar: Lidar, window: jax.Array) -> jax.Array:
     rows = list(window[:, 0])
     seen = [jnp.uint32(0)] * len(rows)
     alive = ~jnp.uint32(0)
-    for _, y, x in _cells(lidar):  # Two cells of one ring share no ray, so their order is free.
+    for _, y, x in ray_cells(lidar):  # Two cells of one ring share no ray, so their order is free.
         _, column = bitmap.locate(x)
-        seen[y] |= lax.select(alive & masks[y, x] != 0, column, _NONE)
-        alive &= ~lax.select(rows[y] & column != 0, masks[y, x], _NONE)
+        seen[y] |= lax.select(alive & masks[y, x] != 0, column, bitmap.EMPTY)
+        alive &= ~lax.select(rows[y] & column != 0, masks[y, x], bitmap.EMPTY)
     return jnp.stack(seen)[:, None]

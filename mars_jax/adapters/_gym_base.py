@@ -10,8 +10,8 @@ from jax._src import xla_bridge
 
 from mars_jax import registry, tasks
 from mars_jax._host import checks
-from mars_jax.core import level
 from mars_jax.core.contract import BaseGame, jit_method
+from mars_jax.core.level import as_level
 from mars_jax.core.state import EnvState, Outcome
 from mars_jax.render import render
 
@@ -43,7 +43,7 @@ class Base:
         self._own_limit = bool(overrides.keys() & {"max_steps", "max_steps_in_episode"})
 
     def observation_space(self) -> gymnasium.spaces.Box:
-        high, shape, dtype = self.game.view.space(self.game.shape)
+        high, shape, dtype = self.game.observation_space()
         return gymnasium.spaces.Box(0, high, shape, dtype)
 
     def allow(self, steps: int | None) -> None:
@@ -90,9 +90,7 @@ class Base:
                     raise ValueError(f"{value} is a task of {found.env_id}, not of {self.env_id}")
                 index, split = found.index, found.split
             value = self.config.task_level(index, split, self.params)
-        value = level._as_level(value)
-        level._check_starts(value.bits, value.start, value.width)
-        return self.game.reset_level(value, self.params)
+        return self.game.reset_level(as_level(value).check_starts(), self.params)
 
     def draw(self, state: EnvState) -> Any:
         mode = "ascii" if self.render_mode == "ansi" else self.picture
@@ -114,11 +112,16 @@ def draw_keys(generator: np.random.Generator, *batch: int) -> np.ndarray:
     return generator.integers(2**32, size=(*batch, 2), dtype=np.uint32)
 
 
-def checked_actions(actions: Any, shape: tuple[int, ...]) -> np.ndarray:
+def checked_actions(actions: Any, shape: tuple[int, ...], count: int) -> np.ndarray:
     found = np.asarray(actions)
-    if found.shape != shape or found.dtype.kind not in "iu" or ((found < 0) | (found > 3)).any():
+    if (
+        found.shape != shape
+        or found.dtype.kind not in "iu"
+        or ((found < 0) | (found >= count)).any()
+    ):
         raise ValueError(
-            f"actions are integers from 0 to 3, of shape {shape}, not {checks.brief(actions)}"
+            f"actions are integers from 0 to {count - 1}, of shape {shape}, "
+            f"not {checks.brief(actions)}"
         )
     return found.astype(np.int32)
 

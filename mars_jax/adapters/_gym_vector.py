@@ -14,9 +14,9 @@ from gymnasium.vector.utils import batch_space
 
 from mars_jax._host import checks, devices
 from mars_jax.adapters import _gym_base as base
-from mars_jax.core.contract import BaseGame, _completed, jit_method
+from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.level import Level
-from mars_jax.core.state import Action, EnvParams, EnvState
+from mars_jax.core.state import EnvParams, EnvState
 
 _KEYS_AT_ONCE = 8
 _NO_LIMIT = 2**31 - 1
@@ -85,7 +85,7 @@ class GymVectorEnv(VectorEnv):
         self.single_observation_space = self._shared.observation_space()
         each = 8 * self.single_observation_space.low.nbytes + self._shared.game.cells
         devices.check_memory(f"{num_envs:,} environments", num_envs * each, on_host=True)
-        self.single_action_space = gymnasium.spaces.Discrete(len(Action))
+        self.single_action_space = gymnasium.spaces.Discrete(self._shared.game.num_actions)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._start_counting()
@@ -143,7 +143,7 @@ class GymVectorEnv(VectorEnv):
         base.check_started(states)
         if kept:
             states = jax.tree.map(
-                lambda new, old: np.where(chosen, new.T, old.T).T, *_alike([states, *kept])
+                lambda new, old: np.where(chosen, new.T, old.T).T, *jax.device_get([states, *kept])
             )
         shared.state = states
         self._turns, self._ended = self._turns * ~chosen, self._ended & ~chosen
@@ -152,7 +152,10 @@ class GymVectorEnv(VectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, ...]:
         shared, mode = self._shared, self.metadata["autoreset_mode"]
-        states, actions = shared.current(), base.checked_actions(actions, (self.num_envs,))
+        states, actions = (
+            shared.current(),
+            base.checked_actions(actions, (self.num_envs,), shared.game.num_actions),
+        )
         if mode == AutoresetMode.DISABLED and self._ended.any():
             raise gymnasium.error.ResetNeeded(
                 f"episode {self._ended.argmax()} has ended; reset it with the option reset_mask"
@@ -208,16 +211,8 @@ def _masked(infos: dict[str, np.ndarray], present: np.ndarray) -> dict[str, Any]
     return values | {f"_{name}": present.copy() for name in infos}
 
 
-def _alike(states: list[EnvState]) -> list[EnvState]:
-    """On the host, and with the optional fields that any of them has."""
-    sized, indexed = (
-        any(getattr(s, name) is not None for s in states) for name in ("size", "level")
-    )
-    return [_completed(state, sized, indexed) for state in jax.device_get(states)]
-
-
 def _stacked(states: list[EnvState]) -> EnvState:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *_alike(states))
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *jax.device_get(states))
 
 
 @jit_method

@@ -107,7 +107,7 @@ class Rover:
         answer = np.asarray(_compiled_move(self.game)(sent))
         changes = {"tally": None, "position": answer[:2], "time": answer[2], "outcome": answer[3]}
         changes["explored_bits"] = answer[5:].view(np.uint32).reshape(state.explored_bits.shape)
-        self.state = _pytree.assemble(EnvState, **vars(state) | changes)
+        self.state = _pytree.changed(state, **changes)
         return int(answer[4])
 
 

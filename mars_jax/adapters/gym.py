@@ -11,7 +11,7 @@ import numpy as np
 from mars_jax.adapters import _gym_base as base
 from mars_jax.adapters._gym_vector import GymVectorEnv
 from mars_jax.core.contract import BaseGame, jit_method
-from mars_jax.core.state import Action, EnvParams, EnvState
+from mars_jax.core.state import EnvParams, EnvState
 
 __all__ = ["GymEnv", "GymVectorEnv"]
 
@@ -29,14 +29,15 @@ class GymEnv(gymnasium.Env):
         self._shared = base.Base(env_id, render_mode, picture, overrides)
         self.render_mode = render_mode
         self.observation_space = self._shared.observation_space()
-        self.action_space = gymnasium.spaces.Discrete(len(Action))
+        self.action_space = gymnasium.spaces.Discrete(self._shared.game.num_actions)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Registering a limit would add a TimeLimit that overrules `max_steps`. So the limit goes
         # in when `gymnasium.make` sets the spec, which is also the only time that its own
         # `max_episode_steps`, which it never passes on, can be seen.
         if name == "spec" and value is not None and value.max_episode_steps is None:
-            self._shared.allow(sys._getframe(1).f_locals.get("max_episode_steps"))
+            caller = sys._getframe(1)  # noqa: SLF001
+            self._shared.allow(caller.f_locals.get("max_episode_steps"))
             value = dataclasses.replace(value, max_episode_steps=self._shared.longest())
         super().__setattr__(name, value)
 
@@ -57,7 +58,8 @@ class GymEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         shared, state = self._shared, self._shared.current()
-        numbers = np.array([*self._key, self._turns, base.checked_actions(action, ())], np.uint32)
+        action = base.checked_actions(action, (), shared.game.num_actions)
+        numbers = np.array([*self._key, self._turns, action], np.uint32)
         shared.state, *rest = _step(shared.game, numbers, state, shared.params)
         self._turns += 1
         observation, reward, info = base.to_numpy(rest)
@@ -76,5 +78,7 @@ class GymEnv(gymnasium.Env):
 def _step(game: BaseGame, numbers: jax.Array, state: EnvState, params: EnvParams) -> tuple:
     """`numbers` are the episode's key, its turns so far and the action: one array is quicker."""
     key = jax.random.fold_in(numbers[:2], numbers[2])
-    observation, state, reward, info, *_ = game.step(key, state, numbers[3], params, restart=False)
+    observation, state, reward, info, *_ = game.step(
+        key, state, numbers[3].astype(np.int32), params, restart=False
+    )
     return state, observation, reward, info | {"action_mask": game.action_mask(state)}

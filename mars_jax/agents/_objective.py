@@ -49,9 +49,9 @@ def loss(
     value_weight: float,
     entropy_weight: Any,
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """The clipped objective for float[n, 4] logits and float[n] values, and its parts."""
+    """The clipped objective for float[n, actions] logits and float[n] values, and its parts."""
     log_probs = jax.nn.log_softmax(logits)
-    ratio = jnp.exp(_pick(log_probs, sample.action) - sample.log_prob)
+    ratio = jnp.exp(pick(log_probs, sample.action) - sample.log_prob)
     clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
     parts = {
         "policy_loss": -jnp.minimum(ratio * sample.advantage, clipped * sample.advantage).mean(),
@@ -66,5 +66,5 @@ def loss(
     return total, parts
 
 
-def _pick(log_probs: jax.Array, action: jax.Array) -> jax.Array:
+def pick(log_probs: jax.Array, action: jax.Array) -> jax.Array:
     return jnp.take_along_axis(log_probs, action[..., None], axis=-1)[..., 0]

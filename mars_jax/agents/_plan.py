@@ -51,7 +51,7 @@ def default_settings(env_id: str, /, **overrides: Any) -> Settings:
     )
 
 
-def _configure(plan: Plan, maps: Level | None) -> Any:
+def configure(plan: Plan, maps: Level | None) -> Any:
     config = registry.configure(plan.env_id, **plan.overrides)
     if (plan.levels == "maps") != (maps is not None):
         raise ValueError('a run is given maps if, and only if, its plan has levels="maps"')

@@ -15,11 +15,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.agents import planners
-from mars_jax.agents.network import ActorCritic, Features, _safe_moves, _view
-from mars_jax.agents.planners import KnownMap
-from mars_jax.core import batching, bitmap, lidar
+from mars_jax import tasks
+from mars_jax.agents import _bits, _gains
+from mars_jax.agents._known import KnownMap, read_map
+from mars_jax.agents._paths import descent
+from mars_jax.agents.network import ActorCritic, Features, block_view
+from mars_jax.core import bitmap, lidar
 from mars_jax.core.policy import Policy, Tailored
+from mars_jax.core.sensor import Sensor, as_sensor
 from mars_jax.core.state import DIRECTIONS
 
 NETWORK = ActorCritic((256, 128), mask=True, view="scout")
@@ -27,7 +30,7 @@ WEIGHTS = Path(__file__).with_name("weights")
 SIDES = {"small": 14, "medium": 26, "large": math.inf}
 """Each set of weights, and the longest side that it serves."""
 
-_SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
+SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
 # A frontier counts as this much further away if the unknown behind it is 3, 2 or 1 cells deep.
 _DETOURS = (0, 10, 40)
 _FLOOD_SIDE, _BANDS, _BAND = 63, 10, 4
@@ -45,7 +48,7 @@ class Outlook(NamedTuple):
     misjudged: jax.Array
 
 
-def look(known: KnownMap, sensor: Any) -> Outlook:
+def look(known: KnownMap, sensor: Sensor) -> Outlook:
     position, ground = known.position, known.free | known.rover
     walls = bitmap.complement(ground | known.unexplored, known.shape[1])
 
@@ -56,18 +59,18 @@ def look(known: KnownMap, sensor: Any) -> Outlook:
     counts = jax.vmap(in_sight)(position + np.array([*DIRECTIONS, (0, 0)], np.int32))
     open_moves = known.beside_rover(known.free)
     gains = counts[:4] * open_moves
-    downhill, distance = _descent(known, _frontiers(known, ground), _DETOURS)
+    downhill, distance = descent(known, _frontiers(known, ground), _DETOURS)
     downhill |= _last_looks(known, walls, sensor, ~downhill.any())
     allowed = (gains > 0) | downhill
     allowed = jnp.where(
-        allowed.any(), allowed, jnp.where(open_moves.any(), open_moves, _safe_moves(known))
+        allowed.any(), allowed, jnp.where(open_moves.any(), open_moves, known.safe_moves)
     )
 
     left, seen = (bitmap.count(cells).astype(jnp.float32) for cells in (known.unexplored, ground))
     share = left / math.prod(known.shape)
     sizes = jnp.stack([left, seen, distance.astype(jnp.float32)])
-    reach = np.float32(min(getattr(sensor, "reach", 8), 10) - 6)
-    vector = [_view(known, blocks, block).reshape(-1) for blocks, block in _SCALES]
+    reach = np.float32(min(sensor.reach_or(8), 10) - 6)
+    vector = [block_view(known, blocks, block).reshape(-1) for blocks, block in SCALES]
     vector += [
         jnp.log1p(x.astype(jnp.float32)).reshape(-1) / 2 for x in (_ahead(known), gains, sizes)
     ]
@@ -94,27 +97,7 @@ def _frontiers(known: KnownMap, ground: jax.Array) -> jax.Array:
     return bitmap.grow(bitmap.grow(behind) & first) & known.free
 
 
-def _descent(
-    known: KnownMap, goals: jax.Array, detours: tuple[int, ...]
-) -> tuple[jax.Array, jax.Array]:
-    """The bool[4] first moves towards the nearest goal, with each layer's detour, and how far."""
-    arrival, free = bitmap.grow(known.rover).ravel(), known.free.ravel()
-    goals = goals.reshape(len(goals), -1)
-
-    def flood(carry: tuple) -> tuple:
-        reached, moves, _ = carry
-        grown = bitmap._grow_flat(reached, known.free.shape) & free
-        for layer, detour in zip(goals, detours, strict=True):
-            grown |= jnp.where(moves == detour, layer, np.uint32(0))
-        spreading = (moves < detours[-1]) | (bitmap.count((grown ^ reached)[None]) > 0)
-        return grown, moves + 1, spreading & (bitmap.count((grown & arrival)[None]) == 0)
-
-    first = goals[0] ^ goals[0], jnp.int32(0), jnp.bool_(True)
-    reached, moves, _ = batching._while(lambda carry: carry[2], flood, first)
-    return known.beside_rover(reached.reshape(known.free.shape)), moves
-
-
-def _last_looks(known: KnownMap, walls: jax.Array, sensor: Any, needed: jax.Array) -> jax.Array:
+def _last_looks(known: KnownMap, walls: jax.Array, sensor: Sensor, needed: jax.Array) -> jax.Array:
     """With no frontier left, cells may still show through diagonal gaps: bool[4] moves to them."""
     if not isinstance(sensor, lidar.Lidar):
         return jnp.zeros(4, bool)
@@ -122,8 +105,8 @@ def _last_looks(known: KnownMap, walls: jax.Array, sensor: Any, needed: jax.Arra
     def search(carry: tuple) -> tuple:
         # Reading the carry keeps XLA from lifting this work out of the loop.
         blocking, wanted = (cells * carry[1] for cells in (walls, known.unexplored))
-        goals = lidar._sees_any(sensor, blocking, wanted, known.shape) & known.free
-        return _descent(known, goals[None], (0,))[0], jnp.bool_(False)
+        goals = _gains.sees_any(sensor, blocking, wanted, known.shape) & known.free
+        return descent(known, goals[None], (0,))[0], jnp.bool_(False)
 
     # Under `vmap` a loop is skipped if no episode needs it, where a `cond` would not be.
     return lax.while_loop(lambda carry: carry[1], search, (jnp.zeros(4, bool), needed))[0]
@@ -149,9 +132,7 @@ def _ahead(known: KnownMap) -> jax.Array:
     within, wanted = jnp.broadcast_to(passable, seeds.shape).ravel(), wanted.reshape(2, 1, -1)
 
     def widen(flat: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        flat = lax.fori_loop(
-            0, _BAND, lambda _, x: bitmap._grow_flat(x, seeds.shape) & within, flat
-        )
+        flat = lax.fori_loop(0, _BAND, lambda _, x: _bits.grow_flat(x, seeds.shape) & within, flat)
         found = flat.reshape(2, 4, -1) & wanted
         a, b, c, d = found.swapaxes(0, 1)
         alone = found & ~(a & b | c & d | (a | b) & (c | d))[:, None]
@@ -160,9 +141,15 @@ def _ahead(known: KnownMap) -> jax.Array:
     return lax.scan(widen, seeds.ravel(), length=_BANDS)[1]
 
 
+def _usual_sensor(shape: bitmap.Shape) -> Sensor:
+    """That of the tier of this size, or else the one that maps are played with."""
+    tier = tasks.Task(tasks.nearest_tier(shape), 0).config
+    return (tier if shape == tier.grid_size else tasks.Task("large", 0).config).game().sensor
+
+
 def act(weights: Any, key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
-    known = planners.read_map(observation)
-    outlook = look(known, sensor or planners._usual_sensor(known.shape))
+    known = read_map(observation)
+    outlook = look(known, as_sensor(sensor or _usual_sensor(known.shape)))
     logits, _ = NETWORK.evaluate(weights, outlook.features)
     # Unexplored cells in sight of the rover mean that the sensor is not the one assumed, and no
     # gain is certain. Then follow the field, with enough chance in it to break any circle.

@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks, files, reading
+from mars_jax.agents._reader import Encoder, Reader
 from mars_jax.agents._settings import Settings
-from mars_jax.agents.modules import NETWORKS, _Reader
+from mars_jax.agents.modules import NETWORKS
 from mars_jax.agents.network import Features, NetworkPolicy
 from mars_jax.core.state import Action
 
@@ -115,9 +116,12 @@ def load_policy(path: files.StrPath, network: Any = None) -> Any:
         raise ValueError(
             f"{found.path} holds several seeds; load one of the policy files beside it"
         )
-    if (module := _module(found.header["network"], network, found.path)) is not None:
+    if (module := module_of(found.header["network"], network, found.path)) is not None:
         shape, dtype, mask = found.header["observation"]
-        reader, batch = _Reader(module, mask), jax.ShapeDtypeStruct((1, *shape), dtype)
+        reader, batch = (
+            Reader(module, Encoder("raw", mask)),
+            jax.ShapeDtypeStruct((1, *shape), dtype),
+        )
         template = jax.eval_shape(
             reader.init, jax.random.key(0), Features(cast(Any, batch), jnp.ones(4))
         )
@@ -129,7 +133,7 @@ def load_policy(path: files.StrPath, network: Any = None) -> Any:
     return NetworkPolicy(found.restore({"weights": template})["weights"], network)
 
 
-def _module(name: Any, given: Any, path: Path) -> Any:
+def module_of(name: Any, given: Any, path: Path) -> Any:
     """The network that a header names. Nothing is imported on a file's word."""
     if name is None and given is not None:
         raise ValueError(f"{path} was trained with the default network, so it takes no other")

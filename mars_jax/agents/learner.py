@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,14 +10,16 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from mars_jax.agents._objective import Sample, _pick, advantages, loss
+from mars_jax.agents._objective import Sample, advantages, loss, pick
+from mars_jax.agents._reader import Encoder, Reader
 from mars_jax.agents._settings import Settings
-from mars_jax.agents.modules import _Reader
-from mars_jax.agents.network import Features, _FeatureReader
-from mars_jax.core.contract import BaseGame, _checked
-from mars_jax.core.state import is_success
-from mars_jax.evaluation._loop import _select
-from mars_jax.evaluation._stages import OnGame, stage_of
+from mars_jax.agents.network import Features
+from mars_jax.core import _pytree
+from mars_jax.core.contract import BaseGame
+from mars_jax.core.params import check_params
+from mars_jax.core.rules import Game
+from mars_jax.core.state import Action, is_success
+from mars_jax.evaluation._stages import OnGame, Stage, stage_of
 
 __all__ = ["PPO", "Episodes", "Sample", "Settings", "TrainState", "advantages", "loss"]
 
@@ -55,6 +58,8 @@ class PPO:
     Attributes:
         axis: under `shard_map`, the mesh axis along which `TrainState.episodes` is split.
         network: a flax module in one of the forms of `agents.modules`, for the settings' own.
+        features: (observation) -> `Features`, or a subclass with more, for the default network.
+        extra_loss: (logits, features, the share of the run that is left) -> a scalar to add.
     """
 
     game: Any = None
@@ -63,6 +68,8 @@ class PPO:
     axis: str | None = None
     network: Any = None
     env: Any = None
+    features: Callable[[Any], Features] | None = None
+    extra_loss: Callable[[jax.Array, Any, jax.Array], jax.Array] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.params, Settings):  # PPO(env, settings).
@@ -74,7 +81,7 @@ class PPO:
             vars(self).update(
                 params=self.env.default_params if self.params is None else self.params
             )
-        _checked(self.params)
+        check_params(self.params)
 
     def policy(self, state: TrainState) -> Any:
         """What `evaluate` takes: a pytree, and a `Recurrent` if the network is."""
@@ -109,22 +116,30 @@ class PPO:
         return lax.scan(lambda state, _: self._update(state), state, length=updates)
 
     @property
-    def _stage(self) -> Any:
+    def _stage(self) -> Stage:
         return OnGame(self.game) if self.env is None else stage_of(self.env)
 
     @functools.cached_property
-    def _reader(self) -> Any:
+    def encoder(self) -> Encoder:
         """The map's features and the mask need an exploration game's own observation."""
-        stage, settings = self._stage, self.settings
+        stage, settings, actions = self._stage, self.settings, self.game.num_actions
         seen = jax.eval_shape(lambda: stage.observe(stage.reset(jax.random.key(0), self.params)))
-        own = (
-            isinstance(seen, jax.ShapeDtypeStruct)
-            and (seen.shape, seen.dtype) == self.game.view.space(self.game.shape)[1:]
+        is_map = (
+            isinstance(self.game, Game)
+            and isinstance(seen, jax.ShapeDtypeStruct)
+            and (seen.shape, seen.dtype) == self.game.observation_space()[1:]
+            and actions == len(Action)
         )
-        is_map = own and "coverage" in self.game.measures
         if self.network is not None:
-            return _Reader(self.network, settings.mask and is_map)
-        return _FeatureReader((settings if is_map else settings.replace(view="flat")).network)
+            return Encoder("raw", settings.mask and is_map, actions)
+        return Encoder(settings.view if is_map else "flat", actions=actions)
+
+    @functools.cached_property
+    def _reader(self) -> Reader:
+        if self.network is not None:
+            return Reader(self.network, self.features or self.encoder)
+        settings = self.settings.replace(view=self.encoder.view)
+        return Reader(settings.network, self.features or self.encoder)
 
     def _update(self, state: TrainState) -> tuple[TrainState, dict[str, jax.Array]]:
         key = jax.random.fold_in(state.key, state.update)
@@ -152,25 +167,25 @@ class PPO:
             seen = self._features(episodes.states)
             logits, value, memory = reader.apply(weights, seen, episodes.memory)
             action = jax.random.categorical(action_key, logits)
-            states, last, turn, truncated = jax.vmap(self._stage.advance, (0, 0, 0, None))(
+            states, made, last = jax.vmap(self._stage.step, (0, 0, 0, None))(
                 jax.random.split(reset_key, len(action)), episodes.states, action, self.params
             )
             final_value = value  # A wrapper hides the last observation, so its neighbour stands in.
             if last is not None:  # Truncations are rare, so this extra pass is mostly skipped.
                 final_value = lax.cond(
-                    truncated.any(), value_of, lambda *_: 0 * value, last, memory
+                    made.truncated.any(), value_of, lambda *_: 0 * value, last, memory
                 )
-            returns = episodes.returns + turn.reward
+            returns = episodes.returns + made.reward
             tallies = {
-                "reward": turn.reward,
-                "ended": turn.done,
-                "success": is_success(turn.outcome),
-                "moves": turn.done * turn.steps,
-                "return": turn.done * returns,
+                "reward": made.reward,
+                "ended": made.done,
+                "success": is_success(made.info["outcome"]),
+                "moves": made.done * made.time,
+                "return": made.done * returns,
             }
-            log_prob = _pick(jax.nn.log_softmax(logits), action)
-            record = seen, action, log_prob, value, final_value * truncated, tallies
-            return Episodes(states, returns * ~turn.done, self._forget(turn.done, memory)), record
+            log_prob = pick(jax.nn.log_softmax(logits), action)
+            record = seen, action, log_prob, value, final_value * made.truncated, tallies
+            return Episodes(states, returns * ~made.done, self._forget(made.done, memory)), record
 
         episodes, steps = lax.scan(step, episodes, jax.random.split(key, settings.rollout_steps))
         seen, actions, log_probs, values, final_values, tallies = steps
@@ -205,7 +220,9 @@ class PPO:
         def objective(weights: Any, part: _Batch) -> tuple:
             logits, values = self._replay(weights, part)
             weighting = settings.value_weight, settings.entropy_weight * remaining
-            return loss(logits, values, part.sample, settings.clip, *weighting)
+            total, parts = loss(logits, values, part.sample, settings.clip, *weighting)
+            extra = self.extra_loss(logits, part.seen, remaining) if self.extra_loss else 0
+            return total + extra, parts
 
         def descend(carry: tuple, chosen: jax.Array) -> tuple[tuple, dict[str, jax.Array]]:
             weights, optimizer = carry
@@ -238,7 +255,7 @@ class PPO:
         return swap(lax.scan(step, part.memory, swap((part.seen, part.ended)))[1])
 
     def _forget(self, ended: jax.Array, memory: Any) -> Any:
-        return jax.vmap(_select, (0, None, 0))(ended, self._reader.memory, memory)
+        return jax.vmap(_pytree.select, (0, None, 0))(ended, self._reader.memory, memory)
 
     def _features(self, states: Any) -> Features:
         return jax.vmap(lambda state: self._reader.read(self._stage.observe(state)))(states)

@@ -15,11 +15,12 @@ from jax.sharding import NamedSharding, PartitionSpec
 from mars_jax._host import checks, devices, files
 from mars_jax.agents import _folder, checkpoints
 from mars_jax.agents._plan import Plan as Plan
-from mars_jax.agents._plan import _configure
+from mars_jax.agents._plan import configure
 from mars_jax.agents._plan import default_settings as default_settings
 from mars_jax.agents.learner import PPO, TrainState
-from mars_jax.core import _pytree, level
+from mars_jax.core import _levels, _pytree
 from mars_jax.core.level import Level
+from mars_jax.core.state import EnvState
 
 STATE_FILE = "checkpoint.npz"
 
@@ -45,11 +46,13 @@ class Run:
         if plan.settings.num_envs % self._mesh.size:
             raise ValueError(f"num_envs must be a multiple of the {self._mesh.size} devices")
         checks.integer("seeds", plan.seeds, 1, 1024)
-        self._maps = (
-            _stored_maps(saved) if saved and plan.levels == "maps" else maps and level._as_set(maps)
+        self.maps = (
+            _stored_maps(saved)
+            if saved and plan.levels == "maps"
+            else maps and _levels.as_set(maps)
         )
-        config = _configure(plan, self._maps)
-        module = checkpoints._module(plan.network, network, self.folder)
+        config = configure(plan, self.maps)
+        module = checkpoints.module_of(plan.network, network, self.folder)
         self._ppo = PPO(
             config.game(), config.params(), plan.settings, self._mesh.axis_names[0], module
         )
@@ -74,10 +77,9 @@ class Run:
         _folder.check_empty(folder)
         _folder.check_unclaimed(folder)
         run = cls(folder, plan, None, network, maps)
-        # Bad settings fail here, before the folder is made.
-        run._run.eval_shape(run._updates_per_report, run._ppo.params.levels, run.state)
+        cls._check_settings(run)  # Before the folder is made.
         folder.mkdir(parents=True, exist_ok=True)
-        run._lock()
+        cls._lock(run)
         _folder.check_empty(folder)
         run.save()
         return run
@@ -103,7 +105,7 @@ class Run:
         }
         fields["settings"] = saved.settings
         run = cls(folder, Plan(**fields), saved, network)
-        run._lock()
+        cls._lock(run)
         if checkpoints.load(path).header != header:
             raise ValueError(f"{folder} was in use by another training process; resume it again")
         return run
@@ -139,13 +141,13 @@ class Run:
         state, header = jax.device_get(self.state), dataclasses.asdict(self.plan)
         header["devices"] = self._mesh.size
         if self.plan.network:
-            _, shape, dtype = self._ppo.game.view.space(self._ppo.game.shape)
-            header["observation"] = shape, np.dtype(dtype).name, self._ppo._reader.mask
+            _, shape, dtype = self._ppo.game.observation_space()
+            header["observation"] = shape, np.dtype(dtype).name, self._ppo.encoder.mask
         whole = state._asdict()
-        if self._maps:
+        if self.maps:
             whole["maps"], header["map_width"] = (
-                jax.device_get(level._sized(self._maps)),
-                self._maps.width,
+                jax.device_get(self.maps),
+                self.maps.width,
             )
         # The whole state goes first: the other files can be made again from it.
         checkpoints.save(self.folder / STATE_FILE, {**header, "metrics": self.metrics}, whole)
@@ -188,6 +190,9 @@ class Run:
     def _updates_per_report(self) -> int:
         return min(20, -(-self.plan.settings.updates // _REPORTS))
 
+    def _check_settings(self) -> None:
+        self._run.eval_shape(self._updates_per_report, self._ppo.params.levels, self.state)
+
     def _lock(self) -> None:
         self._release = weakref.finalize(self, _folder.claim(self.folder).release)
         _folder.tidy(self.folder)
@@ -195,7 +200,7 @@ class Run:
     def _check_memory(self) -> None:
         ppo, steps = self._ppo, self.plan.settings.steps_per_update * self.plan.seeds
         kept = jax.eval_shape(
-            lambda key: ppo._reader.read(ppo.game.observe(ppo.game.reset(key, ppo.params))),
+            lambda key: ppo.encoder(ppo.game.observe(ppo.game.reset(key, ppo.params))),
             jax.random.key(0),
         )
         each = (
@@ -213,15 +218,7 @@ class Run:
 
         arguments = (plan.seed + np.arange(plan.seeds)).astype(np.uint32), self._ppo.params.levels
         if saved:
-            template = jax.eval_shape(init, *arguments)
-            states = template.episodes.states  # Their tally is counted anew: version 1 may lack it.
-            bare = template.episodes._replace(
-                states=_pytree.assemble(type(states), **vars(states) | {"tally": None})
-            )
-            state = saved.restore(template._replace(episodes=bare))
-            return state._replace(
-                episodes=state.episodes._replace(states=state.episodes.states.replace())
-            )
+            return _restored(saved, jax.eval_shape(init, *arguments))
         state = jax.jit(init)(*arguments)
         if not plan.init:
             return state
@@ -234,10 +231,21 @@ class Run:
         )
 
 
+def _restored(saved: checkpoints.Checkpoint, template: TrainState) -> TrainState:
+    """What a state can work out for itself is left to it, since earlier releases may lack it."""
+    if not isinstance(states := template.episodes.states, EnvState):
+        return saved.restore(template)
+    absent = [name for name in ("size", "level") if f"episodes.states.{name}" not in saved.arrays]
+    bare = _pytree.changed(states, **dict.fromkeys([*absent, "tally"]))
+    state = saved.restore(template._replace(episodes=template.episodes._replace(states=bare)))
+    states = dataclasses.replace(state.episodes.states)
+    return state._replace(episodes=state.episodes._replace(states=states))
+
+
 def _stored_maps(saved: checkpoints.Checkpoint) -> Level:
     try:
         bits, start, size = (saved.arrays[f"maps.{name}"] for name in ("bits", "start", "size"))
-        return level._packed(bits, start, saved.header["map_width"], size)
+        return Level.packed(bits, start, saved.header["map_width"], size)
     except KeyError as error:
         raise ValueError(f"{saved.path} is damaged: it lacks {error}") from None
 

@@ -62,8 +62,8 @@ def command(
     runtime.start_jax(all_cores=True, cluster=cluster)
     import jax
 
-    from mars_jax import evaluation
     from mars_jax.adapters.transcripts import transcripts as chats_of
+    from mars_jax.evaluation._playing import play_all
     from mars_jax.evaluation.results import Results
 
     policy = options.load_agent(agent, network)
@@ -75,9 +75,7 @@ def command(
         chats(suites[0].names[0], "")  # Bad options fail before the long work.
     with runtime.progress(suites, lambda suite: suite.tier) as pending, options.blaming(agent):
         recorded = moves or bool(transcripts)
-        play = functools.partial(
-            evaluation._play_all, policy, pending, jax.random.key(seed), recorded
-        )
+        play = functools.partial(play_all, policy, pending, jax.random.key(seed), recorded)
         rows = runtime.interruptible(play).episodes
     if not runtime.is_first_process():
         return

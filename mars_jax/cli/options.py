@@ -133,7 +133,7 @@ def load_suites(
     episodes: int | None,
     overrides: dict[str, Any],
 ) -> list["Suite"]:
-    from mars_jax.evaluation import suites
+    from mars_jax.evaluation import _selection, suites
 
     if not maps.paths:
         return suites.choose_suites(
@@ -144,7 +144,7 @@ def load_suites(
     unused("a map is in no split", "split")
     levels = maps.load(overrides, env_id)
     tier = next(iter(levels)) if len(levels) == 1 else "maps"
-    return suites._level_suites(levels, episodes, maps.keywords(overrides), env_id, tier=tier)
+    return _selection.level_suites(levels, episodes, maps.keywords(overrides), env_id, tier=tier)
 
 
 def load_setting(task: str | None, maps: Maps, overrides: dict[str, Any]) -> Any:

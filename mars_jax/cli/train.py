@@ -83,7 +83,7 @@ def command(
                 "--seed": not options.was_given("seed") or seed == plan.seed,
                 "--seeds": not options.was_given("seeds") or seeds == plan.seeds,
                 "--init": init in (None, plan.init),
-                "set of levels": sources in ([], [plan.levels]) and _same_maps(stacked, run._maps),
+                "set of levels": sources in ([], [plan.levels]) and _same_maps(stacked, run.maps),
             }
             if changed := [name for name, holds in same.items() if not holds]:
                 raise ValueError(

@@ -18,11 +18,16 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"pytree_node": False}, **options)
 
 
-def assemble(cls: type[Node], **values: Any) -> Node:
+def assemble(cls: type[Node], /, **values: Any) -> Node:
     """An instance that skips its constructor's checks, since JAX fills it with stand-ins."""
     node = object.__new__(cls)
     vars(node).update(values)
     return node
+
+
+def changed(node: Node, /, **values: Any) -> Node:
+    """A copy with these attributes, unchecked."""
+    return assemble(type(node), **vars(node) | values)
 
 
 def register(cls: Class) -> Class:
@@ -31,8 +36,14 @@ def register(cls: Class) -> Class:
     meta = tuple(field.name for field in fields if field.name not in data)
     keys = tuple(map(jax.tree_util.GetAttrKey, data))
 
+    as_leaf = {field.name: field.metadata.get("as_leaf", lambda value: value) for field in fields}
+
     def flatten(node: Any) -> tuple[list, tuple]:
-        return [getattr(node, name) for name in data], tuple(getattr(node, name) for name in meta)
+        children = [as_leaf[name](getattr(node, name)) for name in data]
+        return children, tuple(getattr(node, name) for name in meta)
+
+    def store(node: Any) -> dict[str, Any]:
+        return dict(zip(data, map(serialization.to_state_dict, flatten(node)[0]), strict=True))
 
     def flatten_with_keys(node: Any) -> tuple[list, tuple]:
         children, fixed = flatten(node)
@@ -48,11 +59,11 @@ def register(cls: Class) -> Class:
         } | stored
         for name in data:
             if values[name] is not None:
-                values[name] = serialization.from_state_dict(
-                    getattr(node, name), values[name], name
-                )
-        restored: Any = assemble(cls, **vars(node) | values)
-        return copy.copy(restored)  # As from a pickle, so that the class can fill those in.
+                target = as_leaf[name](getattr(node, name))
+                values[name] = serialization.from_state_dict(target, values[name], name)
+        return copy.copy(
+            changed(node, **values)
+        )  # As from a pickle, so that the class can fill those in.
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     jax.export.register_pytree_node_serialization(
@@ -61,11 +72,7 @@ def register(cls: Class) -> Class:
         serialize_auxdata=lambda fixed: json.dumps(fixed).encode(),
         deserialize_auxdata=lambda text: tuple(json.loads(bytes(text))),
     )
-    serialization.register_serialization_state(
-        cls,
-        lambda node: {name: serialization.to_state_dict(getattr(node, name)) for name in data},
-        restore,
-    )
+    serialization.register_serialization_state(cls, store, restore)
     return cls
 
 
@@ -73,12 +80,26 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def is_array(value: Any) -> bool:
+    """Whether it is an array, traced or not, and no stand-in for one."""
+    return isinstance(value, np.ndarray | np.generic | jax.Array)
+
+
 def is_concrete(value: Any) -> bool:
     """Whether it is an array with values, and not a tracer, a shape or an axis of `vmap`."""
-    return isinstance(value, np.ndarray | np.generic | jax.Array) and not is_traced(value)
+    return is_array(value) and not is_traced(value)
 
 
 def on_device(tree: Node) -> Node:
     """Arrays that a traced index can read. They stay concrete even while something is traced."""
     with jax.ensure_compile_time_eval():
         return jax.tree.map(jax.numpy.asarray, tree)
+
+
+def array_module(tree: Any) -> Any:
+    """NumPy, which keeps the work on the host, unless something in the tree is traced."""
+    return jax.numpy if is_traced(tree) else np
+
+
+def select(condition: jax.Array, if_true: Node, if_false: Node) -> Node:
+    return jax.tree.map(lambda *pair: jax.numpy.where(condition, *pair), if_true, if_false)

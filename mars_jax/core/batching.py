@@ -1,12 +1,13 @@
 """Work that only some episodes of a batch need."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+
+from mars_jax.core import _pytree
 
 State = TypeVar("State")
 
@@ -15,7 +16,6 @@ _CHUNK_BYTES = 2**16
 # Each round of a loop makes a GPU wait for the host. Below this, that costs more than
 # building every state.
 _BYTES_WORTH_A_LOOP = 2**24
-_ROUNDS_UNASKED = 8
 
 
 def replace_if(
@@ -60,7 +60,19 @@ def replace_if(
         states = _replace(needed, build_for, states, costly) if size else states
         return states, jax.tree.map(lambda _: True, states)
 
-    return replace(needed, key, state, more)
+    # `grad` cannot go through the loop over chunks, so floats are chosen again outside it.
+    replaced = replace(needed, key, *jax.tree.map(_without_gradient, (state, more)))
+    return jax.tree.map(
+        lambda new, old: jnp.where(needed, new, old) if _is_float(new) else new, replaced, state
+    )
+
+
+def _is_float(leaf: jax.Array) -> bool:
+    return jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+
+
+def _without_gradient(leaf: jax.Array) -> jax.Array:
+    return lax.stop_gradient(leaf) if _is_float(leaf) else leaf
 
 
 def _replace(
@@ -73,10 +85,7 @@ def _replace(
     least = max(1, min(_LEAST_CHUNK, _CHUNK_BYTES * size // max(1, total)))
 
     def everywhere(states: State) -> State:
-        select = jax.vmap(
-            lambda wanted, *pair: jax.tree.map(functools.partial(jnp.where, wanted), *pair)
-        )
-        return select(needed, build_for(slice(None)), states)
+        return jax.vmap(_pytree.select)(needed, build_for(slice(None)), states)
 
     def in_rounds(states: State) -> State:
         if size <= least and not costly:
@@ -115,18 +124,10 @@ def _replace_in_chunks(
     return lax.while_loop(lambda carry: carry[0] < rank[-1], replace_chunk, start)[1]
 
 
-def _while(
-    going: Callable[[State], jax.Array], advance: Callable[[State], State], first: State
-) -> State:
-    """`lax.while_loop` for many short rounds. A GPU asks the host only after every few."""
+def vary_with(reference: jax.Array, tree: State) -> State:
+    """The same values, but dependent on a scalar `reference` as far as JAX can tell.
 
-    def if_going(_: Any, carry: State) -> State:
-        kept = jax.tree.map(functools.partial(jnp.where, going(carry)), advance(carry), carry)
-        return lax.optimization_barrier(kept)
-
-    def several(carry: State) -> State:
-        return lax.fori_loop(0, _ROUNDS_UNASKED, if_going, carry, unroll=True)
-
-    return lax.while_loop(
-        going, lambda x: lax.platform_dependent(x, cuda=several, default=advance), first
-    )
+    Under `shard_map`, a scan's first carry must vary between devices as its later ones do. A
+    first state has constants, such as its time, which would not. XLA folds this away.
+    """
+    return _pytree.select(reference == 0, tree, tree)

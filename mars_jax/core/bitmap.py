@@ -21,7 +21,7 @@ Shape = tuple[int, int]
 
 # Up to here, testing every rectangle against every word is faster than a scatter.
 _FEW_RECTANGLES = 128
-_EMPTY = np.uint32(0)
+EMPTY = np.uint32(0)
 
 
 def words(width: int) -> int:
@@ -53,7 +53,7 @@ def pack_on_host(cells: np.ndarray) -> np.ndarray:
 def pack(cells: jax.Array | np.ndarray) -> jax.Array:
     """bool[..., H, W] -> uint32[..., H, words]."""
     width, across = cells.shape[-1], (cells.ndim - 1,)
-    bits = jnp.where(cells, np.uint32(1) << np.arange(width, dtype=np.uint32) % WORD, _EMPTY)
+    bits = jnp.where(cells, np.uint32(1) << np.arange(width, dtype=np.uint32) % WORD, EMPTY)
     strips = [lax.reduce_or(bits[..., x : x + WORD], across) for x in range(0, width, WORD)]
     return jnp.stack(strips, axis=-1)
 
@@ -104,30 +104,24 @@ def count(packed: jax.Array) -> jax.Array:
     return per_word @ np.ones(size, np.int32)  # On a CPU, five times as fast as `sum`.
 
 
-def count_blocks(packed: jax.Array, block: int) -> jax.Array:
-    """A square map of side n × block -> int32[n, n], the cells set in each block."""
-    side = len(packed)
-    if block == 1:
-        return unpack(packed, side).astype(jnp.int32)
-    bands = pack_on_host(np.arange(side // block)[:, None] == np.arange(side) // block)
-    per_row = sum(
-        lax.population_count(packed[:, i, None] & bands[:, i]) for i in range(packed.shape[1])
-    )
-    return jnp.reshape(per_row, (-1, block, side // block)).sum(1, dtype=jnp.int32)
-
-
 def get(packed: jax.Array, position: jax.Array) -> jax.Array:
     """Whether the cells at int32[..., 2] (x, y) are set. Off the map the answer is arbitrary."""
     x, y = position[..., 0], position[..., 1]
     return (_take(packed, y, x >> 5) >> (x & 31).astype(jnp.uint32)) & 1 != 0
 
 
-def only_cell(packed: jax.Array) -> jax.Array:
-    """int32[2], the (x, y) of the one cell that is set."""
-    y, word = np.indices(packed.shape, np.int32).reshape(2, -1)
-    flat = packed.reshape(-1)
-    x = WORD * word + lax.population_count(flat - 1).astype(jnp.int32)
-    return jnp.where(flat != 0, jnp.stack([x, y]), 0) @ np.ones(len(flat), np.int32)
+def get_on_host(maps: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """bool[n]: whether each of n packed maps has its cell (x, y) set."""
+    rows = np.asarray(maps).reshape(-1, *maps.shape[-2:])
+    return rows[np.arange(len(rows)), y, x // WORD] >> np.uint32(x % WORD) & 1 != 0
+
+
+def resized(packed: Any, shape: Shape) -> Any:
+    """Cut, or extended with empty cells, on the right and below. NumPy input stays on the host."""
+    xp: Any = np if isinstance(packed, np.ndarray) else jnp
+    kept = packed[..., : shape[0], : words(shape[1])]
+    more = [(0, shape[0] - kept.shape[-2]), (0, words(shape[1]) - kept.shape[-1])]
+    return xp.pad(kept, [(0, 0)] * (kept.ndim - 2) + more) & full_row(shape[1])
 
 
 def crop(packed: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
@@ -144,7 +138,7 @@ def crop(packed: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     else:
         strip = _take(packed, rows)
     window = _slide(strip, -left, shape[1])
-    return jnp.where(on_map[:, None], window, _EMPTY)
+    return jnp.where(on_map[:, None], window, EMPTY)
 
 
 def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
@@ -152,7 +146,7 @@ def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     # A gather would be shorter, but a CPU then computes the window anew for each row it reads.
     source = np.arange(shape[0], dtype=np.int32) - corner[1]
     matches = source == np.arange(len(window), dtype=np.int32)[:, None]
-    rows = lax.reduce_or(jnp.where(matches, window.T[..., None], _EMPTY), (1,))
+    rows = lax.reduce_or(jnp.where(matches, window.T[..., None], EMPTY), (1,))
     return _slide(rows.T, corner[0], shape[1])
 
 
@@ -161,29 +155,15 @@ def grow(packed: jax.Array) -> jax.Array:
     return packed | union(shifted(packed, *step) for step in ((0, -1), (0, 1), (-1, 0), (1, 0)))
 
 
-def _grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """`grow` for raveled maps of this shape, whose loops are long enough to vectorise."""
-    y, word = np.indices(shape)[-2:].reshape(2, -1)
-    rows, across = shape[-2:]
-
-    def moved(by: int, arrives: np.ndarray) -> jax.Array:
-        return lax.pad(words, _EMPTY, [(by, -by, 0)]) & np.where(arrives, ~_EMPTY, _EMPTY)
-
-    grown = words | words << 1 | words >> 1 | moved(across, y > 0) | moved(-across, y < rows - 1)
-    if across == 1:
-        return grown
-    return grown | moved(1, word > 0) >> 31 | moved(-1, word < across - 1) << 31
-
-
 def shifted(packed: jax.Array, dx: int, dy: int) -> jax.Array:
     """Every cell moved by one at most along each axis. It may spill one column past the map."""
 
     def rolled(array: jax.Array, by: int, axis: int) -> jax.Array:
         widths = [(by, -by, 0) if i == array.ndim + axis else (0, 0, 0) for i in range(array.ndim)]
-        return lax.pad(array, _EMPTY, widths)
+        return lax.pad(array, EMPTY, widths)
 
     if dx:
-        carries = rolled(packed, dx, -1) if packed.shape[-1] > 1 else _EMPTY
+        carries = rolled(packed, dx, -1) if packed.shape[-1] > 1 else EMPTY
         packed = packed << 1 | carries >> 31 if dx > 0 else packed >> 1 | carries << 31
     return rolled(packed, dy, -2) if dy else packed
 
@@ -215,7 +195,7 @@ def rectangles(boxes: jax.Array, longest: int, shape: Shape) -> jax.Array:
         starts = WORD * word[..., None]
         columns = _below(x + wide - starts) & ~_below(x - starts)
         covered = (rows[..., None] - y).astype(jnp.uint32) < tall.astype(jnp.uint32)
-        return lax.reduce_or(jnp.where(covered, columns, _EMPTY), (rows.ndim,))
+        return lax.reduce_or(jnp.where(covered, columns, EMPTY), (rows.ndim,))
 
     # A CPU gains by sharing the tests of rows and of words. Others would write those to memory.
     grid = height, words(width)
@@ -231,8 +211,8 @@ def padding(size: Any, shape: Shape) -> Any:
     height, width = size[..., 0, None, None], size[..., 1, None, None]
     rows = np.arange(shape[0], dtype=np.int32)[:, None]
     inside = xp.where(rows < height, width - WORD * np.arange(words(shape[1]), dtype=np.int32), 0)
-    past = ~_EMPTY << xp.clip(inside, 0, WORD - 1).astype(np.uint32)
-    return xp.where(inside < WORD, past, _EMPTY) & full_row(shape[1])
+    past = ~EMPTY << xp.clip(inside, 0, WORD - 1).astype(np.uint32)
+    return xp.where(inside < WORD, past, EMPTY) & full_row(shape[1])
 
 
 def complement(packed: jax.Array, width: int) -> jax.Array:
@@ -244,7 +224,7 @@ def single(position: jax.Array, shape: Shape) -> jax.Array:
     """The cell at (x, y) alone, packed."""
     columns = position[0] - WORD * np.arange(words(shape[1]), dtype=np.int32)
     row = np.arange(shape[0], dtype=np.int32)[:, None] == position[1]
-    return jnp.where(row, np.uint32(1) << columns.astype(jnp.uint32), _EMPTY)
+    return jnp.where(row, np.uint32(1) << columns.astype(jnp.uint32), EMPTY)
 
 
 def nth_cell(packed: jax.Array, rank: jax.Array) -> jax.Array:
@@ -274,7 +254,7 @@ def _slide(packed: jax.Array, columns: jax.Array, width: int) -> jax.Array:
     if packed.shape[1] > 4:  # Each word of the result comes from two, wherever they lie.
         sources = np.arange(-1, words(width), dtype=np.int32) - (columns >> 5)
         inside = sources.astype(jnp.uint32) < packed.shape[1]
-        both = jnp.where(inside, jnp.take(packed, sources, 1, mode="clip"), _EMPTY)
+        both = jnp.where(inside, jnp.take(packed, sources, 1, mode="clip"), EMPTY)
         return (
             _shift(both[:, 1:], columns & 31) | _shift(both[:, :-1], (columns & 31) - WORD)
         ) & full_row(width)
@@ -289,4 +269,4 @@ def _shift(word: jax.Array, columns: jax.Array) -> jax.Array:
 
 
 def _below(column: jax.Array) -> jax.Array:
-    return ~(~_EMPTY << jnp.maximum(column, 0).astype(jnp.uint32))
+    return ~(~EMPTY << jnp.maximum(column, 0).astype(jnp.uint32))

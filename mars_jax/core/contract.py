@@ -3,27 +3,27 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core import _level_sets, _pytree, _regions, bitmap, level, terrain
-from mars_jax.core.batching import replace_if
+from mars_jax.core import _levels, _overrides, _pytree, _regions, batching, bitmap
 from mars_jax.core.bitmap import Shape
-from mars_jax.core.level import Level
-from mars_jax.core.lidar import Sensor
+from mars_jax.core.level import Level, as_level
 from mars_jax.core.observations import View
-from mars_jax.core.state import EnvParams, EnvState
+from mars_jax.core.params import EnvParams, check_params
+from mars_jax.core.sensor import Sensor, as_sensor
+from mars_jax.core.state import Action, EnvState, GameState
+from mars_jax.core.terrain import Terrain, as_terrain
 
 Info = dict[str, jax.Array]
 
 jit_method = functools.partial(jax.jit, static_argnums=0)
 
 # Folded into a key, these part its uses from the terrain's, which takes the key as it is.
-_START_STREAM, _SLIP_STREAM = 0x57A27, 0x5119
+_START_STREAM, _BEGIN_STREAM, _SLIP_STREAM, _MOVE_STREAM = 0x57A27, 0xBE619, 0x5119, 0x3075E
 
 
 class Transition(NamedTuple):
@@ -37,75 +37,122 @@ class Transition(NamedTuple):
     action: jax.Array
 
 
-class _Source(NamedTuple):
-    """The part of the params that decides a level."""
-
-    levels: Level | None = None
-    weight_tree: Any = None
-    obstacle_share: Any = None
-
-
 class BaseGame(abc.ABC):
-    """A frozen, hashable description of the compiled code. A game writes the abstract methods.
+    """A frozen dataclass that describes the compiled code. Its state is a `GameState`.
+
+    A game has a `shape` and a `terrain`, and writes `begin` and `move`. All else has a default.
 
     Attributes:
+        view: what `observe` and `observation_space` use, unless the game writes those.
         start: (x, y) or "random", on fresh terrain.
         moves_starts: `start` also replaces those of the levels that are drawn from a set.
-        measures: what its results report.
+        num_actions: an action is an integer below this. The first four are the directions.
+        measures: what its results report. A name other than "success", "moves", "coverage",
+            "return", "crash" and "reward_per_step" is a key of the last move's `info`.
         ends: whether its episodes do, and so whether `step` restarts them.
     """
 
     shape: Shape
-    terrain: terrain.Terrain
+    terrain: Terrain
     sensor: Sensor
     view: View
-    start: Any
-    moves_starts: bool
-    measures: ClassVar[tuple[str, ...]]
-    ends: ClassVar[bool]
+    start: tuple[int, int] | str = (0, 0)
+    moves_starts: bool = False
+
+    num_actions: ClassVar[int] = len(Action)
+    measures: ClassVar[tuple[str, ...]] = ("moves", "return")
+    ends: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        _overrides.adapt(cls, BaseGame)
+
+    def __post_init__(self) -> None:
+        for part, adapt in ("terrain", as_terrain), ("sensor", as_sensor):
+            if part in vars(self):
+                vars(self)[part] = adapt(vars(self)[part])
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        BaseGame.__post_init__(self)
 
     @abc.abstractmethod
-    def begin(self, obstacles: jax.Array, position: jax.Array) -> Any:
-        """The first state on packed obstacles, at int32[2]."""
+    def begin(self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None) -> Any:
+        """The first state on packed obstacles, at int32[2]. `reset_level` has no key to give."""
 
     @abc.abstractmethod
-    def move(self, state: Any, action: jax.Array, params: EnvParams) -> tuple[Any, jax.Array, Info]:
-        """-> the next state, the reward and the info."""
-
-    @abc.abstractmethod
-    def action_mask(self, state: EnvState) -> jax.Array:
-        """bool[4]: the moves that succeed."""
-
-    @abc.abstractmethod
-    def horizon(self, params: EnvParams) -> int:
-        """The most actions that an evaluation takes."""
-
-    @abc.abstractmethod
-    def _check(self, state: Any) -> None:
-        """While tracing, refuse a state that is not of this game."""
-
-    def _time_after(self, time: jax.Array, outcome: jax.Array, params: EnvParams) -> jax.Array:
-        """The step count after a move with this outcome."""
-        return time + 1
+    def move(
+        self, state: Any, action: jax.Array, params: EnvParams, key: jax.Array | None = None
+    ) -> tuple[Any, jax.Array, Info]:
+        """-> the next state, the reward, and the info of `rules.report` with any more."""
 
     @property
     def cells(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    @jit_method
-    def sample_level(self, key: jax.Array, params: EnvParams | None = None) -> Level:
-        """The level that `reset(key, params)` starts on."""
-        return self._sample(key, self._source(params))
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        """() for one agent, or (N,) for N, whose observations then have that leading axis."""
+        return ()
+
+    def observation_space(self) -> tuple[float, tuple[int, ...], type]:
+        """An observation's highest value (the lowest is 0), its shape and its dtype."""
+        return self.view.space(self.shape)
 
     @jit_method
-    def reset_level(self, level: Level, params: EnvParams | None = None) -> Any:
-        """Start on one level, padded if it is smaller than the game."""
-        return _ready_for(self._enter(level, None), params)
+    def observe(self, state: Any) -> jax.Array:
+        self.check_state(state)
+        return self.view(state)
+
+    def action_mask(self, state: Any) -> jax.Array:
+        """bool[*action_shape, num_actions]: the moves that succeed."""
+        return jnp.ones((*self.action_shape, self.num_actions), bool)
+
+    def horizon(self, params: EnvParams) -> int:
+        """The most actions that an evaluation takes."""
+        return params.max_steps_in_episode
+
+    def time_after(self, time: jax.Array, outcome: jax.Array, params: EnvParams) -> jax.Array:
+        """The step count after a move with this outcome."""
+        return time + 1
+
+    def check_state(self, state: Any) -> None:
+        """While tracing, refuse a state that is not of this game."""
+        if not isinstance(state, GameState):
+            raise ValueError(f"the state must be a GameState, not {checks.brief(state)}")
 
     @jit_method
     def reset(self, key: jax.Array, params: EnvParams | None = None) -> Any:
         """Start on fresh terrain, or on one of `params.levels`."""
-        return self._reset(key, self._source(params))
+        game = self.on_one_region() if self._draws_one_region(params) else self
+        return game.begin_level(self.sample_level(key, params), key)
+
+    @jit_method
+    def sample_level(self, key: jax.Array, params: EnvParams | None = None) -> Level:
+        """The level that `reset(key, params)` starts on."""
+        params = EnvParams() if params is None else check_params(params)
+        _levels.check_shapes(params.levels, params.level_weights)
+        if params.levels is None:
+            obstacles = self.pack(self.terrain.draw(key, self.shape, params.obstacle_share))
+            start = self.start_on(key, obstacles, self.terrain.connected)
+            return Level.packed(obstacles, start, self.shape[1])
+        if params.obstacle_share is not None:
+            raise ValueError("obstacle_share thins fresh terrain, so it cannot go with levels")
+        return self.fit(key, _levels.draw(key, params.levels, params.level_weights))
+
+    @jit_method
+    def reset_level(self, level: Level, params: EnvParams | None = None) -> Any:
+        """Start on one level, padded if it is smaller than the game."""
+        level = as_level(level)
+        if level.bits.ndim != 2:
+            raise ValueError(
+                f"this is a set of {len(level)} levels; pick one with levels[i], or use vmap"
+            )
+        return self.begin_level(level.padded_to(self.shape), None)
+
+    def begin_level(self, level: Level, key: jax.Array | None) -> Any:
+        """The first state on a level of the game's shape."""
+        state = self.begin(level.bits, level.start, _stream(key, _BEGIN_STREAM))
+        return batching.vary_with(level.bits[0, 0], state.on_level(level))
 
     def step(
         self,
@@ -123,9 +170,9 @@ class BaseGame(abc.ABC):
                 the state after the move that says when to.
             reset_key: for that reset, in place of `key`.
         """
-        self._check(state)
-        action = _slipped(key, action, _checked(params).slip)
-        last, reward, info = self.move(_ready_for(state, params), action, params)
+        self.check_state(state)
+        action = _slipped(key, action, check_params(params).slip)
+        last, reward, info = self.move(state, action, params, _stream(key, _MOVE_STREAM))
         state, key = last, key if reset_key is None else reset_key
         if callable(restart):
             state = self._restart_if(restart(last), key, last, params)
@@ -133,14 +180,29 @@ class BaseGame(abc.ABC):
             state = self.restart_if_done(key, last, params)
         return Transition(self.observe(state), state, reward, info, last, action)
 
-    @jit_method
-    def observe(self, state: EnvState) -> jax.Array:
-        self._check(state)
-        return self.view(state)
-
     def restart_if_done(self, key: jax.Array, state: Any, params: EnvParams | None = None) -> Any:
         """`reset(key, params)` for a finished episode; any other is left as it is."""
         return self._restart_if(state.done, key, state, params) if self.ends else state
+
+    def fit(self, key: jax.Array, level: Level) -> Level:
+        """A level of a set or a task, padded, and with the game's start if it `moves_starts`."""
+        level = level.padded_to(self.shape)
+        if not self.moves_starts:
+            return level
+        start = jnp.where(level.start < 0, level.start, self.start_on(key, level.bits))
+        return _pytree.changed(level, start=start)
+
+    def start_on(self, key: jax.Array, obstacles: jax.Array, connected: bool = False) -> jax.Array:
+        """int32[2]: the fixed start, or a random cell of the largest free region."""
+        if self.start != "random":
+            return jnp.array(self.start, jnp.int32)
+        free = bitmap.complement(obstacles, self.shape[1])
+        region = free if connected else _regions.largest(free, self.shape)
+        return _regions.any_cell(jax.random.fold_in(key, _START_STREAM), region)
+
+    def on_one_region(self) -> Self:
+        """The same game, for levels whose free cells are all connected. It may skip some work."""
+        return self
 
     def is_open(self, state: EnvState, positions: jax.Array) -> jax.Array:
         """int32[..., 2] -> bool[...]: on the map, and no obstacle."""
@@ -157,123 +219,32 @@ class BaseGame(abc.ABC):
             f"not {obstacles.dtype}{list(obstacles.shape)}"
         )
 
-    def _level_on(self, obstacles: Any, start: Any) -> Level:
-        shape = (
-            jnp.asarray(obstacles) if _pytree.is_traced(obstacles) else np.asarray(obstacles)
-        ).shape
-        if shape != self.shape:
-            hint = f"; make the environment with grid_size={shape}" * (len(shape) == 2)
-            raise ValueError(f"the map has shape {shape}, but grid_size is {self.shape}{hint}")
-        if start is None and self.start == "random":  # There is no key, so always the same cell.
-            start = self._start_on(jax.random.key(0), self.pack(jnp.asarray(obstacles) != 0), False)
-        return Level(obstacles, self.start if start is None else start)
-
-    def _source(self, params: EnvParams | None) -> _Source:
-        if params is None:
-            return _Source()
-        _level_sets.check_shapes(_checked(params).levels, params.level_weights)
-        if params.levels is not None and params.obstacle_share is not None:
-            raise ValueError("obstacle_share thins fresh terrain, so it cannot go with levels")
-        tree = _level_sets.weight_tree(params.level_weights)
-        return _Source(params.levels, tree, jax.lax.stop_gradient(params.obstacle_share))
-
-    def _sample(self, key: jax.Array, source: _Source) -> Level:
-        if source.levels is not None:
-            drawn = _level_sets.draw(key, source.levels, source.weight_tree)
-            return self._restarted(key, level._fitted(drawn, self.shape))
-        bits = self.pack(terrain._draw(self.terrain, key, self.shape, source.obstacle_share))
-        start = self._start_on(key, bits, getattr(self.terrain, "connected", False))
-        return level._packed(bits, start, self.shape[1])
-
-    def _restarted(self, key: jax.Array, given: Level) -> Level:
-        """A level from a set or a task, with the game's start if that is to replace its own."""
-        if not self.moves_starts:
-            return given
-        start = jnp.where(given.start < 0, given.start, self._start_on(key, given.bits, False))
-        return level._changed(given, start=start)
-
-    def _start_on(self, key: jax.Array, obstacles: jax.Array, connected: bool) -> jax.Array:
-        if self.start != "random":
-            return jnp.array(self.start, jnp.int32)
-        free = bitmap.complement(obstacles, self.shape[1])
-        region = free if connected else _regions.largest(free, self.shape)
-        return _regions.any_cell(jax.random.fold_in(key, _START_STREAM), region)
-
-    def _reset(self, key: jax.Array, source: _Source) -> Any:
-        fresh = source.levels is None and getattr(self.terrain, "connected", False)
-        return self._enter(self._sample(key, source), key, connected=fresh)
-
-    def _enter(self, given: Level, key: jax.Array | None, connected: bool = False) -> Any:
-        """The first state on a level. `connected` promises that its free cells are one region."""
-        given = level._as_level(given)
-        if given.bits.ndim != 2:
-            raise ValueError(
-                f"this is a set of {len(given)} levels; pick one with levels[i], or use vmap"
-            )
-        given = level._fitted(given, self.shape)
-        return self._begin(given, key, connected).replace(level=given.index)
-
-    def _begin(self, given: Level, key: jax.Array | None, connected: bool) -> Any:
-        return self.begin(given.bits, given.start).replace(size=given.size)
+    def _draws_one_region(self, params: EnvParams | None) -> bool:
+        return (params is None or check_params(params).levels is None) and self.terrain.connected
 
     def _restart_if(
         self, needed: jax.Array, key: jax.Array, state: Any, params: EnvParams | None
     ) -> Any:
-        # Pending rewards are left out of the loop over resets, which `grad` cannot go through.
-        pending, bare = (
-            state.pending_rewards,
-            _ready_for(state, params).replace(pending_rewards=None),
-        )
-        wanted = bare.size is not None, bare.level is not None
-
-        def build(key: jax.Array, source: _Source) -> Any:
-            return _completed(self._reset(key, source), *wanted).replace(pending_rewards=None)
-
-        source = self._source(params)
-        costly = source.levels is None and getattr(self.terrain, "connected", False)
-        state = replace_if(needed, build, key, bare, source, costly=costly)
-        return (
-            state
-            if pending is None
-            else state.replace(pending_rewards=jnp.where(needed, 0, pending))
-        )
+        costly = self._draws_one_region(params)  # Such terrains are grown or flooded in loops.
+        return batching.replace_if(needed, self.reset, key, state, params, costly=costly)
 
 
-def off_map(position: jax.Array, shape: Shape) -> jax.Array:
+def off_map(position: jax.Array, shape: Shape | jax.Array) -> jax.Array:
     """int32[..., 2] -> bool[...]."""
     x, y = position[..., 0], position[..., 1]
     return (x < 0) | (x >= shape[1]) | (y < 0) | (y >= shape[0])
 
 
-def _checked(params: Any) -> EnvParams:
-    if not isinstance(params, EnvParams):
-        raise ValueError(
-            f"params must be an EnvParams, not {checks.brief(params)}; "
-            "pass a split or a start by its keyword"
-        )
-    return params
+def _stream(key: jax.Array | None, stream: int) -> jax.Array | None:
+    return None if key is None else jax.random.fold_in(key, stream)
 
 
-def _ready_for(state: Any, params: EnvParams | None) -> Any:
-    """With the fields that a reset from these params has, so that a scan keeps one structure."""
-    from_set = params is not None and _checked(params).levels is not None
-    return _completed(state, from_set, from_set)
-
-
-def _completed(state: Any, sized: bool, indexed: bool) -> Any:
-    if sized and state.size is None:
-        state = state.replace(
-            size=np.array(state._extent, np.int32) + 0 * state.position, tally=state.tally
-        )
-    if indexed and state.level is None:
-        state = state.replace(level=0 * state.time - 1)
-    return state
-
-
-def _slipped(key: jax.Array, action: Any, slip: Any) -> jax.Array:
+def _slipped(key: jax.Array, action: jax.Array, slip: float | None) -> jax.Array:
+    """With that chance, each direction becomes one of its two sides."""
     if slip is None:
         return action
-    chance, side = jax.random.uniform(jax.random.fold_in(key, _SLIP_STREAM), (2,), jnp.float32)
+    key = jax.random.fold_in(key, _SLIP_STREAM)
+    chance, side = jax.random.uniform(key, (2, *jnp.shape(action)), jnp.float32)
     vertical, horizontal = (action == 0) | (action == 1), (action == 2) | (action == 3)
     sideways = (2 * vertical + (side < 0.5)).astype(jnp.result_type(action))
     return jnp.where((vertical | horizontal) & (chance < slip), sideways, action)

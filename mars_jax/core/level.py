@@ -3,15 +3,19 @@
 import abc
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core import _pytree, bitmap
+from mars_jax.core import _printing, _pytree, bitmap, lidar
 from mars_jax.core.bitmap import Shape
+
+
+def _as_array(start: Any) -> Any:
+    return np.array(start, np.int32) if isinstance(start, tuple) else start
 
 
 @_pytree.register
@@ -19,23 +23,27 @@ from mars_jax.core.bitmap import Shape
 class Level(metaclass=abc.ABCMeta):
     """bool[..., H, W] obstacles and a start. Leading axes make a set, which can be indexed.
 
+    All levels of one width have the same pytree structure.
+
     Attributes:
         bits: uint32[..., H, words], the obstacles, packed. Padding is set.
-        start: int32[..., 2], x then y.
-        size: int32[..., 2], the height and width without padding; None if there is none.
-        index: int32[], its place in `params.levels`, if it was drawn from there.
+        start: int32[..., 2], x then y. Fresh from `load_map`, it reads as a tuple.
+        size: int32[..., 2], the height and width without padding.
+        index: int32[...], its place in `params.levels` if it was drawn from there, or -1.
     """
 
     bits: Any
-    start: Any
+    start: Any = dataclasses.field(metadata={"as_leaf": _as_array})
     size: Any
     index: Any
     width: int = _pytree.static()
 
-    def __init__(self, obstacles: Any, start: Any = (0, 0)) -> None:
-        xp: Any = jnp if _pytree.is_traced((obstacles, start)) else np
-        cells = jnp.asarray(obstacles) if _pytree.is_traced(obstacles) else np.asarray(obstacles)
-        position = jnp.asarray(start) if _pytree.is_traced(start) else np.asarray(start)
+    def __init__(self, obstacles: Any = None, start: Any = (0, 0), **fields: Any) -> None:
+        if fields:  # From `dataclasses.replace`.
+            old = _pytree.assemble(Level, start=start, **fields)
+            vars(self).update(vars(old.replace(obstacles=obstacles)))
+            return
+        cells, position = (_pytree.array_module(x).asarray(x) for x in (obstacles, start))
         if cells.ndim < 2 or 0 in cells.shape[-2:]:
             raise ValueError(f"a map is bool[H, W], but this has shape {cells.shape}")
         if _pytree.is_concrete(cells) and cells.dtype != bool and not np.isin(cells, (0, 1)).all():
@@ -44,12 +52,24 @@ class Level(metaclass=abc.ABCMeta):
         if position.shape not in ((2,), starts) or position.dtype.kind not in "iu":
             raise ValueError(f"start must be two integers, (x, y), not {checks.brief(start)}")
         pack: Any = bitmap.pack if _pytree.is_traced(cells) else bitmap.pack_on_host
-        bits, width = pack(cells != 0), cells.shape[-1]
-        _check_starts(bits, xp.broadcast_to(position, starts) if xp is np else position, width)
-        position = xp.broadcast_to(position, starts).astype(np.int32)
-        if cells.ndim > 2:
-            bits, position = _pytree.on_device((bits, position))
-        vars(self).update(vars(_packed(bits, position, width)))
+        position = _pytree.array_module(position).broadcast_to(position, starts)
+        level = Level.packed(pack(cells != 0), position, cells.shape[-1]).check_starts()
+        level = _pytree.changed(level, start=position.astype(np.int32))
+        vars(self).update(vars(_pytree.on_device(level) if cells.ndim > 2 else level))
+
+    @staticmethod
+    def packed(bits: Any, start: Any, width: int, size: Any = None, index: Any = None) -> "Level":
+        """A level from obstacles that are packed already. Nothing is checked."""
+        batch = bits.shape[:-2]
+        size = np.full((*batch, 2), (bits.shape[-2], width), np.int32) if size is None else size
+        index = np.full(batch, -1, np.int32) if index is None else index
+        return _pytree.assemble(Level, bits=bits, start=start, size=size, index=index, width=width)
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Earlier releases left out `size` and `index`, and did not pack a file's map."""
+        if "obstacles" in fields:
+            fields = vars(Level(**fields)) | {"start": fields["start"]}
+        vars(self).update(vars(Level.packed(**fields)) if np.ndim(fields["bits"]) else fields)
 
     @property
     def obstacles(self) -> Any:
@@ -61,15 +81,70 @@ class Level(metaclass=abc.ABCMeta):
         """(H, W), padding included."""
         return self.bits.shape[-2], self.width
 
+    @property
+    def at(self) -> "_Place":
+        """`levels.at[i].set(level)` is a copy of a set with that level in place i."""
+        return _Place(self)
+
     def replace(self, *, obstacles: Any = None, start: Any = None) -> "Level":
         """A copy with other obstacles or another start. Padding stays as it is."""
-        new = Level(
-            self.obstacles if obstacles is None else obstacles,
-            self.start if start is None else start,
-        )
-        if self.size is None or new.shape != self.shape:
+        obstacles = self.obstacles if obstacles is None else obstacles
+        new = Level(obstacles, self.start if start is None else start)
+        if new.bits.shape != self.bits.shape or new.width != self.width:
             return new
-        return _changed(new, size=self.size, bits=new.bits | bitmap.padding(self.size, self.shape))
+        walled = new.bits | bitmap.padding(self.size, self.shape)
+        return Level.packed(walled, new.start, self.width, self.size)
+
+    def padded_to(self, shape: Shape) -> "Level":
+        """Padded on the right and below."""
+        if self.shape == shape:
+            return self
+        if self.shape[0] > shape[0] or self.shape[1] > shape[1]:
+            raise ValueError(
+                "the level is {}×{}, larger than the environment's {}×{}; ".format(
+                    *self.shape, *shape
+                )
+                + f"make the environment with grid_size={tuple(map(max, self.shape, shape))}"
+            )
+        bits = bitmap.resized(self.bits, shape) | bitmap.padding(self.size, shape)
+        return _pytree.changed(self, bits=bits, width=shape[1])
+
+    def trimmed(self) -> "Level":
+        """On the host: without the padding that all its levels have."""
+        level = jax.device_get(self)
+        shape = tuple(level.size.reshape(-1, 2).max(0).tolist())
+        return _pytree.changed(level, bits=bitmap.resized(level.bits, shape), width=shape[1])
+
+    def check_starts(self) -> "Level":
+        """Itself, unless a concrete start is off the map or on a concrete obstacle."""
+        if not _pytree.is_concrete(self.start):
+            return self
+        x, y = np.asarray(self.start).reshape(-1, 2).T
+        of = " of level {}" * (self.start.ndim > 1)
+        for axis, places, side in zip("yx", (y, x), self.shape, strict=True):
+            for i in np.flatnonzero((places < 0) | (places >= side))[:1]:
+                checks.integer(f"the start's {axis}{of.format(i)}", int(places[i]), 0, side - 1)
+        if _pytree.is_concrete(self.bits):
+            for i in np.flatnonzero(bitmap.get_on_host(self.bits, x, y))[:1]:
+                raise ValueError(
+                    f"the start ({x[i]}, {y[i]}){of.format(i)} is an obstacle; "
+                    "free it or pass another start"
+                )
+        return self
+
+    def attainable_coverage(self, lidar_range: int = 8, lidar_channels: int = 32) -> Any:
+        """The share of all cells in sight from where the rover can drive; of a set, an array."""
+        from scipy import ndimage
+
+        if self.bits.ndim > 2:
+            return np.array(
+                [each.attainable_coverage(lidar_range, lidar_channels) for each in self]
+            )
+        reach = checks.integer("lidar_range", lidar_range, 1, 32)
+        sensor = lidar.Lidar(reach, checks.integer("lidar_channels", lidar_channels, 1, 360))
+        level = self.trimmed()
+        regions, (x, y) = ndimage.label(~level.obstacles)[0], level.start
+        return float(lidar.seen_from_any(sensor, level.obstacles, regions == regions[y, x]).mean())
 
     def __len__(self) -> int:
         if self.bits.ndim == 2:
@@ -80,10 +155,7 @@ class Level(metaclass=abc.ABCMeta):
         return True
 
     def __getitem__(self, index: Any) -> "Level":
-        len(self)
-        if isinstance(index, int | np.integer):  # JAX would take the nearest level instead.
-            index = range(len(self))[index]
-        index = np.asarray(index) if isinstance(index, list) else index
+        index = _checked_index(index, len(self))
         source = _pytree.on_device(self) if _pytree.is_traced(index) else self
         return jax.tree.map(lambda leaf: leaf[index], source)
 
@@ -92,115 +164,49 @@ class Level(metaclass=abc.ABCMeta):
         return (source[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
-        if not _pytree.is_concrete(self.bits) or not _pytree.is_concrete(self.start):
-            return f"Level(bits={self.bits!r}, start={self.start!r})"
-        if self.bits.ndim > 2:
-            return "Level({} levels of {}×{})".format(
-                "×".join(map(str, self.bits.shape[:-2])), *self.shape
-            )
-        level = _trimmed(self)
-        symbols = np.where(level.obstacles, "#", ".")
-        symbols[(level.start[::-1] == np.indices(level.shape).T).all(-1).T] = "@"
-        return "\n".join(map("".join, symbols))
+        return _printing.level_repr(self)
 
 
-def stack_levels(levels: Iterable[Level] | Mapping[Any, Level]) -> Level:
-    """Add a leading axis. Smaller levels are padded on the right and below; that is off the map."""
-    listed = levels.values() if isinstance(levels, Mapping) else levels
-    each = [_as_level(level) for level in listed]
-    if not each:
-        raise ValueError("the set of levels is empty")
-    if any(level.bits.ndim != 2 for level in each):
-        raise ValueError("stack_levels takes single levels; to join sets, pass [*a, *b]")
-    height, width = (max(sides) for sides in zip(*(level.shape for level in each), strict=True))
-    xp: Any = jnp if _pytree.is_traced(each) else np
-    each = [
-        _fitted(level if xp is jnp else jax.device_get(level), (height, width)) for level in each
-    ]
-    if any(level.size is not None for level in each):
-        each = [_sized(level) for level in each]
-    each = [_changed(level, index=None) for level in each]
-    return _pytree.on_device(jax.tree.map(lambda *leaves: xp.stack(leaves), *each))
+@dataclasses.dataclass(frozen=True)
+class _Place:
+    levels: Level
+    index: Any = ...
+
+    def __getitem__(self, index: Any) -> "_Place":
+        return _Place(self.levels, _checked_index(index, len(self.levels)))
+
+    def set(self, level: Level) -> Level:
+        new = as_level(level).padded_to(self.levels.shape)
+        new = Level.packed(new.bits, new.start, new.width, new.size)
+        return jax.tree.map(lambda old, x: jnp.asarray(old).at[self.index].set(x), self.levels, new)
 
 
-def _packed(bits: Any, start: Any, width: int, size: Any = None) -> Level:
-    return _pytree.assemble(Level, bits=bits, start=start, size=size, index=None, width=width)
+def _checked_index(index: Any, count: int) -> Any:
+    if isinstance(index, int | np.integer):  # JAX would take the nearest level instead.
+        return range(count)[index]
+    return np.asarray(index) if isinstance(index, list) else index
 
 
-def _changed(level: Level, **changes: Any) -> Level:
-    return _pytree.assemble(Level, **vars(level) | changes)
-
-
-def _as_level(value: Any) -> Level:
+def as_level(value: object) -> Level:
+    """A level whose fields are all arrays, or `ValueError`."""
     if not isinstance(value, Level):
         raise ValueError(
             f"a level is a mars_jax.Level(obstacles, start), not {checks.brief(value)}"
         )
-    # A map from a file keeps its cells unpacked.
-    return value if hasattr(value, "bits") else Level(value.obstacles, value.start)
+    if Level not in type(value).__mro__:  # Only registered as one.
+        return Level(value.obstacles, value.start)
+    return _pytree.changed(value, start=_as_array(value.start))
 
 
-def _as_set(value: Any) -> Level:
-    """A set as it is; a list, a dict or a single level, stacked."""
-    if isinstance(value, Level):
-        value = _as_level(value)
-        return stack_levels([value]) if getattr(value.bits, "ndim", None) == 2 else value
-    if not isinstance(value, Iterable) or isinstance(value, str) or hasattr(value, "shape"):
-        raise ValueError(
-            f"levels must be mars_jax.Level objects, stacked or listed, not {checks.brief(value)}"
-        )
-    return stack_levels(value)
-
-
-def _sized(level: Level) -> Level:
-    """With a `size` even if it has no padding, so that all such have one structure."""
-    if level.size is not None:
-        return level
-    size = np.broadcast_to(np.array(level.shape, np.int32), level.start.shape).copy()
-    on_host = isinstance(level.start, np.ndarray)
-    return _changed(level, size=size if on_host else _pytree.on_device(size))
-
-
-def _fitted(level: Level, shape: Shape) -> Level:
-    """Padded to this shape."""
-    if level.shape == shape:
-        return level
-    if level.shape[0] > shape[0] or level.shape[1] > shape[1]:
-        raise ValueError(
-            "the level is {}×{}, larger than the environment's {}×{}; ".format(*level.shape, *shape)
-            + f"make the environment with grid_size={tuple(map(max, level.shape, shape))}"
-        )
-    level, xp = _sized(level), cast(Any, np if isinstance(level.bits, np.ndarray) else jnp)
-    more = [(0, shape[0] - level.shape[0]), (0, bitmap.words(shape[1]) - level.bits.shape[-1])]
-    bits = xp.pad(level.bits, [(0, 0)] * (level.bits.ndim - 2) + more)
-    return _changed(level, bits=bits | bitmap.padding(level.size, shape), width=shape[1])
-
-
-def _trimmed(level: Level) -> Level:
-    """On the host: one level without its padding."""
-    level = jax.device_get(level)
-    if level.size is None:
-        return level
-    height, width = level.size.tolist()
-    return _packed(bitmap.pack_on_host(level.obstacles[:height, :width]), level.start, width)
-
-
-def _check_starts(bits: Any, starts: Any, width: int) -> None:
-    """Raise if a concrete start is off the map, or on a concrete obstacle."""
-    if not _pytree.is_concrete(starts):
-        return
-    x, y = np.asarray(starts).reshape(-1, 2).T
-    several = np.ndim(starts) > 1
-
-    def of(i: int) -> str:
-        return f" of level {i}" * several
-
-    for axis, places, side in ("x", x, width), ("y", y, bits.shape[-2]):
-        for i in np.flatnonzero((places < 0) | (places >= side))[:1]:
-            checks.integer(f"the start's {axis}{of(i)}", int(places[i]), 0, side - 1)
-    if _pytree.is_concrete(bits):
-        words = np.asarray(bits).reshape(-1, *bits.shape[-2:])[np.arange(len(x)), y, x >> 5]
-        for i in np.flatnonzero(words >> (x & 31).astype(np.uint32) & 1)[:1]:
-            raise ValueError(
-                f"the start ({x[i]}, {y[i]}){of(i)} is an obstacle; free it or pass another start"
-            )
+def stack_levels(levels: Iterable[Level] | Mapping[Any, Level]) -> Level:
+    """Add a leading axis. Smaller levels are padded on the right and below; that is off the map."""
+    each = list(map(as_level, levels.values() if isinstance(levels, Mapping) else levels))
+    if not each:
+        raise ValueError("the set of levels is empty")
+    if any(level.bits.ndim != 2 for level in each):
+        raise ValueError("stack_levels takes single levels; to join sets, pass [*a, *b]")
+    height, width = np.max([level.shape for level in each], 0).tolist()
+    xp = _pytree.array_module(each)
+    each = [(x if xp is jnp else jax.device_get(x)).padded_to((height, width)) for x in each]
+    stacked = jax.tree.map(lambda *leaves: xp.stack(leaves), *each)
+    return _pytree.on_device(Level.packed(stacked.bits, stacked.start, width, stacked.size))

@@ -17,22 +17,16 @@ import numpy as np
 from jax import lax
 
 from mars_jax.core import bitmap
-from mars_jax.core.bitmap import Shape
-
-Sensor = Callable[[jax.Array, jax.Array, Shape], jax.Array]
-"""(packed obstacles, int32[2] position, (H, W)) -> the cells in sight, packed. Hashable.
-
-One that says `local = True` sees no further than its `reach`, so a large map is cut to that first.
-"""
+from mars_jax.core.bitmap import EMPTY, Shape
+from mars_jax.core.sensor import Sensor
 
 _SAMPLES_PER_CELL = 15
 RAYS_PER_WORD = 32
 _LONGEST_BY_RINGS, _FEWEST_BY_RINGS = 10, 16
-_NONE = np.uint32(0)
 
 
 @dataclasses.dataclass(frozen=True)
-class Lidar:
+class Lidar(Sensor):
     """`rays` evenly spaced rays, each `reach` cells long."""
 
     reach: int
@@ -91,7 +85,7 @@ def ray_masks(lidar: Lidar) -> np.ndarray:
     return masks
 
 
-def _cells(lidar: Lidar) -> list[tuple[int, int, int]]:
+def ray_cells(lidar: Lidar) -> list[tuple[int, int, int]]:
     """(ring, y, x) of each window cell that a ray passes through, nearest ring first."""
     cells = np.argwhere(ray_masks(lidar).any(0)).tolist()
     return sorted((abs(y - lidar.reach) + abs(x - lidar.reach), y, x) for y, x in cells)
@@ -111,7 +105,7 @@ class _Arc(NamedTuple):
 
 
 def _arcs(lidar: Lidar) -> list[_Arc]:
-    masks, cells = ray_masks(lidar), _cells(lidar)
+    masks, cells = ray_masks(lidar), ray_cells(lidar)
     table = (cells[-1][0] + 1, masks.shape[1])
     arcs: dict[tuple[int, bool], _Arc] = {}
     for ring, y, x in cells:
@@ -128,14 +122,14 @@ def _arcs(lidar: Lidar) -> list[_Arc]:
 def sweep_by_table(lidar: Lidar, window: jax.Array) -> jax.Array:
     """Sweep all rings at once, in a dozen array operations whatever the sensor."""
     arcs = _arcs(lidar)
-    hits = (jnp.where(window[:, arc.word] & arc.columns != 0, arc.rays, _NONE) for arc in arcs)
+    hits = (jnp.where(window[:, arc.word] & arc.columns != 0, arc.rays, EMPTY) for arc in arcs)
     stopped = lax.reduce_or(bitmap.union(hits), (2,))  # [ray words, rings]
     rings = np.arange(stopped.shape[1])
-    shadows = jnp.where(rings[:, None] < rings, stopped[..., None], _NONE)
+    shadows = jnp.where(rings[:, None] < rings, stopped[..., None], EMPTY)
     alive = ~lax.reduce_or(shadows, (1,))[..., None]
     seen = [jnp.zeros(arcs[0].rays.shape, jnp.uint32)] * window.shape[1]
     for arc in arcs:
-        seen[arc.word] |= jnp.where(alive & arc.rays != 0, arc.columns, _NONE)
+        seen[arc.word] |= jnp.where(alive & arc.rays != 0, arc.columns, EMPTY)
     return jnp.stack([lax.reduce_or(word, (0, 1)) for word in seen], axis=1)
 
 
@@ -147,11 +141,11 @@ def _sweep_by_rings(lidar: Lidar, windows: jax.Array, unroll: bool = False) -> j
     def ring(carry: tuple[jax.Array, jax.Array], arcs: Any) -> tuple:
         alive, seen = carry
         hits = (
-            jnp.where(rows & columns[:, None] != 0, rays[:, None], _NONE) for columns, rays in arcs
+            jnp.where(rows & columns[:, None] != 0, rays[:, None], EMPTY) for columns, rays in arcs
         )
         stopped = bitmap.union(bitmap.union(hits))
         for columns, rays in arcs:
-            seen |= jnp.where(alive & rays[:, None] != 0, columns[:, None], _NONE)
+            seen |= jnp.where(alive & rays[:, None] != 0, columns[:, None], EMPTY)
         return (alive & ~stopped, seen), None
 
     first = ~(rows[0] ^ rows[0]), rows ^ rows
@@ -163,52 +157,18 @@ def seen_from_any(lidar: Lidar, obstacles: np.ndarray, positions: np.ndarray) ->
     height, width = obstacles.shape
     free = np.pad(~obstacles, lidar.reach)
     seen = np.zeros_like(free)
-    masks, cells = ray_masks(lidar), _cells(lidar)
-    for ray in range(lidar.rays):
-        word, bit = divmod(ray, RAYS_PER_WORD)
+    for path in ray_paths(lidar).swapaxes(0, 1) + lidar.reach:
         alive = positions.copy()  # The positions from which this ray has met no obstacle yet.
-        for _, y, x in cells:
-            if masks[word, y, x] >> bit & 1:
-                seen[y : y + height, x : x + width] |= alive
-                alive &= free[y : y + height, x : x + width]
+        for x, y in path.tolist():
+            seen[y : y + height, x : x + width] |= alive
+            alive &= free[y : y + height, x : x + width]
     return seen[lidar.reach : -lidar.reach, lidar.reach : -lidar.reach]
 
 
-def count_in_sight(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array) -> jax.Array:
-    """int32[H, W]: how many of the bool[H, W] `wanted` cells a scan from each cell would see.
-
-    This is the ring sweep from all cells at once. The rays must fit one word.
-    """
-    (masks,) = ray_masks(lidar)
-    _, ys, xs = np.array(_cells(lidar), np.int32).T
-    kinds = jnp.pad(obstacles + 2 * wanted.astype(jnp.uint8), lidar.reach)
-
-    def visit(carry: tuple[jax.Array, jax.Array], cell: tuple[jax.Array, ...]) -> tuple:
-        (alive, counts), (y, x, rays) = carry, cell
-        kind = lax.dynamic_slice(kinds, (y, x), obstacles.shape, allow_negative_indices=False)
-        counts += (kind == 2) & (alive & rays != 0)
-        return (jnp.where(kind == 1, alive & ~rays, alive), counts), None
-
-    first = jnp.full(obstacles.shape, ~_NONE), jnp.zeros(obstacles.shape, jnp.int32)
-    return lax.scan(visit, first, (ys, xs, masks[ys, xs]), unroll=16)[0][1]
-
-
-def _sees_any(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape) -> jax.Array:
-    """Packed maps -> the cells from which a scan would see a wanted one, packed."""
-
-    def inwards(seen: jax.Array, offsets: Any) -> tuple[jax.Array, None]:
-        def at(cells: jax.Array) -> jax.Array:
-            return jax.vmap(lambda offset: bitmap.crop(cells, offset, shape))(offsets)
-
-        return at(wanted) | seen & ~at(obstacles), None
-
-    none = jnp.broadcast_to(wanted ^ wanted, (lidar.rays, *wanted.shape))
-    return lax.reduce_or(lax.scan(inwards, none, _paths(lidar), reverse=True)[0], (0,))
-
-
-def _paths(lidar: Lidar) -> np.ndarray:
+@functools.lru_cache(maxsize=64)
+def ray_paths(lidar: Lidar) -> np.ndarray:
     """int32[cells, rays, 2]: each ray's (x, y) offsets in order. A short one repeats its last."""
-    masks, cells = ray_masks(lidar), _cells(lidar)
+    masks, cells = ray_masks(lidar), ray_cells(lidar)
     paths = [
         [
             (x, y)

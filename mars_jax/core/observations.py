@@ -92,12 +92,12 @@ class View:
 def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
     """uint8[h, w] of `Cell` values: the whole map, or the aperture centred on the rover."""
     explored, obstacles, position = state.explored_bits, state.obstacle_bits, state.position
-    shape = aperture or (len(explored), state.width)
+    shape = aperture or state.shape
     corner = position - np.array([shape[1] // 2, shape[0] // 2], np.int32)
     if aperture:
         explored, obstacles = (bitmap.crop(bits, corner, shape) for bits in (explored, obstacles))
         position = position - corner
-    elif state.size is not None:  # A whole map has no kind for padding, so it shows as wall.
+    else:  # A whole map has no kind for padding, so it shows as wall.
         explored |= bitmap.padding(state.size, shape)
     cells = bitmap.unpack_kinds(explored, obstacles, position, shape[1])
     if not aperture:
@@ -105,7 +105,7 @@ def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
     y, x = (
         np.arange(size, dtype=np.int32) + at for size, at in zip(shape, corner[::-1], strict=True)
     )
-    height, width = state._extent
+    height, width = state.size
     off_map = ((y < 0) | (y >= height))[:, None] | (x < 0) | (x >= width)
     return jnp.where(off_map, np.uint8(Cell.OFF_MAP), cells)
 

@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 
 from mars_jax._host import checks
+from mars_jax.core.contract import BaseGame
 
 Policy = Callable[[jax.Array, jax.Array], jax.Array]
 """(key, observation) -> action, for one episode."""
@@ -45,7 +46,7 @@ class Tailored:
 _Numeric = jax.Array | np.ndarray | np.generic | int | float
 
 
-def as_recurrent(policy: Policy | Recurrent | Tailored, game: Any) -> Recurrent:
+def as_recurrent(policy: Policy | Recurrent | Tailored, game: BaseGame) -> Recurrent:
     """Any policy in one form, as a pytree."""
     policy = policy.build(game) if isinstance(policy, Tailored) else policy
     if isinstance(policy, Recurrent):
@@ -70,10 +71,15 @@ def _as_pytree(function: Callable) -> Callable:
     return jax.tree_util.Partial(hashable)
 
 
-def checked_action(action: Any) -> jax.Array:
+def checked_action(action: Any, game: BaseGame) -> jax.Array:
     if not isinstance(action, _Numeric):
         raise ValueError(
             f"the policy must return one action, not a {type(action).__name__}; "
             "wrap a policy with memory in mars_jax.Recurrent"
+        )
+    if game.action_shape and jnp.shape(action) != game.action_shape:
+        raise ValueError(
+            f"the policy must return actions of shape {game.action_shape}, "
+            f"not {jnp.shape(action)}; agents.each(policy) makes a team of a single rover's policy"
         )
     return jnp.asarray(action)

@@ -17,6 +17,17 @@ class Attempt(NamedTuple):
     explored_cells: jax.Array
     all_cells: Any
 
+    @property
+    def crashed(self) -> jax.Array:
+        return self.off_map | self.blocked
+
+    @property
+    def crash(self) -> jax.Array:
+        """The int32 outcome of the crash, or RUNNING if there was none."""
+        return first_outcome(
+            (self.off_map, Outcome.OUT_OF_BOUNDS), (self.blocked, Outcome.COLLISION)
+        )
+
 
 Referee = Callable[[Attempt, jax.Array, EnvParams], tuple[jax.Array, jax.Array]]
 """(attempt, steps before it, params) -> (steps after it, outcome)."""
@@ -33,7 +44,7 @@ def crash_first(
     attempt: Attempt, time: jax.Array, params: EnvParams
 ) -> tuple[jax.Array, jax.Array]:
     """A crash comes first and is no step; then the goal; then the step limit."""
-    time = time + ~(attempt.off_map | attempt.blocked)
+    time = time + ~attempt.crashed
     goal = cells_for_goal(params.coverage_goal, attempt.all_cells)
     return time, first_outcome(
         (attempt.off_map, Outcome.OUT_OF_BOUNDS),
@@ -41,6 +52,18 @@ def crash_first(
         (attempt.explored_cells >= goal, Outcome.EXPLORATION_COMPLETE),
         (time >= params.max_steps_in_episode, Outcome.MAX_STEPS),
     )
+
+
+def blocking(referee: Referee) -> Referee:
+    """To this referee a crash is an ordinary step, but never the winning one."""
+
+    def forgiving(
+        attempt: Attempt, time: jax.Array, params: EnvParams
+    ) -> tuple[jax.Array, jax.Array]:
+        no, explored = jnp.bool_(False), jnp.where(attempt.crashed, -1, attempt.explored_cells)
+        return referee(Attempt(no, no, explored, attempt.all_cells), time, params)
+
+    return forgiving
 
 
 def first_outcome(*cases: tuple[jax.Array, Outcome]) -> jax.Array:

@@ -1,17 +1,16 @@
-"""What an episode is made of: actions, outcomes, its state and its parameters."""
+"""What an episode is made of: its actions, its outcomes and its state."""
 
 import dataclasses
 import enum
-import math
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.core import _level_sets, _pytree, bitmap
+from mars_jax.core import _printing, _pytree, _sight, bitmap
 from mars_jax.core.level import Level
+from mars_jax.core.params import EnvParams as EnvParams
 
 
 class Action(enum.IntEnum):
@@ -40,9 +39,6 @@ class Outcome(enum.IntEnum):
     """A traced reset cannot raise, so a bad task index or start gives a finished episode."""
 
 
-_WORDS_WORTH_A_TALLY = 256
-
-
 def is_success(outcome: Any) -> Any:
     """The one test of success, for an `Outcome`, an array of them, or a row's `termination`."""
     won = Outcome.EXPLORATION_COMPLETE
@@ -53,28 +49,56 @@ def is_crash(outcome: Any) -> Any:
     return (outcome == Outcome.COLLISION) | (outcome == Outcome.OUT_OF_BOUNDS)
 
 
-def _optional() -> Any:
-    """A field that is None, and so costs nothing, unless its feature is on."""
-    return dataclasses.field(default=None, kw_only=True)
+class GameState:
+    """What the state of any game has. A subclass is a pytree with `time` and `outcome`.
+
+    Attributes:
+        time: int32[...], steps taken.
+        outcome: int32[...], an `Outcome`.
+    """
+
+    time: jax.Array
+    outcome: jax.Array
+
+    @property
+    def done(self) -> jax.Array:
+        """bool[...]: the episode has ended, for any reason."""
+        return self.outcome != Outcome.RUNNING
+
+    @property
+    def truncated(self) -> jax.Array:
+        """bool[...]: the step limit ended it."""
+        return self.outcome == Outcome.MAX_STEPS
+
+    @property
+    def terminated(self) -> jax.Array:
+        """bool[...]: something other than the step limit ended it."""
+        return self.done & ~self.truncated
+
+    def progress(self) -> tuple[jax.Array, jax.Array]:
+        """int32[...] each: the cells that count and are explored, and all that count."""
+        return jnp.zeros_like(self.time), jnp.ones_like(self.time)
+
+    def on_level(self, level: Level) -> Self:
+        """A first state, told which level it is on."""
+        return self
 
 
 @_pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
-class EnvState:
-    """One episode, or a batch of them along leading axes.
+class EnvState(GameState):
+    """One episode of exploration, or a batch of them along leading axes.
 
     Attributes:
         obstacle_bits: uint32[..., H, words], the terrain, packed.
         explored_bits: uint32[..., H, words], the cells seen so far, packed.
         position: int32[..., 2], x then y.
-        time: int32[...], steps taken.
-        outcome: int32[...], an `Outcome`.
         pending_rewards: float32[..., reward_delay], oldest first; None without a delay.
-        size: int32[..., 2], the level's height and width; None if it cannot be padded.
-        level: int32[...], its index in `params.levels`, or -1; None without such a set.
+        size: int32[..., 2], the level's height and width without padding.
+        level: int32[...], its index in `params.levels`, or -1.
         counted_bits: uint32[..., H, words], the cells that coverage counts; None if all do.
-        tally: int32[..., 2], how many of those are explored, and how many there are. It is kept
-            only on maps so large that counting them anew would cost more than a move.
+        tally: int32[..., 2], `progress()` on maps too large to count at every move. Making a
+            state counts it anew, whatever is passed.
     """
 
     obstacle_bits: jax.Array
@@ -84,32 +108,44 @@ class EnvState:
     outcome: jax.Array
     width: int = _pytree.static()
     pending_rewards: jax.Array | None = None
-    size: Any = _optional()
-    level: Any = _optional()
-    counted_bits: Any = _optional()
-    tally: Any = _optional()
+    _: dataclasses.KW_ONLY
+    size: Any = None
+    level: Any = None
+    counted_bits: jax.Array | None = None
+    tally: jax.Array | None = None
 
-    _keeps_tally: ClassVar[bool] = True
+    keeps_tally: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        shape = getattr(self.explored_bits, "shape", ())
-        if (
-            self._keeps_tally
-            and self.tally is None
-            and math.prod(shape[-2:]) > _WORDS_WORTH_A_TALLY
-        ):
-            vars(self)["tally"] = jnp.stack(
-                jnp.broadcast_arrays(*self._counts()), -1, dtype=jnp.int32
-            )
+        if not _pytree.is_array(self.explored_bits):  # The axes of a `vmap`, or the like.
+            vars(self).update({k: self.time for k in ("size", "level") if getattr(self, k) is None})
+            return
+        batch = self.explored_bits.shape[:-2]
+        if self.size is None:
+            vars(self)["size"] = np.full((*batch, 2), self.shape, np.int32)
+        if self.level is None:
+            vars(self)["level"] = np.full(batch, -1, np.int32)
+        tallied = self.keeps_tally and _sight.is_large(self.shape)
+        vars(self)["tally"] = jnp.stack(self._count(), -1, dtype=jnp.int32) if tallied else None
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)
-        self.__post_init__()
+        EnvState.__post_init__(self)
 
     def replace(self, **updates: Any) -> Self:
-        if updates.keys() & {"explored_bits", "counted_bits", "size"}:
-            updates.setdefault("tally", None)
-        return dataclasses.replace(self, **updates)
+        state = dataclasses.replace(self, **updates)
+        if not updates.keys() & {"explored_bits", "counted_bits", "size"}:
+            vars(state)["tally"] = self.tally  # It still holds, so `jit` can drop the new count.
+        return state
+
+    def on_level(self, level: Level) -> Self:
+        explored = self.explored_bits & ~bitmap.padding(level.size, self.shape)
+        return self.replace(explored_bits=explored, size=level.size, level=level.index)
+
+    @property
+    def shape(self) -> bitmap.Shape:
+        """(H, W), padding included."""
+        return self.explored_bits.shape[-2], self.width
 
     @property
     def obstacles(self) -> jax.Array:
@@ -128,129 +164,22 @@ class EnvState:
 
     @property
     def coverage(self) -> jax.Array:
-        """float32[...]: the explored share of the cells that count."""
-        covered, total = self._counts()
-        return covered.astype(jnp.float32) / total
+        """float32[...]: the explored share of the cells that count, from the maps themselves."""
+        return share(*self._count())
 
-    def _counts(self) -> tuple[jax.Array, Any]:
-        """int32[...] each: the cells that count and are explored, and all that count."""
-        if self.tally is not None:
-            return self.tally[..., 0], self.tally[..., 1]
-        if self.counted_bits is not None:
-            covered = bitmap.count(self.explored_bits & self.counted_bits)
-            return covered, jnp.maximum(bitmap.count(self.counted_bits), 1)
-        return self.explored_cells, math.prod(self._extent)
+    def progress(self) -> tuple[jax.Array, jax.Array]:
+        return self._count() if self.tally is None else (self.tally[..., 0], self.tally[..., 1])
 
-    @property
-    def _extent(self) -> tuple[Any, Any]:
-        """The height and the width without padding."""
-        if self.size is None:
-            return self.explored_bits.shape[-2], self.width
-        return self.size[..., 0], self.size[..., 1]
-
-    @property
-    def done(self) -> jax.Array:
-        """bool[...]: the episode has ended, for any reason."""
-        return self.outcome != Outcome.RUNNING
-
-    @property
-    def truncated(self) -> jax.Array:
-        """bool[...]: the step limit ended it."""
-        return self.outcome == Outcome.MAX_STEPS
-
-    @property
-    def terminated(self) -> jax.Array:
-        """bool[...]: something other than the step limit ended it."""
-        return self.done & ~self.truncated
-
-    def _rows(self, reveal: bool = False) -> list[str]:
-        """On the host: one episode's map as the rover knows it or, with `reveal`, as it is."""
-        height, width = map(int, self._extent)
-        explored, obstacles = (
-            bitmap.unpack(np.asarray(bits)[:height], width)
-            for bits in (self.explored_bits, self.obstacle_bits)
-        )
-        known = explored | reveal
-        symbols = _SYMBOLS.take(known.astype(np.uint8) + (known & obstacles))
-        x, y = self.position.tolist()
-        if 0 <= y < height and 0 <= x < width:
-            symbols[y, x] = ord("@")
-        text = symbols.tobytes().decode()
-        return [text[i : i + width] for i in range(0, len(text), width)]
+    def _count(self) -> tuple[jax.Array, jax.Array]:
+        if self.counted_bits is None:
+            return self.explored_cells, self.size[..., 0] * self.size[..., 1]
+        covered = bitmap.count(self.explored_bits & self.counted_bits)
+        return covered, jnp.maximum(bitmap.count(self.counted_bits), 1)
 
     def __repr__(self) -> str:
-        name, leaves = type(self).__name__, jax.tree.leaves(self)
-        if not all(map(_pytree.is_concrete, leaves)) or np.ndim(self.explored_bits) < 2:
-            return f"{name}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
-        if batch := self.explored_bits.shape[:-2]:
-            shape = f"{self.explored_bits.shape[-2]}×{self.width}"
-            return f"{name}({'×'.join(map(str, batch))} episodes of {shape})"
-        outcome = _OUTCOME_NAMES.get(int(self.outcome), self.outcome)
-        status = (
-            f"step {self.time}, at {tuple(self.position.tolist())}, {self.coverage:.1%} explored"
-        )
-        return "\n".join([f"{name}({status}, {outcome})", *self._rows()])
+        return _printing.state_repr(self, {int(each): each.name.lower() for each in Outcome})
 
 
-_SYMBOLS = np.frombuffer(b"?.#", np.uint8)
-_OUTCOME_NAMES = {int(outcome): outcome.name.lower() for outcome in Outcome}
-
-
-@_pytree.register
-@dataclasses.dataclass(frozen=True)
-class EnvParams:
-    """What can change, or be swept under `vmap`, without recompiling.
-
-    None turns a feature off, and then it is not in the compiled code.
-
-    Attributes:
-        slip: the chance that a move goes to one side instead.
-        obstacle_share: how many of the terrain's rectangles are placed, from 0 to 1.
-        levels: a set that resets draw from, in place of the terrain.
-        level_weights: float[levels], in proportion to which they are drawn.
-    """
-
-    max_steps_in_episode: int = 400
-    movement_cost: float = 0.2
-    bonus_reward: float = 400.0
-    collision_reward: float = -400.0
-    out_of_bounds_reward: float = -400.0
-    coverage_goal: float = 0.95
-    slip: float | None = None
-    obstacle_share: float | None = None
-    levels: Level | None = None
-    level_weights: Any = None
-
-    def __post_init__(self) -> None:
-        self._check(list(vars(self)))
-
-    def replace(self, **updates: Any) -> Self:
-        """A copy with some fields changed. Concrete values are checked."""
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        if unknown := updates.keys() - values.keys():
-            raise TypeError(f"EnvParams has no field {min(unknown)!r}")
-        params = _pytree.assemble(type(self), **values | updates)
-        params._check(list(updates))
-        return params
-
-    def _check(self, names: list[str]) -> None:
-        for name in names:
-            if (value := getattr(self, name)) is None:
-                continue
-            if name == "levels":
-                vars(self)[name] = _level_sets.checked_levels(value)
-            elif name == "level_weights":
-                vars(self)[name] = _level_sets.checked_weights(value)
-            elif isinstance(value, int | float) or _pytree.is_concrete(value):
-                _check_numbers(name, np.asarray(value, np.float64))
-        one_set = self.levels is not None and np.ndim(self.levels.bits) == 3
-        if one_set and "level_weights" in names and np.ndim(self.level_weights) == 1:
-            _level_sets.check_shapes(self.levels, self.level_weights)
-
-
-def _check_numbers(name: str, values: np.ndarray) -> None:
-    limits = (0, 1) if name in ("slip", "obstacle_share") else ()
-    if name in ("max_steps_in_episode", "coverage_goal"):  # Here infinity means never.
-        values = values[np.isnan(values)]
-    for extreme in (values.min(), values.max()) if values.size else ():
-        checks.number(name, extreme, *limits)
+def share(covered: jax.Array, total: jax.Array) -> jax.Array:
+    """Two int32 counts -> their float32 ratio."""
+    return jnp.float32(covered) / jnp.float32(total)

@@ -1,10 +1,11 @@
 """A key or a seed -> obstacles."""
 
+import abc
 import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,19 +14,65 @@ import numpy as np
 from mars_jax.core import bitmap
 from mars_jax.core.bitmap import Shape
 
-Terrain = Callable[[jax.Array, Shape], jax.Array]
-"""(key, (H, W)) -> the obstacles, as bool[H, W] or packed. It must be hashable.
-
-One that places rectangles may also have `thinned(key, shape, share)`, for `obstacle_share`. One
-whose free cells are always a single region may say `connected = True`, which spares a flood.
-"""
-
 FIRST_SEEDS = {"train": 0, "test": 1_000_000}
 """Task i of a split has this seed plus i."""
 
 
+class Terrain(abc.ABC):
+    """A key -> obstacles. It must be hashable.
+
+    Attributes:
+        connected: its free cells are always one region, which spares each reset a flood.
+        thins: it takes `obstacle_share`, in `thinned`.
+    """
+
+    connected: ClassVar[bool] = False
+    thins: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        """-> the obstacles, as bool[H, W] or packed."""
+
+    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+        """The same with only this share of them."""
+        raise ValueError("obstacle_share needs a terrain of rectangles")
+
+    def draw(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+        return self(key, shape) if share is None else self.thinned(key, shape, share)
+
+
+class Thinnable(Terrain):
+    """A terrain that writes `thinned` alone, and takes a share of None there for all."""
+
+    thins: ClassVar[bool] = True
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        return self.thinned(key, shape, None)
+
+
+def as_terrain(terrain: Callable[[jax.Array, Shape], jax.Array]) -> Terrain:
+    """A terrain as it is, or a plain function with the defaults for what it does not have."""
+    return terrain if isinstance(terrain, Terrain) else _PlainTerrain(terrain)
+
+
 @dataclasses.dataclass(frozen=True)
-class Rectangles:
+class _PlainTerrain(Terrain):
+    function: Any
+
+    def __post_init__(self) -> None:
+        own = {name for name in ("connected", "thinned") if hasattr(self.function, name)}
+        vars(self).update({name: getattr(self.function, name) for name in own})
+        vars(self)["thins"] = "thinned" in own
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("function"), name)
+
+    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
+        return self.function(key, shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class Rectangles(Thinnable):
     """`count` rectangles that may overlap, with each side between `sides[0]` and `sides[1]`.
 
     `margins` are the rows and columns without anchors, at the top left and at the bottom right.
@@ -35,10 +82,6 @@ class Rectangles:
     count: int
     sides: tuple[int, int]
     margins: tuple[int, int] = (1, 1)
-
-    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        """Draw packed obstacles with JAX's PRNG."""
-        return self.thinned(key, shape, None)
 
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
         boxes = draw_integers(key, self.ranges(shape), self.count)
@@ -65,25 +108,14 @@ class Rectangles:
 
 
 @dataclasses.dataclass(frozen=True)
-class Cleared:
+class Cleared(Thinnable):
     """A packed terrain with the start and its neighbours kept free."""
 
     terrain: Terrain
     start: tuple[int, int]
 
-    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        return self.thinned(key, shape, None)
-
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
-        return _draw(self.terrain, key, shape, share) & ~around(self.start, shape)
-
-
-def _draw(terrain: Any, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
-    if share is None:
-        return terrain(key, shape)
-    if not hasattr(terrain, "thinned"):
-        raise ValueError("obstacle_share needs a terrain of rectangles")
-    return terrain.thinned(key, shape, share)
+        return as_terrain(self.terrain).draw(key, shape, share) & ~around(self.start, shape)
 
 
 def first_share(boxes: jax.Array, share: Any, order: Any = None) -> jax.Array:

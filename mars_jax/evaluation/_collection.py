@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import jax
 
 from mars_jax._host import checks, devices
+from mars_jax.core import _pytree
 from mars_jax.core.policy import Recurrent, as_recurrent, checked_action
 from mars_jax.core.state import EnvParams
-from mars_jax.evaluation._loop import _select
-from mars_jax.evaluation._stages import stage_of
+from mars_jax.evaluation._stages import Stage, stage_of
 
 
 class Steps(NamedTuple):
@@ -44,28 +44,28 @@ def collect(
     found = _collect(
         stage, steps, jax.random.split(key, num_envs), as_recurrent(policy, stage.game), params
     )
-    invalid = (found.action < 0) | (found.action > 3) | (found.action % 1 != 0)
+    actions = stage.game.num_actions
+    invalid = (found.action < 0) | (found.action >= actions) | (found.action % 1 != 0)
     if not isinstance(invalid, jax.core.Tracer) and invalid.any():
         raise ValueError(
             f"the policy returned the invalid action {found.action[invalid][0]:g}; "
-            "actions are 0 to 3"
+            f"actions are 0 to {actions - 1}"
         )
     return found
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _collect(
-    stage: Any, steps: int, keys: jax.Array, policy: Recurrent, params: EnvParams
+    stage: Stage, steps: int, keys: jax.Array, policy: Recurrent, params: EnvParams
 ) -> Steps:
     def step(carry: tuple, key: jax.Array) -> tuple[tuple, Steps]:
         (state, memory), (policy_key, step_key) = carry, jax.random.split(key)
         observation = stage.observe(state)
         action, memory = policy.step(policy_key, observation, memory)
-        state, _, turn, truncated = stage.advance(step_key, state, checked_action(action), params)
-        memory = _select(turn.done, policy.memory, memory)
-        return (state, memory), Steps(
-            observation, action, turn.reward, turn.done & ~truncated, truncated
-        )
+        state, made, _ = stage.step(step_key, state, checked_action(action, stage.game), params)
+        memory = _pytree.select(made.done, policy.memory, memory)
+        ends = made.done & ~made.truncated, made.truncated
+        return (state, memory), Steps(observation, action, made.reward, *ends)
 
     def run(key: jax.Array) -> Steps:
         reset_key, key = jax.random.split(key)

@@ -6,37 +6,27 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mars_jax.core import level
-from mars_jax.core.contract import BaseGame
-from mars_jax.core.state import EnvParams, EnvState
+from mars_jax.core.contract import BaseGame, Info
+from mars_jax.core.level import Level
+from mars_jax.core.state import EnvParams, GameState
 
 
 class Start(NamedTuple):
     """Where an episode begins: on a level if there is one, else on the uint32[] seed's terrain."""
 
     seed: Any
-    level: Any = None
+    level: Level | None = None
 
 
-class Turn(NamedTuple):
-    """Scalars that tell of one move. `action` is the one made, after any slip."""
+class Step(NamedTuple):
+    """One move. `action` is the one made, after any slip, and `time` the step count after it."""
 
     action: jax.Array
     reward: jax.Array
-    invalid: jax.Array
     done: jax.Array
-    outcome: jax.Array
-    coverage: jax.Array
-    steps: jax.Array
-
-
-class Advance(NamedTuple):
-    """`last` is the state before any restart, where that can be had."""
-
-    state: Any
-    last: Any
-    turn: Turn
     truncated: jax.Array
+    time: jax.Array
+    info: Info
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,22 +36,25 @@ class OnGame:
     def reset(self, key: jax.Array, params: EnvParams) -> Any:
         return self.game.reset(key, params)
 
-    def begin(self, start: Any, params: EnvParams) -> Any:
+    def begin(self, start: Start, params: EnvParams) -> Any:
         key = jax.random.key(start.seed)
         if start.level is None:
             return self.reset(key, params)
-        fitted = level._fitted(start.level, self.game.shape)
-        return self.game._enter(self.game._restarted(key, fitted), key)
+        return self.game.begin_level(self.game.fit(key, start.level), key)
 
     def observe(self, state: Any) -> jax.Array:
         return self.game.observe(state)
 
-    def advance(
+    def step(
         self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
-    ) -> Advance:
+    ) -> tuple[Any, Step, Any]:
+        """-> the next state, the step, and the state before any restart if that can be had."""
         _, state, reward, info, last, action = self.game.step(key, state, action, params, restart)
-        facts = info["invalid_action"], last.done, last.outcome, info["coverage"], last.time
-        return Advance(state, last, Turn(action, reward, *facts), last.truncated)
+        return (
+            state,
+            Step(action, jnp.float32(reward), last.done, last.truncated, last.time, info),
+            last,
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -94,22 +87,26 @@ class OnEnv:
     def observe(self, state: Any) -> Any:
         return state[0]
 
-    def advance(
+    def step(
         self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
-    ) -> Advance:
+    ) -> tuple[Any, Step, None]:
         observation, after, reward, *ends, info = self.env.step(key, state[1], action, params)
         done = jnp.stack(ends).any()
         truncated = ends[1] if len(ends) == 2 else done & info["truncated"]
         # After an end the state is the next episode's, so the count comes from the one before.
-        last = self.game._time_after(inner(state).time, info["outcome"], params)
-        steps = jnp.where(done, last, inner(after).time)
-        facts = info["invalid_action"], done, info["outcome"], info["coverage"], steps
-        return Advance(
-            (observation, after), None, Turn(action, jnp.float32(reward), *facts), truncated
+        last = self.game.time_after(inner(state).time, info["outcome"], params)
+        time = jnp.where(done, last, inner(after).time)
+        return (
+            (observation, after),
+            Step(action, jnp.float32(reward), done, truncated, time, info),
+            None,
         )
 
 
-def stage_of(env: Any) -> OnGame | OnEnv:
+Stage = OnGame | OnEnv
+
+
+def stage_of(env: Any) -> Stage:
     from mars_jax.env import MarsExplorer
 
     if not isinstance(getattr(env, "game", None), BaseGame):
@@ -117,7 +114,7 @@ def stage_of(env: Any) -> OnGame | OnEnv:
     return OnGame(env.game) if type(env) is MarsExplorer else OnEnv(env)
 
 
-def inner(state: Any) -> EnvState:
+def inner(state: Any) -> Any:
     """The game's own state, inside whatever wrappers have put round it."""
-    leaves = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, EnvState))
-    return next(leaf for leaf in leaves if isinstance(leaf, EnvState))
+    leaves = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, GameState))
+    return next(leaf for leaf in leaves if isinstance(leaf, GameState))

@@ -72,7 +72,8 @@ def _cells(estimates: Estimates) -> list[list[tuple[str, str]]]:
     table = [[(name, "") for name in ("tier", *names)]]
     for tier, (count, found) in estimates.items():
         cells = [
-            _format(found[name], _FORMATS[name]) if name in found else ("", "") for name in names
+            _format(found[name], _FORMATS.get(name, ".3f")) if name in found else ("", "")
+            for name in names
         ]
         table.append([(tier, f"n={count}"), *cells])
     return table

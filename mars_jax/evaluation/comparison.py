@@ -11,7 +11,7 @@ import numpy as np
 
 from mars_jax._host import checks
 from mars_jax._host.files import StrPath
-from mars_jax.evaluation import results
+from mars_jax.evaluation import _measures
 from mars_jax.evaluation._tables import estimates_html, estimates_text
 from mars_jax.evaluation.results import Estimate, Estimates, Results, Row
 
@@ -64,7 +64,7 @@ class Aggregate:
         for tier, (names, scores) in _aligned(self.runs).items():
             found = _bootstrap([scores], statistic)
             bounded = {
-                name: results._bounded(each, name) for name, each in zip(names, found, strict=True)
+                name: _measures.bounded(each, name) for name, each in zip(names, found, strict=True)
             }
             estimates[tier] = scores.shape[1], bounded
         return estimates
@@ -80,7 +80,7 @@ def aggregate(runs: Iterable[Any]) -> Aggregate:
     found = Aggregate(_runs(runs))
     for tier, (_, scores) in _aligned(found.runs).items():
         if any(
-            len({row["task"] for row in results._by_tier(run)[tier]}) > scores.shape[1]
+            len({row["task"] for row in _measures.by_tier(run)[tier]}) > scores.shape[1]
             for run in found.runs
         ):
             warnings.warn(f"{tier}: tasks that some runs lack are left out", stacklevel=2)
@@ -119,11 +119,11 @@ def _runs(given: Any) -> list[Sequence[Row]]:
 
 def _aligned(runs: Sequence[Sequence[Row]]) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
     """Per tier: its measures, and float[runs, tasks, measures] on the tasks in every run."""
-    by_tier, aligned = [results._by_tier(run) for run in runs], {}
+    by_tier, aligned = [_measures.by_tier(run) for run in runs], {}
     for tier in by_tier[0]:
         each = [run.get(tier, []) for run in by_tier]
-        names = results._measures_of([row for rows in each for row in rows])
-        scores = [results._per_task(rows, names) for rows in each]
+        names = _measures.measures_of([row for rows in each for row in rows])
+        scores = [_measures.per_task(rows, names) for rows in each]
         if shared := [task for task in scores[0] if all(task in run for run in scores)]:
             aligned[tier] = names, np.array([[run[task] for task in shared] for run in scores])
     if not aligned:

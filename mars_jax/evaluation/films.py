@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from mars_jax import evaluation
-from mars_jax.evaluation import replay
+from mars_jax.evaluation import _moves, _playing
 from mars_jax.evaluation.results import Row
 from mars_jax.evaluation.suites import Suite
 from mars_jax.render import media, render
@@ -33,13 +32,13 @@ def frames(
     **options: Any,
 ) -> Iterator[np.ndarray]:
     """A picture before the first move and after each; past `most`, after every few."""
-    stride = max(1, math.ceil(len(moves) / max(1, most - 1)))
+    stride = max(1, math.ceil(_moves.count(moves) / max(1, most - 1)))
     draw: Any = functools.partial(
         render, suite.stage.game, params=suite.params, mode=mode, **options
     )
     trail: list[np.ndarray] = []
-    stretches = replay._follow(suite._only(episode), [moves], record=_state, keep_state=True)
-    for _, states, ended, last in stretches:
+    chunks = _playing.follow(suite.only(episode), [moves], record=_state, keep_state=True)
+    for _, states, ended, last in chunks:
         for i, position in enumerate(states.position):
             if len(trail) % stride == 0 and most > 1:
                 yield draw(jax.tree.map(operator.itemgetter(i), states), trail=trail)
@@ -48,7 +47,7 @@ def frames(
             yield draw(last, trail=trail)
 
 
-def _state(state: Any, turn: Any) -> Any:
+def _state(state: Any, step: Any) -> Any:
     return state
 
 
@@ -77,7 +76,7 @@ def coverage_curves(policy: Any, suite: Suite, key: jax.Array | None = None) -> 
 
 
 def _levelled(policy: Any, suites: Sequence[Suite], key: jax.Array | None) -> np.ndarray:
-    curves = (evaluation._play_all(policy, suites, key, curves=True).curves or {}).values()
+    curves = (_playing.play_all(policy, suites, key, curves=True).curves or {}).values()
     longest = max(map(len, curves))
     return np.array([np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves], float)
 

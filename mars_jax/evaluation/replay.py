@@ -7,23 +7,19 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-import jax
-import numpy as np
-
-from mars_jax import evaluation, tasks
+from mars_jax import tasks
 from mars_jax._host import checks, reading
 from mars_jax._host.files import StrPath
-from mars_jax.core.policy import Recurrent
+from mars_jax.core.rules import Game
 from mars_jax.core.scoring import pay_at_limit
 from mars_jax.core.state import LETTERS, Action, Outcome
-from mars_jax.evaluation import _loop
+from mars_jax.evaluation import _moves, _playing
+from mars_jax.evaluation._selection import MAX_EPISODES, Suite, seeded_suite
 from mars_jax.evaluation.results import Results, Row
-from mars_jax.evaluation.suites import MAX_EPISODES, Suite, _seeded_suite
 from mars_jax.tasks import _setups
 
-_ACTIONS = np.array([LETTERS.find(chr(code)) for code in range(128)]).astype(np.uint8)
 _WORDS = {action.name: LETTERS[action] for action in Action}
 
 
@@ -138,15 +134,17 @@ def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
     overruns = {}
     for suite, marks in _suites(recordings, overrides):
         places = suite.places or ()
-        followed = _follow(suite, [recordings[i].moves for i in places])
-        for episode, score, _, _ in evaluation._whole(followed):
+        followed = _playing.follow(suite, [recordings[i].moves for i in places])
+        for episode, score, _, _ in _playing.whole(followed):
             place = places[episode]
-            row, found = evaluation._row(suite, episode, score) | marks[episode], recordings[place]
+            row, found = _playing.row_of(suite, episode, score) | marks[episode], recordings[place]
             if "stopped" in row and score.outcome == Outcome.RUNNING:  # Before its first move.
-                paid = pay_at_limit(suite.stage.game.reward, row["coverage"], suite.params)
+                paid = pay_at_limit(
+                    cast(Game, suite.stage.game).reward, row["coverage"], suite.params
+                )
                 row |= {"return": round(paid, 6), "termination": "max_steps"}
             rows[place] = row
-            if extra := len(found.moves) - score.turns:
+            if extra := _moves.count(found.moves) - score.length:
                 overruns[place] = f"{found.place}: {extra} move(s) after the end were ignored"
     ordered = [rows[i] for i in range(len(recordings))]
     mismatches = [
@@ -182,26 +180,4 @@ def _suites(
             for i, _, row in members
         ]
         names = [row["task"] for row in marks]
-        yield _seeded_suite("", names, seeds, config, limits=limits, places=places), marks
-
-
-def _follow(suite: Suite, move_lists: Sequence[str], **options: Any) -> Iterator[_loop.Stretch]:
-    """Make each episode's moves. They are the ones that were made, so nothing slips."""
-    lengths = np.array([len(moves) for moves in move_lists], np.int32)
-    letters = np.frombuffer("".join(move_lists).encode(), np.uint8)
-    script = np.zeros(max(4096, 1 << len(letters).bit_length()), np.uint8)  # Few shapes to compile.
-    script[: len(letters)] = _ACTIONS[letters]
-    entries = evaluation._entries(suite, np.zeros((len(lengths), 2), np.uint32))
-    entries = entries._replace(
-        horizon=np.minimum(entries.horizon, lengths),
-        memory=lengths.cumsum(dtype=np.int32) - lengths,
-    )
-    policy = Recurrent(jax.tree_util.Partial(_recite, script), None)
-    params = suite.params.replace(slip=None)
-    return _loop.play(
-        suite.stage, params, policy, entries, "threefry2x32", cells_at_once=2**18, **options
-    )
-
-
-def _recite(script: jax.Array, key: jax.Array, observation: jax.Array, place: jax.Array) -> tuple:
-    return script[place], place + 1
+        yield seeded_suite("", names, seeds, config, limits=limits, places=places), marks

@@ -5,14 +5,15 @@ import dataclasses
 import json
 import math
 import statistics
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from mars_jax._host import checks, files, reading
-from mars_jax.core.rules import Game
-from mars_jax.core.state import Outcome, is_success
+from mars_jax.core.state import Outcome
+from mars_jax.evaluation import _measures
+from mars_jax.evaluation._measures import CRASHES, Row
 from mars_jax.evaluation._tables import (
     Estimate,
     Estimates,
@@ -20,10 +21,9 @@ from mars_jax.evaluation._tables import (
     estimates_text,
     text_table,
 )
-from mars_jax.tasks.routes import best_routes
-from mars_jax.variants.forager.game import Foraging
 
 __all__ = [
+    "CRASHES",
     "Estimate",
     "Estimates",
     "Results",
@@ -34,39 +34,10 @@ __all__ = [
     "text_table",
 ]
 
-Row = dict[str, Any]
-
-CRASHES = ("collision", "out_of_bounds")
-
 # scipy.stats has both intervals, but importing it would add half a second to every command.
 _Z95 = statistics.NormalDist().inv_cdf(0.975)
 _NUMBERS = ("return", "steps", "coverage")
 _COUNTS = ("steps", "epoch", "input_tokens", "output_tokens", "invalid_calls")
-_NEVER_PLAYED = "invalid_reset"
-
-
-class _Measure(NamedTuple):
-    """How to read it from a row, and the values that it can take."""
-
-    read: Callable[[Row], float]
-    low: float = -math.inf
-    high: float = math.inf
-    is_rate: bool = False
-
-
-def _efficiency(row: Row) -> float:
-    return is_success(row["termination"]) * len(best_routes()[row["task"]]) / max(1, row["steps"])
-
-
-_MEASURES = {
-    "success": _Measure(lambda row: is_success(row["termination"]), 0, 1, True),
-    "moves": _Measure(lambda row: row["steps"], 0),
-    "coverage": _Measure(lambda row: row["coverage"], 0, 1),
-    "return": _Measure(lambda row: row["return"]),
-    "crash": _Measure(lambda row: row["termination"] in CRASHES, 0, 1, True),
-    "reward_per_step": _Measure(lambda row: row["reward_per_step"]),
-    "efficiency": _Measure(_efficiency, 0),
-}
 
 
 def mean_of(values: Sequence[float]) -> Estimate:
@@ -107,7 +78,7 @@ class Results:
         """The rows that `save`, `eval`, `llm` or `replay` wrote."""
         rows: dict[tuple, Row] = {}
         required, numbers = ("task", "tier", "termination", *_NUMBERS), {*_NUMBERS, *_COUNTS}
-        for place, found in reading.read_rows(path, required, [*numbers, "reward_per_step"]):
+        for place, found in reading.read_rows(path, required, [*numbers, "reward_per_step"], _own):
             try:
                 row = _typed(found)
                 if rows.setdefault((row["task"], row.get("epoch")), row) is not row:
@@ -147,7 +118,7 @@ class Results:
     def _notes(self) -> list[str]:
         notes = ["Means, with 95% intervals in brackets."]
         endings = collections.Counter(str(row["termination"]) for row in self.episodes)
-        if left_out := endings.pop(_NEVER_PLAYED, 0):
+        if left_out := endings.pop(_measures.NEVER_PLAYED, 0):
             notes.append(f"{left_out} episode(s) could not start, and are left out.")
         usual = [outcome.name.lower() for outcome in Outcome]
         unusual = [
@@ -159,48 +130,21 @@ class Results:
 
     def _estimates(self) -> Estimates:
         return {
-            tier: (len(rows), {name: _estimate(name, rows) for name in _measures_of(rows)})
-            for tier, rows in _by_tier(self.episodes).items()
+            tier: (len(rows), {name: _estimate(name, rows) for name in _measures.measures_of(rows)})
+            for tier, rows in _measures.by_tier(self.episodes).items()
         }
 
 
-def _by_tier(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    tiers: dict[str, list[Row]] = {}
-    for row in rows:
-        if row["termination"] != _NEVER_PLAYED:
-            tiers.setdefault(row["tier"], []).append(row)
-    return tiers
-
-
-def _measures_of(rows: Sequence[Row]) -> tuple[str, ...]:
-    """A forager's rows have its measure as a column, and those of altered tasks say so."""
-    if all("reward_per_step" in row for row in rows):
-        return Foraging.measures
-    official = all(
-        row["task"] in best_routes() and not row.keys() & {"changed", "spec"} for row in rows
-    )
-    return Game.measures + ("efficiency",) * official
-
-
-def _per_task(rows: Sequence[Row], names: Sequence[str]) -> dict[str, np.ndarray]:
-    """{task: float[measures]}, with the mean of its rollouts if it has several."""
-    values: dict[str, list[list[float]]] = {}
-    for row in rows:
-        values.setdefault(row["task"], []).append([_MEASURES[name].read(row) for name in names])
-    return {task: np.add.reduce(each, dtype=float) / len(each) for task, each in values.items()}
-
-
 def _estimate(name: str, rows: Sequence[Row]) -> Estimate:
-    measure = _MEASURES[name]
+    measure = _measures.measure(name)
     values: list[Any] = [measure.read(row) for row in rows]
     if "epoch" in rows[0]:  # Rollouts of one task are not independent, so a task counts once.
-        values = [float(mean[0]) for mean in _per_task(rows, [name]).values()]
-    return _bounded(rate_of(values) if measure.is_rate else mean_of(values), name)
+        values = [float(mean[0]) for mean in _measures.per_task(rows, [name]).values()]
+    return _measures.bounded(rate_of(values) if measure.is_rate else mean_of(values), name)
 
 
-def _bounded(estimate: Estimate, name: str) -> Estimate:
-    _, low, high, _ = _MEASURES[name]
-    return Estimate(estimate.mean, *np.clip(estimate[1:], low, high).tolist())
+def _own(row: Row) -> list[str]:
+    return _measures.own_measures(str(row.get("measures") or "").lower().split())
 
 
 def _typed(found: dict[str, Any]) -> Row:
@@ -212,7 +156,9 @@ def _typed(found: dict[str, Any]) -> Row:
     }
     if not row.keys() >= {"task", "tier", "termination"}:
         raise ValueError("task, tier and termination must not be empty; is it a total?")
-    if absent := [name for name in _NUMBERS if name not in row]:
+    if "measures" in row:
+        row["measures"] = str(row["measures"]).lower()
+    if absent := [name for name in (*_NUMBERS, *_own(row)) if name not in row]:
         raise ValueError(f"{absent[0]!r} has no value")
     row |= {name: str(row[name]) for name in ("task", "tier")}
     row |= {name: checks.number(name, row[name]) for name in _NUMBERS}

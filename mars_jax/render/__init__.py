@@ -21,7 +21,7 @@ def render(game: BaseGame, state: EnvState, params: EnvParams, mode: str, **opti
         raise ValueError(
             "render draws one episode; pick one with jax.tree.map(lambda x: x[i], state)"
         )
-    game._check(state)
+    game.check_state(state)
     if mode == "ascii":
         if _pytree.is_traced(state):
             raise ValueError('text is made on the host; under jit or vmap use render_mode="world"')

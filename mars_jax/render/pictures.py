@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from PIL import Image, ImageDraw
 
 from mars_jax._host import checks
-from mars_jax.core import _pytree, bitmap, rules
+from mars_jax.core import _pytree, bitmap
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.observations import COLORS, Cell, aperture_of
 from mars_jax.core.state import EnvState
@@ -23,7 +22,7 @@ _COLORS = np.array(COLORS, np.float32)
 
 def ground(game: BaseGame, state: EnvState, mode: str, fog: float = 0.72) -> Any:
     """float32[H, W, 3]: the terrain, lit by the LIDAR. Only a "_true" mode sees through the fog."""
-    footprint, xp = _footprint(game, state), arrays_for(state)
+    footprint, xp = _footprint(game, state), _pytree.array_module(state)
     if xp is np:
         state, footprint = jax.device_get((state, footprint))
     obstacles, explored = state.obstacles[..., None], state.explored[..., None]
@@ -36,7 +35,7 @@ def ground(game: BaseGame, state: EnvState, mode: str, fog: float = 0.72) -> Any
     colors += lit * xp.where(obstacles, np.float32(0.12), np.float32(0.45)) * (_LIT - colors)
     fog = fog if mode.endswith("_true") else 1.0
     colors = xp.where(explored, colors, (1 - fog) * colors + fog * _COLORS[Cell.UNEXPLORED])
-    height, width = state._extent
+    height, width = state.size
     if xp is np:
         return colors[:height, :width]
     return xp.where(((y < height) & (x < width))[..., None], colors, _COLORS[Cell.OFF_MAP])
@@ -57,7 +56,7 @@ def finish(
         scale: pixels to a cell; by default the picture is up to 512 wide.
         trail: the (x, y) positions before this one. It is drawn on the host alone.
     """
-    xp = arrays_for((colors, position))
+    xp = _pytree.array_module((colors, position))
     place = xp.asarray(position)
     if aperture:
         colors = xp.asarray(aperture_of(colors, position, aperture, _COLORS[Cell.OFF_MAP], wrap))
@@ -86,10 +85,6 @@ def _with_trail(pixels: np.ndarray, path: np.ndarray, scale: int, wrap: bool) ->
     return np.array(picture)
 
 
-def arrays_for(tree: Any) -> Any:
-    return jnp if _pytree.is_traced(tree) else np
-
-
 @jit_method
 def _footprint(game: BaseGame, state: EnvState) -> jax.Array:
-    return rules._scan(game.sensor, state.obstacle_bits, state.position, game.shape, state.size)
+    return game.sensor.within(state.obstacle_bits, state.position, game.shape, state.size)

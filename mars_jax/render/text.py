@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core import bitmap
+from mars_jax.core import _printing, bitmap
 from mars_jax.core.state import EnvState
 
 LAYOUTS = ("documented", "hosted")
@@ -24,13 +24,13 @@ def describe(state: EnvState, max_steps: int, layout: str = "documented") -> str
 
 def map_rows(state: EnvState, reveal: bool = False) -> list[str]:
     """The map as the rover knows it or, with `reveal`, as it is."""
-    return state._rows(reveal)
+    return _printing.map_rows(state, reveal)
 
 
 def _status(state: EnvState, max_steps: int) -> str:
     (x, y), explored = state.position.tolist(), np.asarray(state.explored_bits)
     if state.counted_bits is None:
-        cells = math.prod(map(int, state._extent))
+        cells = math.prod(map(int, state.size))
     else:
         counted = np.asarray(state.counted_bits)
         explored, cells = explored & counted, max(1, int(np.bitwise_count(counted).sum()))

@@ -11,8 +11,7 @@ import numpy as np
 
 from mars_jax import tasks
 from mars_jax._host import checks
-from mars_jax.core import level
-from mars_jax.core.level import Level
+from mars_jax.core.level import Level, as_level
 from mars_jax.tasks.specs import SPEC_KEYS, read_spec
 from mars_jax.variants.hosted import HostedConfig
 
@@ -91,7 +90,7 @@ def identify(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], int, Hoste
 def set_up(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], HostedConfig, Level]:
     """A task, its id, a spec or a level, with keywords of `make` -> columns, rules and level."""
     if isinstance(task, Level):
-        found = level._trimmed(level._as_level(task))
+        found = as_level(task).trimmed()
         if found.bits.ndim != 2:
             raise ValueError(f"this is a set of {len(found)} levels; pick one with levels[i]")
         rules = getattr(task, "config", None)
@@ -103,5 +102,5 @@ def set_up(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], HostedConfig
     if isinstance(config.start, tuple):
         found = found.replace(start=config.start)
     elif config.start:
-        found = config.game()._restarted(jax.random.key(np.uint32(seed)), found)
+        found = config.game().fit(jax.random.key(np.uint32(seed)), found)
     return columns, config, found

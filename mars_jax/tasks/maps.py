@@ -1,6 +1,6 @@
 """Users' own maps: text, tables, arrays, images, ROS maps and heights, as levels."""
 
-import dataclasses
+import abc
 import io
 import os
 import warnings
@@ -8,13 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import ndimage
 
 from mars_jax._host import checks, reading
 from mars_jax._host.files import StrPath
-from mars_jax.core import lidar
+from mars_jax.core import _pytree
 from mars_jax.core.level import Level
 from mars_jax.tasks import _image_maps, _text_maps
 from mars_jax.tasks._image_maps import MAX_PIXELS
@@ -41,29 +40,19 @@ _SUFFIXES = (".txt", ".map", ".csv", ".tsv", *_YAML_SUFFIXES, *_IMAGE_SUFFIXES)
 _NOTABLE_LOSS = 0.02
 
 
-@Level.register
-@dataclasses.dataclass(frozen=True, eq=False)
-class Map:
-    """A level as a file gives it: NumPy bool[H, W] `obstacles`, and the `start` as a tuple."""
-
-    obstacles: np.ndarray
-    start: tuple[int, int]
-
-    def attainable_coverage(self, lidar_range: int = 8, lidar_channels: int = 32) -> float:
-        """The share of all cells in sight from somewhere that the rover can drive to."""
-        reach = checks.integer("lidar_range", lidar_range, 1, 32)
-        sensor = lidar.Lidar(reach, checks.integer("lidar_channels", lidar_channels, 1, 360))
-        regions, _ = ndimage.label(~self.obstacles)
-        reachable = regions == regions[self.start[1], self.start[0]]
-        return float(lidar.seen_from_any(sensor, self.obstacles, reachable).mean())
+class _AnyLevel(abc.ABCMeta):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Level)
 
 
-# Under a transformation it becomes an ordinary level.
-jax.tree_util.register_pytree_node(
-    Map,
-    lambda found: jax.tree.flatten(Level(found.obstacles, found.start)),
-    jax.tree.unflatten,
-)
+class Map(Level, metaclass=_AnyLevel):
+    """Calling it gives an ordinary `Level`, but one whose `start` reads as a tuple."""
+
+    def __new__(cls, obstacles: Any = None, start: Any = (0, 0)) -> Any:
+        if obstacles is None:  # A pickle, which fills it in.
+            return object.__new__(Level)
+        level = Level(obstacles, start)
+        return _pytree.changed(level, start=tuple(level.start.tolist()))
 
 
 def load_map(
@@ -73,7 +62,7 @@ def load_map(
     threshold: float | None = None,
     max_slope: float | None = None,
     metres_per_cell: float | None = None,
-) -> Map:
+) -> Level:
     """Read a map of 2 to 1024 cells a side. The content, not the name, tells the format.
 
     Args:
@@ -115,7 +104,7 @@ def load_map(
         raise ValueError(f"{path}: {error}".replace(f"{path}: {path} ", f"{path} ")) from None
 
 
-def load_maps(folder_or_paths: StrPath | Iterable[StrPath], **options: Any) -> dict[str, Map]:
+def load_maps(folder_or_paths: StrPath | Iterable[StrPath], **options: Any) -> dict[str, Level]:
     """`load_map` on files and on the map files in folders -> {name: level}, in order of name.
 
     The names are the files' own, with as much of their folders as tells them apart.
@@ -209,7 +198,7 @@ def _too_steep(heights: np.ndarray, max_slope: Any, metres_per_cell: Any) -> np.
     return (~gentle | np.isnan(heights)).astype(np.uint8)
 
 
-def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Map:
+def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level:
     walls = fine = kinds == WALL
     for axis in (0, 1) if size > 1 else ():
         walls = np.logical_or.reduceat(walls, np.arange(0, walls.shape[axis], size), axis)

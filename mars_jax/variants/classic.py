@@ -15,8 +15,9 @@ from mars_jax.core.bitmap import Shape
 from mars_jax.core.observations import OBSERVATION_TYPES
 from mars_jax.core.rules import Game
 from mars_jax.core.scoring import Attempt, cells_for_goal, first_outcome
+from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import EnvParams, Outcome
-from mars_jax.core.terrain import Cleared, Rectangles, draw_integers, first_share
+from mars_jax.core.terrain import Cleared, Rectangles, Thinnable, draw_integers, first_share
 from mars_jax.variants.config import MAX_SIDE, ExplorationConfig, check_start, option
 
 _POINTS_PER_PASS = 200
@@ -39,16 +40,13 @@ LEVELS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Lattice:
+class Lattice(Thinnable):
     """`count` × `count` obstacles, each moved by [−noise, noise), with sides in [1, size)."""
 
     count: int
     noise: int
     size: int
     margin: int
-
-    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        return self.thinned(key, shape, None)
 
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
         last = shape[0] - 1
@@ -64,13 +62,14 @@ class Lattice:
 
 
 @dataclasses.dataclass(frozen=True)
-class TwoPassLidar:
+class TwoPassLidar(Sensor):
     """Each ray finds its nearest obstacle, then reveals its cells to half a cell past that."""
 
     reach: int
     rays: int
 
     local: ClassVar[bool] = True
+    feels_edges: ClassVar[bool] = True
 
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
         return self.within(obstacles, position, shape, np.array(shape, np.int32))
@@ -78,7 +77,6 @@ class TwoPassLidar:
     def within(
         self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Any
     ) -> jax.Array:
-        """The same on a padded map, whose edges lie at the int32[2] height and width."""
         table, last = jnp.asarray(_passes(self)), size[::-1] - 1
         parity = (position[0] & 1) + 2 * (position[1] & 1)
 

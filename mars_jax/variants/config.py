@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core import _level_sets, _pytree, level, rules, scoring
+from mars_jax.core import _levels, _pytree, rules, scoring
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
 from mars_jax.core.observations import OBSERVATION_TYPES, View
@@ -106,16 +106,15 @@ class Config(Checked):
         params = self.params()
         if isinstance(start := getattr(self, "start", None), tuple):
             self._check_on_map(start)
-        _level_sets.check_shapes(params.levels, params.level_weights)
+        _levels.check_shapes(params.levels, params.level_weights)
         if params.levels is not None:
-            stored = jax.device_get((params.levels, params.level_weights))
-            level._fitted(stored[0][0], self.grid_size)
+            levels, weights = jax.device_get((params.levels, params.level_weights))
+            levels[0].padded_to(self.grid_size)
             if self.moves_starts and isinstance(self.start, tuple):
-                level._check_starts(
-                    stored[0].bits, np.tile(self.start, (len(stored[0]), 1)), stored[0].width
-                )
-            digest = hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(stored)))
-            vars(self).update(levels=stored[0], level_weights=stored[1], _digest=digest.hexdigest())
+                _pytree.changed(levels, start=np.tile(self.start, (len(levels), 1))).check_starts()
+            arrays = jax.tree.leaves((levels.bits, levels.start, levels.size, weights))
+            digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays))
+            vars(self).update(levels=levels, level_weights=weights, _digest=digest.hexdigest())
 
     def _check_on_map(self, start: tuple[int, int]) -> None:
         for axis, place, side in zip("xy", start, self.grid_size[::-1], strict=True):
@@ -134,7 +133,7 @@ class Config(Checked):
         if overrides.get("aperture_size", -1) is None:
             del overrides["aperture_size"]
         if overrides.get("levels") is not None:
-            overrides["levels"] = level._as_set(overrides["levels"])
+            overrides["levels"] = _levels.as_set(overrides["levels"])
             overrides.setdefault("grid_size", self.size_for(overrides["levels"].shape))
         if "levels" in overrides:
             overrides.setdefault("level_weights", None)
@@ -207,7 +206,7 @@ class ExplorationConfig(Config):
             view=self.view(),
             reward_delay=self.reward_delay,
             moves_starts=self.moves_starts,
-            counted=rules._reachable if self.coverage_of == "reachable" else None,
+            counted=rules.reachable if self.coverage_of == "reachable" else None,
             bump=scoring.BUMPS[self.reward] if self.crash == "block" else None,
             **parts,
         )

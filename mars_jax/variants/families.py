@@ -13,13 +13,13 @@ from jax import lax
 from mars_jax._host import checks
 from mars_jax.core import _regions, bitmap
 from mars_jax.core.bitmap import Shape, shifted
-from mars_jax.core.terrain import Rectangles, _draw
+from mars_jax.core.terrain import Rectangles, Terrain, Thinnable, as_terrain
 from mars_jax.variants._noise import Noise, scaled
 from mars_jax.variants.config import Checked, option
 
 
 @dataclasses.dataclass(frozen=True)
-class Maze(Checked):
+class Maze(Checked, Terrain):
     """Corridors of at least this width. `loops` is the share of the inner walls that are opened."""
 
     corridor: int = option(2, checks.integer, 1, 512)
@@ -52,7 +52,7 @@ class Maze(Checked):
 
 
 @dataclasses.dataclass(frozen=True)
-class Rooms(Checked):
+class Rooms(Checked, Terrain):
     """Walls, each with a door, split the map until few rooms have a side above `size`.
 
     `clutter` is the chance of a piece of furniture in each block of 3×3 cells.
@@ -115,7 +115,7 @@ class Rooms(Checked):
 
 
 @dataclasses.dataclass(frozen=True)
-class Caves(Checked):
+class Caves(Checked, Terrain):
     """Noise with this share of rock, smoothed, and crossed by two winding tunnels."""
 
     rock: float = option(0.5, checks.number, 0, 1)
@@ -149,46 +149,40 @@ class Caves(Checked):
 
 
 @dataclasses.dataclass(frozen=True)
-class Mixed:
+class Mixed(Thinnable):
     """One of these terrains, each as likely. Free cells off its largest region become rock."""
 
     terrains: tuple[Any, ...]
 
     connected: ClassVar[bool] = True
 
-    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        return self.thinned(key, shape, None)
-
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
         key = jax.random.fold_in(key, 1)  # Else a key would give the same map as in a family.
         which = Noise.of(key).words(99, ()) % len(self.terrains)
 
-        def draw(terrain: Any) -> jax.Array:
-            bits = _draw(terrain, key, shape, share if hasattr(terrain, "thinned") else None)
+        def draw(terrain: Terrain) -> jax.Array:
+            bits = terrain.draw(key, shape, share if terrain.thins else None)
             bits = bitmap.pack(bits) if bits.dtype == bool else bits
-            if getattr(terrain, "connected", False):
+            if terrain.connected:
                 return bits
             return bitmap.complement(
                 _regions.largest(bitmap.complement(bits, shape[1]), shape), shape[1]
             )
 
-        return lax.switch(which, [functools.partial(draw, terrain) for terrain in self.terrains])
+        return lax.switch(which, [functools.partial(draw, as_terrain(x)) for x in self.terrains])
 
 
 @dataclasses.dataclass(frozen=True)
-class Entered:
+class Entered(Thinnable):
     """A connected terrain, with a tunnel from a fixed start to the nearest free cell."""
 
-    terrain: Any
+    terrain: Terrain
     start: tuple[int, int]
 
     connected: ClassVar[bool] = True
 
-    def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        return self.thinned(key, shape, None)
-
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
-        bits, (y, x) = _draw(self.terrain, key, shape, share), np.indices(shape, np.int32)
+        bits, (y, x) = as_terrain(self.terrain).draw(key, shape, share), np.indices(shape, np.int32)
         across, down = x - self.start[0], y - self.start[1]
         nearest = jnp.where(bitmap.unpack(bits, shape[1]), 2**20, abs(across) + abs(down)).argmin()
         end_x, end_y = jnp.asarray(across).ravel()[nearest], jnp.asarray(down).ravel()[nearest]
@@ -196,8 +190,8 @@ class Entered:
         return bits & ~bitmap.pack(along | (across == end_x) & (down * (down - end_y) <= 0))
 
 
-def by_name(name: str, rectangles: Rectangles) -> Any:
-    families = {"maze": Maze(), "rooms": Rooms(), "caves": Caves()}
+def by_name(name: str, rectangles: Rectangles) -> Terrain:
+    families: dict[str, Terrain] = {"maze": Maze(), "rooms": Rooms(), "caves": Caves()}
     return families.get(name) or Mixed((*families.values(), rectangles))
 
 

@@ -2,19 +2,28 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core import _pytree, bitmap, level
+from mars_jax.core import _pytree, bitmap
 from mars_jax.core.level import Level
 from mars_jax.core.lidar import Lidar
 from mars_jax.core.rules import Game
+from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import EnvParams
-from mars_jax.core.terrain import FIRST_SEEDS, Cleared, Rectangles, Terrain, first_share, task_map
+from mars_jax.core.terrain import (
+    FIRST_SEEDS,
+    Cleared,
+    Rectangles,
+    Terrain,
+    as_terrain,
+    first_share,
+    task_map,
+)
 from mars_jax.variants import families
 from mars_jax.variants.config import ExplorationConfig, check_start, check_terrain, option
 
@@ -49,20 +58,23 @@ class HostedConfig(ExplorationConfig):
         names += ["num_obstacles", "obstacle_size"] * (self.terrain not in (None, "mixed"))
         return dict.fromkeys(names, "the terrain replaces the rectangles and the tasks")
 
+    def sensor(self) -> Sensor:
+        return Lidar(self.lidar_range, self.lidar_channels)
+
     def game(self) -> Game:
-        terrain: Any = self.terrain or self.rectangles
+        terrain = self.terrain or self.rectangles
         terrain = (
-            families.by_name(terrain, self.rectangles) if isinstance(terrain, str) else terrain
+            families.by_name(terrain, self.rectangles)
+            if isinstance(terrain, str)
+            else as_terrain(terrain)
         )
         # A family keeps no corner free, so there the start is random unless one is given.
-        connected = getattr(terrain, "connected", False)
-        start = self.start or ("random" if connected else (0, 0))
-        if connected and isinstance(start, tuple):
+        start = self.start or ("random" if terrain.connected else (0, 0))
+        if terrain.connected and isinstance(start, tuple):
             terrain = families.Entered(terrain, start)
         elif not self.terrain and isinstance(start, tuple) and start != (0, 0):
             terrain = Cleared(terrain, start)
-        sensor = Lidar(self.lidar_range, self.lidar_channels)
-        return self.build_game(terrain=terrain, sensor=sensor, start=start)
+        return self.build_game(terrain=terrain, sensor=self.sensor(), start=start)
 
     def task_levels(self, seeds: Sequence[int]) -> Level:
         """On the host: the stacked maps of the tasks with these seeds."""
@@ -73,7 +85,7 @@ class HostedConfig(ExplorationConfig):
             )
         placed = Rectangles(count, self.obstacle_size)
         maps = np.stack([task_map(placed, self.grid_size, seed) for seed in seeds])
-        return level._packed(maps, np.zeros((len(maps), 2), np.int32), self.grid_size[1])
+        return Level.packed(maps, np.zeros((len(maps), 2), np.int32), self.grid_size[1])
 
     def task_level(self, index: Any, split: str, params: EnvParams) -> Level:
         first = FIRST_SEEDS[checks.choice("split", split, FIRST_SEEDS)]
@@ -89,7 +101,7 @@ class HostedConfig(ExplorationConfig):
             )
         # The limit must fit the index's type, which may be as small as int8.
         valid = (index >= 0) & (index <= min(len(seeds) - 1, jnp.iinfo(index.dtype).max))
-        index, xp = index.astype(np.int32), cast(Any, jnp if _pytree.is_traced(index) else np)
+        index, xp = index.astype(np.int32), _pytree.array_module(index)
         if params.obstacle_share is None:
             bits = xp.asarray(
                 np.stack([task_map(self.rectangles, self.grid_size, seed) for seed in seeds])
@@ -101,11 +113,11 @@ class HostedConfig(ExplorationConfig):
             placed = first_share(jnp.asarray(boxes, jnp.int32)[index], params.obstacle_share)
             bits, xp = bitmap.rectangles(placed, self.obstacle_size[1], self.grid_size), jnp
         start = xp.where(valid, np.zeros(2, np.int32), np.int32(-1))
-        found = level._packed(xp.where(valid, bits, np.uint32(0)), start, self.grid_size[1])
+        found = Level.packed(xp.where(valid, bits, np.uint32(0)), start, self.grid_size[1])
         if isinstance(self.start, tuple):
-            level._check_starts(found.bits, np.array(self.start), found.width)
+            _pytree.changed(found, start=np.array(self.start)).check_starts()
         if self.moves_starts:  # A task's own seed decides its random start.
-            found = self.game()._restarted(jax.random.key(seeds[0] + index), found)
+            found = self.game().fit(jax.random.key(seeds[0] + index), found)
         return found
 
 

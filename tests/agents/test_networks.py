@@ -156,7 +156,7 @@ def test_a_users_network_is_imported_only_when_the_user_names_it(
 
 def test_a_checkpoint_of_format_2_opens(tmp_path):
     run = training.Run(tmp_path, *stored_plan())
-    assert run.state.update.tolist() == [1, 1] and len(run._maps) == 2
+    assert run.state.update.tolist() == [1, 1] and len(run.maps) == 2
 
 
 def stored_plan():

@@ -74,4 +74,14 @@ def test_obstacle_share_places_the_first_rectangles():
 def test_features_that_are_off_add_nothing_to_the_state_or_the_params():
     env = mars_jax.make(LARGE)
     state = jax.eval_shape(env.reset, KEY)[1]
-    assert len(jax.tree.leaves(state)) == 5 and len(jax.tree.leaves(env.default_params)) == 6
+    names = [place[0].name for place, _ in jax.tree.leaves_with_path(state)]
+    assert names == [
+        "obstacle_bits",
+        "explored_bits",
+        "position",
+        "time",
+        "outcome",
+        "size",
+        "level",
+    ]
+    assert len(jax.tree.leaves(env.default_params)) == 6

@@ -4,8 +4,9 @@ import dataclasses
 import math
 
 from mars_jax._host import checks
-from mars_jax.core.lidar import Lidar, Sensor
+from mars_jax.core.lidar import Lidar
 from mars_jax.core.observations import COLORS, OBSERVATION_TYPES
+from mars_jax.core.sensor import Sensor, as_sensor
 from mars_jax.core.terrain import Cleared, Rectangles
 from mars_jax.variants.config import (
     MAX_SIDE,
@@ -59,7 +60,7 @@ class ForagerConfig(Config):
     def sensor(self) -> Sensor:
         """By default the LIDAR just covers the aperture, with rays enough to skip no cell."""
         if not self.occlusion:
-            return everything
+            return as_sensor(everything)
         height, width = self.view().aperture or (11, 11)
         reach = self.lidar_range or min(
             max(1, math.ceil(math.hypot(height // 2, width // 2))),

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from mars_jax import render
+from mars_jax.core import _pytree
 from mars_jax.core.observations import Cell
 from mars_jax.core.state import EnvParams
 from mars_jax.variants.forager.game import ForagerState, Foraging
@@ -35,7 +36,7 @@ def _as_text(game: Foraging, state: ForagerState, params: EnvParams) -> str:
 def _as_picture(game: Foraging, state: ForagerState, mode: str, **options: Any) -> Any:
     from mars_jax.render import pictures
 
-    xp = pictures.arrays_for(state)
+    xp = _pytree.array_module(state)
     state = jax.device_get(state) if xp is np else state
     objects, palette = state.objects, xp.array(game.view.colors)
     if mode.endswith("_reward"):

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _pytree, bitmap, level, rules
+from mars_jax.core import _pytree, batching, bitmap, rules
 from mars_jax.core.bitmap import Shape
-from mars_jax.core.contract import BaseGame, Info, _completed, _Source, jit_method
+from mars_jax.core.contract import BaseGame, Info, jit_method
 from mars_jax.core.level import Level
-from mars_jax.core.lidar import Sensor
 from mars_jax.core.rules import decode_action, report
+from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState
 from mars_jax.core.terrain import Terrain
 from mars_jax.variants.forager.objects import LONGEST_WAIT, Kind, Zones
@@ -38,7 +38,7 @@ class ForagerState(EnvState):
     clock: Any = None
     key: Any = None
 
-    _keeps_tally: ClassVar[bool] = False
+    keeps_tally: ClassVar[bool] = False
 
     @property
     def objects(self) -> jax.Array:
@@ -72,25 +72,22 @@ class Foraging(BaseGame):
         """float32[kinds + 1]: what each kind pays at this time."""
         return self.column(lambda kind: kind.reward(clock), 0, jnp.float32)
 
-    def horizon(self, params: EnvParams) -> int:
-        return params.max_steps_in_episode
-
     @property
     def _queue_length(self) -> int:
         return self.reward_delay + max((kind.digestion for kind in self.zones.kinds), default=0) + 1
 
-    def _check(self, state: Any) -> None:
-        rules._check_state(state, self.shape, self._queue_length)
+    def check_state(self, state: Any) -> None:
+        rules.check_fits(state, self.shape, self._queue_length)
 
-    def _sample(self, key: jax.Array, source: _Source) -> Level:
-        return super()._sample(jax.random.split(key)[0], source)
+    @jit_method
+    def sample_level(self, key: jax.Array, params: EnvParams | None = None) -> Level:
+        return super().sample_level(jax.random.split(key)[0], params)
 
-    def _begin(self, given: Level, key: jax.Array | None, connected: bool) -> ForagerState:
+    def begin_level(self, level: Level, key: jax.Array | None) -> ForagerState:
         """Padding is wall here: the biomes and a wrapping edge belong to the whole grid."""
-        state = self.begin(
-            given.bits, given.start, None if key is None else jax.random.split(key)[1]
-        )
-        return state if given.size is None else _completed(state, sized=True, indexed=False)
+        key = None if key is None else jax.random.split(key)[1]
+        state = self.begin(level.bits, level.start, key).replace(level=level.index)
+        return batching.vary_with(level.bits[0, 0], state)
 
     @jit_method
     def begin(
@@ -101,23 +98,27 @@ class Foraging(BaseGame):
         homes = self.zones.sow(sow_key, self.shape) * ~(
             bitmap.unpack(obstacles, self.shape[1]) | self._at(position)
         )
-        sown = level._packed(obstacles | self.zones.blocks(homes), position, self.shape[1])
-        first = rules._first_state(self.sensor, sown)
-        queue = jnp.full(self._queue_length, first.time, jnp.float32)
+        obstacles |= self.zones.blocks(homes)
+        first = rules.first_state(self.sensor, obstacles, position, self.shape)
+        queue = jnp.zeros(self._queue_length, jnp.float32)
         return ForagerState(
             **vars(first.replace(pending_rewards=queue)),
             homes=homes,
-            timers=jnp.full(self.shape, first.time),
+            timers=jnp.zeros(self.shape, jnp.int32),
             clock=jax.random.randint(clock_key, (), 0, self.random_shift + 1, jnp.int32),
             key=jax.random.bits(key, (2,), jnp.uint32),
         )
 
     @jit_method
     def move(
-        self, state: ForagerState, action: jax.Array, params: EnvParams
+        self,
+        state: ForagerState,
+        action: jax.Array,
+        params: EnvParams,
+        key: jax.Array | None = None,
     ) -> tuple[ForagerState, jax.Array, Info]:
         """A blocked move leaves the rover in place, and time passes all the same."""
-        self._check(state)
+        self.check_state(state)
         direction, valid = decode_action(action)
         target = self._wrapped(state.position + direction)
         moves = self.is_open(state, target)
@@ -138,9 +139,11 @@ class Foraging(BaseGame):
             clock=state.clock + 1,
         )
         acts = valid & ~state.done
-        after = jax.tree.map(lambda new, old: jnp.where(acts, new, old), after, state)
+        after = _pytree.select(acts, after, state)
         reward = jnp.where(acts, queue[0] - jnp.asarray(params.movement_cost, jnp.float32), 0)
-        info = report(after, bitmap.count(after.explored_bits & ~state.explored_bits), valid)
+        info = report(
+            after, bitmap.count(after.explored_bits & ~state.explored_bits), valid, params
+        )
         met = (met * acts).astype(jnp.int32)
         return after, reward, info | {"object": met} | self._foragax_info(state, after, met)
 

@@ -12,7 +12,7 @@ from mars_jax._host import checks
 from mars_jax.core import bitmap
 from mars_jax.core.bitmap import Shape
 from mars_jax.core.observations import Color
-from mars_jax.core.terrain import around
+from mars_jax.core.terrain import Terrain, around
 from mars_jax.variants.config import MAX_SIDE, Checked, option
 from mars_jax.variants.forager.schedules import Constant
 
@@ -130,7 +130,7 @@ def check_biomes(name: str, value: Any) -> tuple[Biome, ...]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Zones(Checked):
+class Zones(Checked, Terrain):
     """Biomes on a map; where they overlap, the later one holds.
 
     As a `terrain=` of an exploration env, the blocking kinds become its obstacles.

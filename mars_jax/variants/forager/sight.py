@@ -12,6 +12,7 @@ from mars_jax.core import bitmap
 from mars_jax.core.bitmap import Shape
 from mars_jax.core.lidar import Lidar
 from mars_jax.core.observations import Cell, View, aperture_of, known_cells
+from mars_jax.core.sensor import Sensor
 
 
 def everything(obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
@@ -20,7 +21,7 @@ def everything(obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.A
 
 
 @dataclasses.dataclass(frozen=True)
-class WrappedLidar:
+class WrappedLidar(Sensor):
     """A LIDAR whose rays cross the edges. It reaches no further than the map's shorter side."""
 
     lidar: Lidar

@@ -1,25 +1,36 @@
 """Checking a set of levels with its weights, and drawing from it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _pytree, level
-from mars_jax.core.level import Level
+from mars_jax._host import checks
+from mars_jax.core import _pytree
+from mars_jax.core.level import Level, as_level, stack_levels
 
 _BRANCHES = 32
 
 
-def checked_levels(value: Any) -> Level:
-    levels = level._as_set(value)
-    if not hasattr(levels.bits, "shape"):  # Axes for `vmap`, or the like.
-        return levels
-    if 0 in levels.bits.shape:
+def as_set(value: Any) -> Level:
+    """A set as it is; a list, a dict or a single level, stacked."""
+    if isinstance(value, Level):
+        value = as_level(value)
+        return stack_levels([value]) if np.ndim(value.bits) == 2 else value
+    if not isinstance(value, Iterable) or isinstance(value, str) or _pytree.is_array(value):
+        raise ValueError(
+            f"levels must be mars_jax.Level objects, stacked or listed, not {checks.brief(value)}"
+        )
+    return stack_levels(value)
+
+
+def checked_set(value: Any) -> Level:
+    levels = as_set(value)
+    if 0 in np.shape(levels.bits):
         raise ValueError("the set of levels is empty")
-    level._check_starts(levels.bits, levels.start, levels.width)
-    return level._sized(level._changed(levels, index=None))
+    return levels.check_starts()
 
 
 def checked_weights(value: Any) -> Any:
@@ -37,7 +48,7 @@ def checked_weights(value: Any) -> Any:
     return _pytree.on_device(weights.astype(np.float32))
 
 
-def check_shapes(levels: Any, weights: Any) -> None:
+def check_shapes(levels: Level | None, weights: Any) -> None:
     """What can be checked while tracing."""
     if levels is None:
         if weights is not None:
@@ -50,13 +61,11 @@ def check_shapes(levels: Any, weights: Any) -> None:
         )
 
 
-def weight_tree(weights: Any) -> tuple[jax.Array, ...] | None:
+def _weight_tree(weights: Any) -> tuple[jax.Array, ...]:
     """float32[nodes, branches] for each depth, root first. Each entry sums a node below it.
 
     A draw then reads one node at each depth, where a running sum would read every weight.
     """
-    if weights is None:
-        return None
     layer = jax.lax.stop_gradient(jnp.asarray(weights, jnp.float32))
     layer, tree = jnp.where(layer >= 0, layer, np.nan), []
     while len(layer) > _BRANCHES:
@@ -65,12 +74,13 @@ def weight_tree(weights: Any) -> tuple[jax.Array, ...] | None:
     return (layer[None], *reversed(tree))
 
 
-def draw(key: jax.Array, levels: Level, tree: tuple[jax.Array, ...] | None) -> Level:
+def draw(key: jax.Array, levels: Level, level_weights: Any) -> Level:
     """One level. With traced weights that are not valid, its start is off the map."""
     valid: Any = True
-    if tree is None:
+    if level_weights is None:
         index = jax.random.randint(key, (), 0, len(levels), jnp.int32)
     else:
+        tree = _weight_tree(level_weights)
         index, valid = jnp.int32(0), (tree[0].sum() > 0) & (tree[0].sum() < np.inf)
         for depth, chance in zip(
             tree, jax.random.uniform(key, (len(tree),), jnp.float32), strict=True
@@ -81,4 +91,4 @@ def draw(key: jax.Array, levels: Level, tree: tuple[jax.Array, ...] | None) -> L
             eligible = (weights > 0) * (1 + (totals > chance * totals[-1]))
             index = index * _BRANCHES + eligible.argmax().astype(jnp.int32)
     drawn = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], levels)
-    return level._changed(drawn, index=index, start=jnp.where(valid, drawn.start, -1))
+    return _pytree.changed(drawn, index=index, start=jnp.where(valid, drawn.start, -1))

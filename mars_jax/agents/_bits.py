@@ -1,0 +1,42 @@
+"""Operations on packed maps that only agents need."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.core.bitmap import EMPTY, WORD, pack_on_host, unpack
+
+
+def count_blocks(packed: jax.Array, block: int) -> jax.Array:
+    """A square map of side n × block -> int32[n, n], the cells set in each block."""
+    side = len(packed)
+    if block == 1:
+        return unpack(packed, side).astype(jnp.int32)
+    bands = pack_on_host(np.arange(side // block)[:, None] == np.arange(side) // block)
+    per_row = sum(
+        lax.population_count(packed[:, i, None] & bands[:, i]) for i in range(packed.shape[1])
+    )
+    return jnp.reshape(per_row, (-1, block, side // block)).sum(1, dtype=jnp.int32)
+
+
+def only_cell(packed: jax.Array) -> jax.Array:
+    """int32[2], the (x, y) of the one cell that is set."""
+    y, word = np.indices(packed.shape, np.int32).reshape(2, -1)
+    flat = packed.reshape(-1)
+    x = WORD * word + lax.population_count(flat - 1).astype(jnp.int32)
+    return jnp.where(flat != 0, jnp.stack([x, y]), 0) @ np.ones(len(flat), np.int32)
+
+
+def grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """`bitmap.grow` for raveled maps of this shape, whose loops are long enough to vectorise."""
+    y, word = np.indices(shape)[-2:].reshape(2, -1)
+    rows, across = shape[-2:]
+
+    def moved(by: int, arrives: np.ndarray) -> jax.Array:
+        return lax.pad(words, EMPTY, [(by, -by, 0)]) & np.where(arrives, ~EMPTY, EMPTY)
+
+    grown = words | words << 1 | words >> 1 | moved(across, y > 0) | moved(-across, y < rows - 1)
+    if across == 1:
+        return grown
+    return grown | moved(1, word > 0) >> 31 | moved(-1, word < across - 1) << 31

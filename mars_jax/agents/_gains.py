@@ -1,0 +1,44 @@
+"""What a scan from any cell would see."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.core import bitmap
+from mars_jax.core.bitmap import EMPTY, Shape
+from mars_jax.core.lidar import Lidar, ray_cells, ray_masks, ray_paths
+
+
+def count_in_sight(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array) -> jax.Array:
+    """int32[H, W]: how many of the bool[H, W] `wanted` cells a scan from each cell would see.
+
+    This is the ring sweep from all cells at once. The rays must fit one word.
+    """
+    (masks,) = ray_masks(lidar)
+    _, ys, xs = np.array(ray_cells(lidar), np.int32).T
+    kinds = jnp.pad(obstacles + 2 * wanted.astype(jnp.uint8), lidar.reach)
+
+    def visit(carry: tuple[jax.Array, jax.Array], cell: tuple[jax.Array, ...]) -> tuple:
+        (alive, counts), (y, x, rays) = carry, cell
+        kind = lax.dynamic_slice(kinds, (y, x), obstacles.shape, allow_negative_indices=False)
+        counts += (kind == 2) & (alive & rays != 0)
+        return (jnp.where(kind == 1, alive & ~rays, alive), counts), None
+
+    first = jnp.full(obstacles.shape, ~EMPTY), jnp.zeros(obstacles.shape, jnp.int32)
+    return lax.scan(visit, first, (ys, xs, masks[ys, xs]), unroll=16)[0][1]
+
+
+def sees_any(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape) -> jax.Array:
+    """Packed maps -> the cells from which a scan would see a wanted one, packed."""
+
+    def inwards(seen: jax.Array, offsets: Any) -> tuple[jax.Array, None]:
+        def at(cells: jax.Array) -> jax.Array:
+            return jax.vmap(lambda offset: bitmap.crop(cells, offset, shape))(offsets)
+
+        return at(wanted) | seen & ~at(obstacles), None
+
+    none = jnp.broadcast_to(wanted ^ wanted, (lidar.rays, *wanted.shape))
+    return lax.reduce_or(lax.scan(inwards, none, ray_paths(lidar), reverse=True)[0], (0,))

@@ -1,0 +1,136 @@
+"""Shortest paths over the known free cells."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.agents import _bits
+from mars_jax.agents._known import KnownMap
+from mars_jax.core import bitmap
+
+State = TypeVar("State")
+
+_FLOODED_WHOLE = 64 * 64
+_ROUNDS_UNASKED = 8
+
+
+def step_towards(goals: jax.Array, known: KnownMap) -> jax.Array:
+    """The first move of a shortest path over free cells to any of the packed goals.
+
+    With no such path, a move to a free cell; failing that, into the unknown.
+    """
+    on_path, _ = descent(known, (goals & known.free)[None], (0,))
+    free, unknown = map(known.beside_rover, (known.free, known.unexplored))
+    return (4 * on_path + 2 * free + unknown).argmax().astype(jnp.int32)
+
+
+class _Descent(NamedTuple):
+    reached: jax.Array
+    moves: jax.Array
+    going: jax.Array
+
+
+def descent(
+    known: KnownMap, goals: jax.Array, detours: tuple[int, ...]
+) -> tuple[jax.Array, jax.Array]:
+    """The bool[4] first moves towards the nearest goal, and how far that is.
+
+    Each layer of the packed free `goals` counts as further away by its detour.
+    """
+    arrival, free = bitmap.grow(known.rover).ravel(), known.free.ravel()
+    goals = goals.reshape(len(goals), -1)
+
+    def flood(carry: _Descent) -> _Descent:
+        grown = _bits.grow_flat(carry.reached, known.free.shape) & free
+        for layer, detour in zip(goals, detours, strict=True):
+            grown |= jnp.where(carry.moves == detour, layer, bitmap.EMPTY)
+        spreading = (carry.moves < detours[-1]) | _any(grown ^ carry.reached)
+        return _Descent(grown, carry.moves + 1, spreading & ~_any(grown & arrival))
+
+    first = _Descent(goals[0] ^ goals[0], jnp.int32(0), jnp.bool_(True))
+    last = _while(lambda carry: carry.going, flood, first)
+    return known.beside_rover(last.reached.reshape(known.free.shape)), last.moves
+
+
+def _any(words: jax.Array) -> jax.Array:
+    return bitmap.count(words[None]) > 0
+
+
+def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
+    """int32[H, W] gains -> the (x, y) with the most per move from the rover; of equals, the first.
+
+    Distances are kept as packed binary digits, so a round of the flood touches only words.
+    """
+    height, width = known.shape
+    digits = np.arange((height * width).bit_length(), dtype=np.int32)[:, None]
+    places = np.arange(height * width, dtype=np.int32)
+
+    def spread(flood: _Flood) -> _Flood:
+        edge, moves = _bits.grow_flat(flood.edge, known.free.shape) & flood.dry, flood.moves + 1
+        planes = flood.planes | jnp.where(moves >> digits & 1 != 0, edge, np.uint32(0))
+        return _Flood(edge, flood.dry & ~edge, planes, moves)
+
+    def ahead(a: tuple, b: tuple) -> tuple:
+        # Cross-multiplied, since a GPU's division is approximate and would break ties otherwise.
+        lead = a[0] * b[1] - b[0] * a[1]
+        return jax.tree.map(
+            functools.partial(jnp.where, (lead > 0) | (lead == 0) & (a[2] < b[2])), a, b
+        )
+
+    def search(carry: tuple) -> tuple:
+        flood, _, radius = carry
+        flood = _while(lambda x: (x.moves < radius) & (x.spreading), spread, flood)
+        moves = sum(
+            bitmap.unpack(plane.reshape(height, -1), width).astype(jnp.int32) << i
+            for i, plane in enumerate(flood.planes)
+        )
+        cells = jnp.where(moves > 0, gains, 0).ravel(), jnp.maximum(moves, 1).ravel(), places
+        gain, distance, place = lax.reduce(
+            cells, (np.int32(0), np.int32(1), np.int32(0)), ahead, (0,)
+        )
+        # Beyond this radius, even the largest gain on the map is worth less.
+        enough = jnp.where(gain > 0, gains.max() * distance // jnp.maximum(gain, 1), len(places))
+        unsure = (flood.moves < enough) & flood.spreading
+        return flood, place, jnp.where(unsure, jnp.minimum(enough, 4 * radius), 0)
+
+    free = known.free.ravel()
+    planes = jnp.broadcast_to(free ^ free, (len(digits), len(free)))
+    flood, zero = _Flood(known.rover.ravel(), free, planes, jnp.int32(0)), jnp.int32(0)
+    if len(places) <= _FLOODED_WHOLE:
+        place = search((flood, zero, len(places)))[1]
+    else:
+        place = lax.while_loop(lambda carry: carry[2] > 0, search, (flood, zero, zero + 32))[1]
+    return jnp.stack([place % width, place // width])
+
+
+class _Flood(NamedTuple):
+    edge: jax.Array
+    dry: jax.Array
+    planes: jax.Array
+    moves: jax.Array
+
+    @property
+    def spreading(self) -> jax.Array:
+        return _any(self.edge)
+
+
+def _while(
+    going: Callable[[State], jax.Array], advance: Callable[[State], State], first: State
+) -> State:
+    """`lax.while_loop` for many short rounds. A GPU asks the host only after every few."""
+
+    def if_going(_: Any, carry: State) -> State:
+        kept = jax.tree.map(functools.partial(jnp.where, going(carry)), advance(carry), carry)
+        return lax.optimization_barrier(kept)
+
+    def several(carry: State) -> State:
+        return lax.fori_loop(0, _ROUNDS_UNASKED, if_going, carry, unroll=True)
+
+    return lax.while_loop(
+        going, lambda x: lax.platform_dependent(x, cuda=several, default=advance), first
+    )

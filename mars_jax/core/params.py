@@ -1,0 +1,85 @@
+"""The numbers that can change without compiling anew."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax._host import checks
+from mars_jax.core import _levels, _pytree
+from mars_jax.core.level import Level
+
+_SHARES = ("slip", "obstacle_share")
+_MAY_BE_INFINITE = ("max_steps_in_episode", "coverage_goal")
+
+
+@_pytree.register
+@dataclasses.dataclass(frozen=True)
+class EnvParams:
+    """What can change, or be swept under `vmap`, without recompiling.
+
+    None turns a feature off, and then it is not in the compiled code.
+
+    Attributes:
+        slip: the chance that a move goes to one side instead.
+        obstacle_share: how many of the terrain's rectangles are placed, from 0 to 1.
+        levels: a set that resets draw from, in place of the terrain.
+        level_weights: float[levels], in proportion to which they are drawn.
+    """
+
+    max_steps_in_episode: int = 400
+    movement_cost: float = 0.2
+    bonus_reward: float = 400.0
+    collision_reward: float = -400.0
+    out_of_bounds_reward: float = -400.0
+    coverage_goal: float = 0.95
+    slip: float | None = None
+    obstacle_share: float | None = None
+    levels: Level | None = None
+    level_weights: Any = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(_checked(self, vars(self)))
+
+    def replace(self, **updates: Any) -> Self:
+        """A copy with some fields changed. Concrete values are checked."""
+        if unknown := updates.keys() - {field.name for field in dataclasses.fields(self)}:
+            raise TypeError(f"EnvParams has no field {min(unknown)!r}")
+        return _pytree.changed(self, **_checked(self, updates))
+
+    def as_float32(self) -> Self:
+        """With 32-bit rewards and goal, so that results do not depend on `jax_enable_x64`."""
+        names = [field.name for field in dataclasses.fields(EnvParams) if field.type is float]
+        values = {name: jnp.asarray(getattr(self, name), jnp.float32) for name in names}
+        return _pytree.changed(self, **values)
+
+
+def check_params(params: object) -> EnvParams:
+    if not isinstance(params, EnvParams):
+        raise ValueError(
+            f"params must be an EnvParams, not {checks.brief(params)}; "
+            "pass a split or a start by its keyword"
+        )
+    return params
+
+
+def _checked(params: EnvParams, given: dict[str, Any]) -> dict[str, Any]:
+    values = {name: _checked_value(name, value) for name, value in given.items()}
+    levels, weights = values.get("levels", params.levels), values.get("level_weights", 0)
+    if levels is not None and np.ndim(levels.bits) == 3 and np.ndim(weights) == 1:
+        _levels.check_shapes(levels, weights)
+    return values
+
+
+def _checked_value(name: str, value: Any) -> Any:
+    if name == "levels" and value is not None:
+        return _levels.checked_set(value)
+    if name == "level_weights":
+        return _levels.checked_weights(value)
+    if isinstance(value, int | float) or _pytree.is_concrete(value):
+        numbers = np.asarray(value, np.float64)
+        numbers = numbers[np.isnan(numbers)] if name in _MAY_BE_INFINITE else numbers
+        for extreme in (numbers.min(), numbers.max()) if numbers.size else ():
+            checks.number(name, extreme, *((0, 1) if name in _SHARES else ()))
+    return value
