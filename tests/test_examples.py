@@ -25,6 +25,7 @@ CASES = {
     "paper_scaling": (["1"], "Wrote scaling.png"),
 }
 RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo", "small_model"}
+RUN_ELSEWHERE |= {"own_game", "own_sensor"}
 
 
 @pytest.fixture(autouse=True)

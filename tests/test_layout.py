@@ -18,3 +18,13 @@ def test_a_module_imports_only_from_those_before_it():
         layer = path.relative_to(package).parts[0].removesuffix(".py")
         allowed = LAYERS[: LAYERS.index(layer) + 1]
         assert set(imported_layers(path)) <= set(allowed), path
+
+
+def test_a_name_with_an_underscore_stays_in_its_file():
+    """Ruff's SLF001 holds attributes to this; imports are held here."""
+    for path in (p for top in ("mars_jax", "training") for p in (ROOT / top).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("mars_jax"):
+                folder = ROOT.joinpath(*node.module.split("."))
+                for name in (alias.name for alias in node.names if alias.name.startswith("_")):
+                    assert (folder / f"{name}.py").exists() or (folder / name).is_dir(), path
