@@ -91,7 +91,10 @@ def _is_same(a: Path, b: Path) -> bool:
 def write_rows(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
     """Write JSON Lines or CSV, as the name says."""
     path = check_output(path, ROW_SUFFIXES)
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
         if path.suffix.lower() == ".jsonl":
             file.writelines(json.dumps(row) + "\n" for row in rows)
             return

@@ -11,7 +11,7 @@ import click
 from mars_jax._host import checks
 from mars_jax.cli import runtime
 
-_READING = ("cell_size", "threshold", "max_slope", "metres_per_cell")
+_READING = ("cell_size", "threshold", "max_slope", "metres_per_cell", "window", "no_data")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Maps:
         if rules.coverage_of == "reachable":
             return maps
         if isinstance(rules.start, tuple):
-            maps = load_maps(self.paths, **self.reading, start=rules.start)
+            maps = {name: found.replace(start=rules.start) for name, found in maps.items()}
         shares = {
             name: found.attainable_coverage(rules.lidar_range, rules.lidar_channels)
             for name, found in maps.items()
@@ -72,6 +72,12 @@ def _start(context: click.Context, option: click.Parameter, text: str | None) ->
     return int(match[1]), int(match[2])
 
 
+def _window(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is not None and not re.fullmatch(r"[(\s]*\d{1,9}(\s*,\s*\d{1,9}){3}[)\s]*", text):
+        raise click.BadParameter(f"write X,Y,WIDTH,HEIGHT, not {checks.brief(text)}")
+    return text and tuple(map(int, re.findall(r"\d+", text)))
+
+
 def map_options(command: Callable) -> Callable:
     """Adds the options, and passes them on as `maps`."""
 
@@ -89,8 +95,15 @@ def map_options(command: Callable) -> Callable:
     )
     @click.option("--max-slope", type=float, metavar="DEGREES", help="Read the map as heights.")
     @click.option(
-        "--metres-per-cell", type=float, metavar="M", help="The distance between heights."
+        "--metres-per-cell",
+        type=float,
+        metavar="M",
+        help="The distance between heights, if not the file's.",
     )
+    @click.option(
+        "--window", metavar="X,Y,W,H", callback=_window, help="Read only these pixels of the map."
+    )
+    @click.option("--no-data", type=float, metavar="VALUE", help="The height of missing ground.")
     @functools.wraps(command)
     def with_maps(paths: tuple[str, ...], start: Any, **arguments: Any) -> Any:
         reading = {name: value for name in _READING if (value := arguments.pop(name)) is not None}

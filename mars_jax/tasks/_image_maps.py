@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mars_jax._host import checks, reading
+from mars_jax.tasks import _tiff
+from mars_jax.tasks._extent import MAX_PIXELS
+from mars_jax.tasks._heights import as_metres
 from mars_jax.tasks._text_maps import FREE, START, WALL
 
-MAX_PIXELS = 8192**2
 SIGNATURES = re.compile(
     rb"\x89PNG|P[1-6]\s|II[*+]\0|MM\0[*+]|GIF8|\xff\xd8\xff|BM....\0{4}", re.DOTALL
 )
@@ -29,7 +31,7 @@ _PALETTES: list[dict[Any, int]] = [
     {(127, 127, 127): WALL, (195, 195, 194): FREE, (255, 216, 0): START},  # DungeonMaps.
 ]
 _LARGEST_YAML = 2**16
-_NO_DATA_TAG = 42113  # GDAL's, in a GeoTIFF.
+_ROS_UNKNOWN = 205
 
 SizeCheck = Callable[[int, int], None]
 
@@ -66,13 +68,36 @@ def read_kinds(content: bytes, check: SizeCheck, threshold: float | None) -> np.
     )
 
 
-def read_heights(content: bytes, check: SizeCheck) -> np.ndarray:
+def read_heights(content: bytes, check: SizeCheck, no_data: float | None) -> np.ndarray:
     """float[H, W], with NaN where there are no data."""
     with _opened(content, check) as picture:
         if picture.mode not in ("L", "F") and not picture.mode.startswith("I"):
             raise ValueError(f"heights need one grey channel, but the image is {picture.mode}")
-        stored, absent = np.asarray(picture), getattr(picture, "tag_v2", {}).get(_NO_DATA_TAG)
-    return np.where(stored == float(absent or "nan"), np.nan, stored.astype(float))
+        is_tiff = picture.format == "TIFF"
+        absent = picture.tag_v2.get(_tiff.NO_DATA) if is_tiff else picture.info.get("transparency")
+        stored = np.asarray(picture)
+    missing = np.isnan(as_metres(stored, None if absent is None else float(absent)))
+    return np.where(missing, np.nan, as_metres(stored, no_data))
+
+
+def pillow_reads_heights(content: bytes) -> bool:
+    """Whether a TIFF can do without rasterio."""
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as picture:
+            return picture.height * picture.width <= MAX_PIXELS and not _tiff.misreads_heights(
+                picture
+            )
+    except (OSError, SyntaxError, ValueError, TypeError, Image.DecompressionBombError):
+        return False
+
+
+def is_ros(lines: list[str]) -> bool:
+    """Whether a YAML is meant as a map. Many other kinds have an `image` too."""
+    images = [line for line in lines[:200] if ROS_KEY.match(line)]
+    pictured = any(re.search(r"(?i)\.(pgm|png|bmp)\b", line) for line in images if line[0] != " ")
+    return pictured or (bool(images) and any("_thresh" in line for line in lines))
 
 
 def read_ros(lines: list[str], path: Path) -> RosMap:
@@ -113,20 +138,34 @@ def ros_kinds(content: bytes, check: SizeCheck, ros: RosMap, threshold: float | 
     light = 255 - grey if ros.negate else grey
     occupancy = grey / 100 if ros.raw else 1 - light / 255
     free = (occupancy <= ros.free_up_to) & (occupancy < ros.occupied_from)
-    free = free if threshold is None else light >= threshold
+    if threshold is not None:
+        free = (grey < threshold) & (grey <= 100) if ros.raw else light >= threshold
+    elif (free & (grey == _ROS_UNKNOWN)).any() and np.isin(grey, (0, _ROS_UNKNOWN, 254, 255)).all():
+        warnings.warn(
+            f"{ros.image}: grey 205 is read as unknown, as ROS's saver means it, although "
+            f"free_thresh: {ros.free_up_to:g} would free it; to free it, give threshold=200",
+            stacklevel=4,
+        )
+        free &= grey != _ROS_UNKNOWN
     return (~free | (pixels[..., 3] < 255)).astype(np.uint8)
 
 
 @contextlib.contextmanager
 def _opened(content: bytes, check: SizeCheck) -> Iterator[Any]:
-    from PIL import Image
+    from PIL import Image, ImageOps
 
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             picture = Image.open(io.BytesIO(content))
         check(picture.height, picture.width)  # From the header, before any decoding.
+        if picture.format == "TIFF" and _tiff.garbles(picture):
+            raise ValueError(
+                "this kind of TIFF cannot be read as a picture; save it as a PNG or, "
+                "for heights, give max_slope="
+            )
         try:
             picture.load()
+            ImageOps.exif_transpose(picture, in_place=True)
         except ValueError as error:
             raise OSError(error) from None
     except Image.DecompressionBombError:

@@ -12,6 +12,12 @@ FREE, WALL, START = range(3)
 
 _SYMBOLS = {".": FREE, "#": WALL, "@": START, "0": FREE, "1": WALL, "false": FREE, "true": WALL}
 _MOVING_AI = dict.fromkeys(".gs", FREE) | dict.fromkeys("@otw", WALL)
+_SETTING = re.compile(
+    r"\s*([^\W\d][\w ]{0,20}?)[\s:=,;]+[-+]?[\d.]+(e[-+]?\d+)?[\s,;]*", re.IGNORECASE
+)
+_TELLING = re.compile(r"no[_ ]?data|null|missing|scale|factor|multiplier", re.IGNORECASE)
+_ESRI = re.compile(r"n(cols|rows)|[xy]ll(corner|center)|cellsize|d[xy]|nodata_value", re.IGNORECASE)
+_COORDINATE = re.compile(r"(x|y|lon|long|longitude|lat|latitude|easting|northing)(\W.*|_.*)?")
 _MOVING_AI_HEADER = re.compile(r"(type|height|width)\s+(\S+)|map", re.IGNORECASE)
 
 
@@ -24,6 +30,7 @@ def read_kinds(lines: list[str]) -> np.ndarray:
     if not {"height", "width"} <= header.keys():
         lines = ["" if re.match(r"# .*[^\W\d]{2}", line) else line for line in lines]
         rows = _without_labels(*_rows(lines, 1), lambda cell: _plain(cell) in _SYMBOLS)
+        _check_title(lines[: rows[0].line - 1] if rows else [])
         return _kinds(rows, _SYMBOLS, "#, . and @, or 0 and 1 (for heights, give max_slope=)")
     rows, _ = _rows(lines[body:], body + 1)
     kinds = _kinds(rows, _MOVING_AI, " ".join(_MOVING_AI).upper())
@@ -38,6 +45,7 @@ def read_kinds(lines: list[str]) -> np.ndarray:
 
 def read_heights(lines: list[str]) -> np.ndarray:
     """float[H, W], with NaN where a value is missing."""
+    lines, absent = _without_esri_header(lines)
     lines = ["" if line.startswith("# ") else line for line in lines]
     delimiter = reading.delimiter_of(lines)
     rows = _without_labels(
@@ -45,18 +53,61 @@ def read_heights(lines: list[str]) -> np.ndarray:
     )
     if not rows:
         raise ValueError("no line looks like a row of heights")
+    _check_title(above := lines[: rows[0].line - 1])
     mark = reading.decimal_mark((cell for row in rows for cell in row.cells), delimiter)
     heights = np.full((len(rows), max(len(row.cells) for row in rows)), np.nan)
     for y, (line, cells) in enumerate(rows):
-        if (given := max(len(cells), lines[line - 1].count(delimiter or "\0") + 1)) < heights.shape[
-            1
-        ]:
+        given = max(len(cells), lines[line - 1].count(delimiter or "\0") + 1)
+        if given < heights.shape[1]:
             raise ValueError(f"line {line}: the row has {given} cells, not {heights.shape[1]}")
         for x, cell in enumerate(cells):
             heights[y, x] = reading.to_number(
                 f"line {line}, column {x + 1}: the height", cell, mark
             )
-    return heights
+    _check_is_grid(
+        heights, [cell for row in reading.table_rows(above, delimiter) for cell in row.cells]
+    )
+    return np.where(heights == absent, np.nan, heights)
+
+
+def _without_esri_header(lines: list[str]) -> tuple[list[str], float]:
+    """-> the lines with it blanked, and its value for no data."""
+    blanked, absent = list(lines), np.nan
+    for i, line in enumerate(lines[:10]):
+        if (setting := _SETTING.fullmatch(line)) and _ESRI.fullmatch(setting[1]):
+            blanked[i] = ""
+            if setting[1].lower() == "nodata_value":
+                absent = float(line[setting.end(1) :].strip(" \t:=,;"))
+    return blanked, absent
+
+
+def _check_title(above: list[str]) -> None:
+    """One line such as `Level 2` is a title. Several, or one about the values, are a header."""
+    settings = [(i, line) for i, line in enumerate(above, 1) if _SETTING.fullmatch(line)]
+    for i, line in settings:
+        if len(settings) > 1 or _TELLING.search(line):
+            raise ValueError(
+                f"line {i}: the header {checks.brief(line.strip())} is not understood; "
+                "remove it if the grid means the same without it"
+            )
+
+
+def _check_is_grid(values: np.ndarray, header: list[str]) -> None:
+    named = sum(bool(_COORDINATE.fullmatch(name.lower())) for name in header) >= 2
+    places = values[:, :2]
+    counts = [len(np.unique(column)) for column in places.T]
+    distinct = len(np.unique(places, axis=0)) == len(values)
+    listed = (
+        values.shape[1] == 3
+        and distinct
+        and min(counts) > 1
+        and np.prod(counts) < 1.3 * len(values)
+    )
+    if named or listed:
+        raise ValueError(
+            "this is a list of points (x, y, z), not a grid with a height in each cell; "
+            "make a GeoTIFF of it, for instance with gdal_translate or gdal_grid"
+        )
 
 
 def _rows(lines: list[str], first: int) -> tuple[list[TableRow], bool]:

@@ -1,42 +1,26 @@
 """Users' own maps: text, tables, arrays, images, ROS maps and heights, as levels."""
 
 import abc
-import io
 import os
+import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
-from mars_jax._host import checks, reading
+from mars_jax._host import checks
 from mars_jax._host.files import StrPath
 from mars_jax.core import _pytree
 from mars_jax.core.level import Level
-from mars_jax.tasks import _image_maps, _text_maps
-from mars_jax.tasks._image_maps import MAX_PIXELS
+from mars_jax.tasks import _heights, _map_files, _rasters
+from mars_jax.tasks._extent import MAX_PIXELS as MAX_PIXELS
+from mars_jax.tasks._extent import Extent, check_window
+from mars_jax.tasks._map_files import MAX_IMAGE_BYTES as MAX_IMAGE_BYTES
+from mars_jax.tasks._map_files import MAX_MAP_BYTES as MAX_MAP_BYTES
 from mars_jax.tasks._text_maps import START, WALL
-from mars_jax.variants.config import MAX_SIDE
 
-MAX_MAP_BYTES = 16 * 2**20
-MAX_IMAGE_BYTES = 512 * 2**20
-
-_IMAGE_SUFFIXES: tuple[str, ...] = (
-    ".png",
-    ".pgm",
-    ".pbm",
-    ".ppm",
-    ".pnm",
-    ".bmp",
-    ".gif",
-    ".jpg",
-    ".jpeg",
-)
-_IMAGE_SUFFIXES += (".tif", ".tiff", ".npy")
-_YAML_SUFFIXES = (".yaml", ".yml")
-_SUFFIXES = (".txt", ".map", ".csv", ".tsv", *_YAML_SUFFIXES, *_IMAGE_SUFFIXES)
 _NOTABLE_LOSS = 0.02
 
 
@@ -62,6 +46,9 @@ def load_map(
     threshold: float | None = None,
     max_slope: float | None = None,
     metres_per_cell: float | None = None,
+    *,
+    window: tuple[int, int, int, int] | None = None,
+    no_data: float | None = None,
 ) -> Level:
     """Read a map of 2 to 1024 cells a side. The content, not the name, tells the format.
 
@@ -69,39 +56,39 @@ def load_map(
         start: (x, y) in cells. By default the file's own, or else the first cell of the largest
             free region.
         cell_size: pixels to a cell's side. A cell is a wall if any of its pixels is.
-        threshold: from 0 to 255; darker pixels are walls.
+        threshold: from 0 to 255; darker pixels are walls. Where the values are occupancies,
+            those from this one up are.
         max_slope: in degrees. The file then holds heights in metres, and steeper ground is wall.
-        metres_per_cell: the distance between the file's heights, whatever `cell_size` is.
+        metres_per_cell: the distance between the file's heights, whatever `cell_size` is. By
+            default it comes from the file, if that gives it in metres.
+        window: (x, y, width, height) in the file's pixels, to read that part alone.
+        no_data: a stored height that marks missing ground, if the file does not say so itself.
     """
-    cell_size = checks.integer("cell_size", cell_size, 1, 4096)
-    threshold = checks.optional(checks.number)("threshold", threshold, 0, 255)
-    if (max_slope is None) != (metres_per_cell is None):
-        raise ValueError("heights need both max_slope and metres_per_cell")
+    extent = Extent(checks.integer("cell_size", cell_size, 1, 4096), check_window(window))
+    number = checks.optional(checks.number)
+    threshold, max_slope = (
+        number("threshold", threshold, 0, 255),
+        number("max_slope", max_slope, 0, 90),
+    )
+    metres_per_cell = number("metres_per_cell", metres_per_cell, 1e-9, 1e9)
+    no_data = number("no_data", no_data, -sys.float_info.max, sys.float_info.max)
+    if max_slope is None and (metres_per_cell, no_data) != (None, None):
+        raise ValueError("metres_per_cell and no_data are for heights, which need max_slope too")
     if max_slope is not None and threshold is not None:
         raise ValueError("give threshold for a picture or max_slope for heights, not both")
-
-    def check_size(height: int, width: int) -> None:
-        if height * width > MAX_PIXELS:
-            raise ValueError(f"{height}×{width} is past the limit of {MAX_PIXELS:,} pixels")
-        shape = -(-height // cell_size), -(-width // cell_size)
-        if min(shape) < 2 or max(shape) > MAX_SIDE:
-            hint = f"; try cell_size={-(-max(height, width) // MAX_SIDE)}" * (max(shape) > MAX_SIDE)
-            raise ValueError(
-                "the map is {}×{}, but a side must be from 2 to {}{}".format(*shape, MAX_SIDE, hint)
-            )
-
-    content = _read(path)
+    file = Path(path).expanduser()
     try:
         if max_slope is None:
-            kinds = _kinds(content, Path(path).expanduser(), check_size, threshold)
+            kinds = extent.cut(_map_files.read_kinds(file, extent, threshold))
         else:
-            heights = _heights(content, path, check_size)
-            check_size(*heights.shape)
-            kinds = _too_steep(heights, max_slope, metres_per_cell)
-        check_size(*kinds.shape)
-        return _coarsened(kinds, cell_size, start, path)
+            heights = _map_files.read_heights(file, extent, no_data)
+            if no_data is None:
+                _heights.check_no_filler(heights.metres)
+            kinds = _heights.too_steep(heights, max_slope, metres_per_cell)
+        return _coarsened(kinds, extent.cell_size, start, path)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}".replace(f"{path}: {path} ", f"{path} ")) from None
+        named = str(error).startswith((f"{file} ", f"cannot read {file}", "writing "))
+        raise ValueError(str(error) if named else f"{path}: {error}") from None
 
 
 def load_maps(folder_or_paths: StrPath | Iterable[StrPath], **options: Any) -> dict[str, Level]:
@@ -112,93 +99,45 @@ def load_maps(folder_or_paths: StrPath | Iterable[StrPath], **options: Any) -> d
     given = [folder_or_paths] if isinstance(folder_or_paths, str | os.PathLike) else folder_or_paths
     paths: dict[Path, Path] = {}
     for path in (Path(path).expanduser() for path in given):
-        for file in _maps_in(path) if path.is_dir() else [path]:
+        for file in (
+            _maps_in(path, options.get("max_slope") is not None) if path.is_dir() else [path]
+        ):
             paths.setdefault(Path(os.path.abspath(file)), file)  # noqa: PTH100
     if not paths:
         raise ValueError("no map was given")
     clash = len({path.name for path in paths}) < len(paths)
     root = os.path.commonpath(paths)
     return {
-        whole.relative_to(root).as_posix() if clash else whole.name: load_map(path, **options)
+        _as_text(whole.relative_to(root).as_posix() if clash else whole.name): load_map(
+            path, **options
+        )
         for whole, path in paths.items()
     }
 
 
-def _maps_in(folder: Path) -> list[Path]:
+def _as_text(name: str) -> str:
+    """Bytes of a file's name that are not UTF-8 become escapes, which can be saved and drawn."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _maps_in(folder: Path, of_heights: bool) -> list[Path]:
+    suffixes = _map_files.SUFFIXES + _rasters.SUFFIXES * of_heights
     found = [
         path
         for path in sorted(folder.iterdir())
-        if path.suffix.lower() in _SUFFIXES
+        if path.suffix.lower() in suffixes
         and not path.is_dir()
         and not path.name.lower().startswith((".", "readme", "license", "licence"))
     ]
-    named = set()
-    for path in (path for path in found if path.suffix.lower() in _YAML_SUFFIXES):
-        try:
-            named.add(
-                _image_maps.read_ros(reading.lines_of(_read(path), path), path).image.resolve()
-            )
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
-    if not found:
-        raise ValueError(f"{folder} holds no map: no file in it ends in {' '.join(_SUFFIXES)}")
-    return [path for path in found if path.resolve() not in named]
-
-
-def _read(path: StrPath) -> bytes:
-    is_binary = Path(path).suffix.lower() in _IMAGE_SUFFIXES
-    return reading.read_bytes(path, MAX_IMAGE_BYTES if is_binary else MAX_MAP_BYTES)
-
-
-def _kinds(
-    content: bytes, path: Path, check: _image_maps.SizeCheck, threshold: float | None
-) -> np.ndarray:
-    if _image_maps.SIGNATURES.match(content):
-        return _image_maps.read_kinds(content, check, threshold)
-    if content.startswith(np.lib.format.MAGIC_PREFIX):
-        values = _array(content, check)
-        if threshold is None and not np.isin(values, (0, 1)).all():
-            raise ValueError("the array holds more than 0 and 1; give threshold= or max_slope=")
-        return (values if threshold is None else ~(values >= threshold)).astype(np.uint8)
-    lines = reading.lines_of(content, path)
-    if any(map(_image_maps.ROS_KEY.match, lines[:200])):
-        ros = _image_maps.read_ros(lines, path)
-        return _image_maps.ros_kinds(_read(ros.image), check, ros, threshold)
-    if threshold is not None:
-        warnings.warn(f"threshold has no effect on {path}, which is text", stacklevel=3)
-    return _text_maps.read_kinds(lines)
-
-
-def _heights(content: bytes, path: StrPath, check: _image_maps.SizeCheck) -> np.ndarray:
-    if _image_maps.SIGNATURES.match(content):
-        return _image_maps.read_heights(content, check)
-    if content.startswith(np.lib.format.MAGIC_PREFIX):
-        return _array(content, check).astype(float)
-    return _text_maps.read_heights(reading.lines_of(content, path))
-
-
-def _array(content: bytes, check: _image_maps.SizeCheck) -> np.ndarray:
-    stream, formats = io.BytesIO(content), np.lib.format
-    old = formats.read_magic(stream) == (1, 0)
-    shape, _, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
-        stream
-    )
-    if len(shape) != 2 or dtype.kind not in "biuf":
-        raise ValueError(f"a map is a 2-D array of numbers, not {dtype}{list(shape)}")
-    check(*shape)
-    return np.load(io.BytesIO(content), allow_pickle=False)
-
-
-def _too_steep(heights: np.ndarray, max_slope: Any, metres_per_cell: Any) -> np.ndarray:
-    """Ground of unknown height or slope is wall too."""
-    spacing = checks.number("metres_per_cell", metres_per_cell, 1e-9, 1e9)
-    heights = np.where(np.isfinite(heights), heights, np.nan)
-    slopes = np.degrees(np.arctan(np.hypot(*np.gradient(heights, spacing))))
-    gentle = slopes <= checks.number("max_slope", max_slope, 0, 90)
-    return (~gentle | np.isnan(heights)).astype(np.uint8)
+    skipped = {part.resolve() for path in found for part in _map_files.not_maps(path)}
+    if not (maps := [path for path in found if path.resolve() not in skipped]):
+        raise ValueError(f"{folder} holds no map: no file in it ends in {' '.join(suffixes)}")
+    return maps
 
 
 def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level:
+    from scipy import ndimage
+
     walls = fine = kinds == WALL
     for axis in (0, 1) if size > 1 else ():
         walls = np.logical_or.reduceat(walls, np.arange(0, walls.shape[axis], size), axis)

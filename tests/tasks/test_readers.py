@@ -1,5 +1,6 @@
 """Files that invite a guess: each is read rightly, or gets a question."""
 
+import os
 import re
 
 import numpy as np
@@ -102,7 +103,7 @@ def test_known_palettes(tmp_path, name, pixels):
     ("image", "negate", "free", "walls"),
     [
         ("a.pgm", 0, 0.196, [0, 1, 1]),
-        ("/home/robot/maps/a.pgm", 0, 0.25, [0, 0, 1]),
+        ("/home/robot/maps/a.pgm", 0, 0.1, [0, 1, 1]),
         (r"C:\maps\a.pgm", 1, 0.196, [1, 1, 0]),
     ],
 )
@@ -191,3 +192,44 @@ def test_rows_without_a_value_get_one_message(content, cause, tmp_path, caplog):
     with pytest.raises(ValueError, match=cause):
         mars_jax.Results.load(tmp_path / "rows.csv")
     assert not caplog.records
+
+
+def test_the_unknown_grey_of_ros_2_is_wall_unless_a_threshold_frees_it():
+    with pytest.warns(UserWarning, match="205 is read as unknown") as notes:
+        found = load_map(INPUTS / "ros2_saved.yaml")
+    assert len(notes) == 1 and repr(found) == repr(load_map(INPUTS / "ros2_saved.pgm"))
+    assert (~found.obstacles).sum() == 36
+    assert (~load_map(INPUTS / "ros2_saved.yaml", threshold=200).obstacles).sum() == 228
+
+
+def test_a_threshold_does_not_invert_occupancies(tmp_path):
+    for threshold in None, 50:
+        assert (~load_map(INPUTS / "occupancy_grid.npy", threshold=threshold).obstacles).sum() == 36
+    Image.fromarray(np.array([[0, 30, 100, 255]] * 2, np.uint8)).save(tmp_path / "a.pgm")
+    (tmp_path / "a.yaml").write_text(YAML.format("a.pgm", 0, 0.2) + "mode: raw")
+    assert load_map(tmp_path / "a.yaml", threshold=50).obstacles[0].tolist() == [0, 0, 1, 1]
+
+
+def test_a_photograph_stands_as_a_viewer_shows_it_and_a_damaged_array_is_named():
+    assert load_map(INPUTS / "rotated.jpg", threshold=128).shape == (16, 8)
+    with pytest.raises(ValueError, match=r"damaged_header\.npy: the array's header is damaged"):
+        load_map(INPUTS / "damaged_header.npy")
+
+
+def test_a_folder_may_hold_other_yaml_and_names_that_are_not_utf_8(cli, tmp_path):
+    (tmp_path / "maps").mkdir()
+    (tmp_path / "maps/compose.yaml").write_text("services:\n  ros:\n    image: ros:humble\n")
+    (tmp_path / "maps/broken.yml").write_text("{{ template }}: [")
+    (tmp_path / "maps" / os.fsdecode(b"caf\xe9.txt")).write_text("...\n...\n...")
+    assert cli("eval", "--map", tmp_path / "maps", "--out", tmp_path / "rows.csv")[0] == 0
+    assert mars_jax.Results.load(tmp_path / "rows.csv").rows()[0]["task"] == r"caf\xe9.txt"
+
+
+def test_a_window_cuts_any_format(cli, tmp_path):
+    np.save(tmp_path / "a.npy", np.tile(ROOMS, (1, 200)))
+    assert (
+        cli("show", "--map", tmp_path / "a.npy", "--window", "2,1,3,2", "--reveal")[1]
+        == "@..\n.#.\n"
+    )
+    with pytest.raises(ValueError, match="reaches past the file"):
+        load_map(tmp_path / "a.npy", window=(0, 3, 5, 5))
