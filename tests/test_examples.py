@@ -20,7 +20,7 @@ CASES = {
     "train_ppo": (["8192"], "seed 1"),
     "generalisation": (["8192"], "256 levels, unseen"),
     "level_replay": (["1"], "the hardest level is"),
-    "text_step": ([], "rewards: 4.8 4.8 4.8"),
+    "text_step": ([], "seed 2: out_of_bounds"),
     "forager_film": (["30"], "Wrote forager.mp4"),
     "paper_scaling": (["1"], "Wrote scaling.png"),
 }

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax._src import xla_bridge
 
 from mars_jax.core import _pytree, bitmap
 from mars_jax.core.level import Level
@@ -117,8 +118,12 @@ def compiled_part(config: HostedConfig) -> Game:
     return HostedConfig(**{name: getattr(config, name) for name in names}).game()
 
 
+@functools.cache
 def cpu() -> Any:
-    return jax.local_devices(backend="cpu")[0]
+    """Asking JAX for its CPU would open every accelerator too, so until then we bring our own."""
+    if xla_bridge.backends_are_initialized():
+        return jax.local_devices(backend="cpu")[0]
+    return xla_bridge.make_cpu_client().local_devices()[0]
 
 
 def _count(bits: Any) -> int:

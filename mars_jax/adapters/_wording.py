@@ -6,7 +6,7 @@ from typing import Any
 
 from mars_jax._host import checks
 from mars_jax.adapters._rover import Move, Rover
-from mars_jax.core.state import LETTERS, Outcome, is_crash
+from mars_jax.core.state import DIRECTIONS, LETTERS, Outcome, is_crash
 from mars_jax.render import text
 
 VIEWS = ("map", "window", "changes")
@@ -32,8 +32,8 @@ _ENDINGS = {
     },
     "hosted": {
         Outcome.EXPLORATION_COMPLETE: "MISSION SUCCESS: the survey is done.",
-        Outcome.COLLISION: "MISSION FAILED: the rover hit an obstacle.",
-        Outcome.OUT_OF_BOUNDS: "MISSION FAILED: the rover drove off the map.",
+        Outcome.COLLISION: "MISSION FAILED: the rover hit an obstacle at {target}.",
+        Outcome.OUT_OF_BOUNDS: "MISSION FAILED: the rover drove off the map, to {target}.",
         Outcome.MAX_STEPS: "MISSION COMPLETE: no steps are left.",
     },
 }
@@ -97,8 +97,15 @@ class Wording:
             reach=config.lidar_range,
             crash=_CRASHES[config.crash],
             view=_VIEW_TEXTS[self.view],
-            rewards="" if hosted else _REWARD_TEXTS[config.reward].format(params),
+            rewards=self._advice(rover) if hosted else _REWARD_TEXTS[config.reward].format(params),
             observation=observation,
+        )
+
+    def _advice(self, rover: Rover) -> str:
+        """What the hosted prompt tells in place of the rewards' figures."""
+        return (
+            f"The mission succeeds once {rover.params.coverage_goal:.0%} is explored, and a crash "
+            "is penalised. Plan efficient routes, and head for large unexplored regions.\n\n"
         )
 
     def observation(self, rover: Rover, known: Any) -> str:
@@ -114,6 +121,10 @@ class Wording:
     def reply(self, rover: Rover, moves: list[Move], reward: float, known: Any) -> str:
         outcome, hosted = rover.outcome, self.layout == "hosted"
         news = _ENDINGS[self.layout].get(outcome, "")
+        if hosted and news:
+            target = rover.state.position + (DIRECTIONS[moves[-1].action] if moves else 0)
+            news = news.format(target=tuple(target.tolist()))
+            news += f" Explored: {rover.coverage:.1%}. Reward: {reward:g}."
         if hosted and is_crash(outcome):
             return news
         if not hosted:

@@ -27,6 +27,7 @@ from mars_jax.evaluation.results import Row
 from mars_jax.tasks import check_tiers, get_task, list_tasks
 
 OVERFLOW = "context_overflow"
+OUT_OF_TOKENS = "max_tokens"
 
 
 @task
@@ -97,7 +98,7 @@ def drive_rover(
         episode = TextEpisode(str(state.sample_id), layout, reward, view, drive=drive)
         tools = [] if plain else list(map(_tool, episode.tools))
         # Only what is sent is cut: Inspect's limits count `state.messages`.
-        prompt, idle = list(state.messages), 0
+        prompt, idle, cut_short = list(state.messages), 0, False
         exchanges: collections.deque[tuple[str, list[ChatMessage]]] = collections.deque(
             maxlen=history
         )
@@ -112,16 +113,16 @@ def drive_rover(
                 before, moves_before = episode.prompt_from_here(plain), len(episode.moves)
                 said = [state.output.message, *_answers(episode, state.output.message, plain)]
                 idle = 0 if len(episode.moves) > moves_before else idle + 1
+                cut_short = idle > 0 and (cut_short or state.output.stop_reason == "max_tokens")
                 if idle:  # The map comes again, since idle turns can push the last one out.
                     reminder = f"{episode.instructions(plain)}\n\n{episode.observation()}"
                     said[1:] = [*([] if plain else said[1:]), ChatMessageUser(content=reminder)]
                 exchanges.append((before, said))
                 state.messages.extend(said)
         finally:  # One of Inspect's own limits may end the sample, which is then scored.
+            cause = OUT_OF_TOKENS if cut_short else GAVE_UP
             ending = (
-                {}
-                if episode.finished
-                else {"termination": GAVE_UP if idle >= patience else "limit"}
+                {} if episode.finished else {"termination": cause if idle >= patience else "limit"}
             )
             episode.stop()
             state.store.set(
@@ -147,6 +148,8 @@ def _answers(episode: TextEpisode, message: Any, plain: bool) -> list[ChatMessag
 def _answer(episode: TextEpisode, call: ToolCall) -> ChatMessageTool:
     text, problem = "", None
     try:
+        if call.parse_error:
+            raise ValueError(call.parse_error)
         text = episode.call(call.arguments, call.function).text
     except ValueError as error:
         episode.invalid_calls += 1

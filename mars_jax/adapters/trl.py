@@ -1,5 +1,6 @@
 """For TRL's `GRPOTrainer`: `environment_factory=MarsEnv` and `train_dataset=dataset()`."""
 
+import functools
 import importlib
 import importlib.util
 import json
@@ -19,12 +20,11 @@ class MarsEnv:
     The options are those of `TextEpisode`; give them with `functools.partial`.
     """
 
-    def __new__(cls, **options: Any) -> "MarsEnv":
-        return super().__new__(_DrivingEnv if cls is MarsEnv and options.get("drive") else cls)
-
     def __init__(self, **options: Any) -> None:
         devices.keep_to_cpu()
         self._options = options
+        if options.get("drive"):
+            self.__class__ = _driving(type(self))
         self.episode = TextEpisode("mars_small_0000", **options)  # Bad options fail at once.
 
     def reset(self, task: Any = None, **row: Any) -> str:
@@ -58,6 +58,14 @@ class _DrivingEnv(MarsEnv):
             moves: A letter for each move: U, D, L or R, as in RRRD
         """
         return self.episode.drive(moves).text
+
+
+@functools.cache
+def _driving(cls: type[MarsEnv]) -> type[MarsEnv]:
+    """The class with the `drive` tool, which TRL finds by looking at its methods."""
+    if hasattr(cls, "drive"):
+        return cls
+    return _DrivingEnv if cls is MarsEnv else type(cls.__name__, (cls, _DrivingEnv), {})
 
 
 def dataset(
@@ -94,5 +102,18 @@ def dataset(
 
 
 def summed_rewards(environments: Iterable[Any], **_: Any) -> list[float]:
-    """`reward_funcs` for TRL's `OpenRewardSpec`, whose own keeps only an episode's last reward."""
-    return [float(sum(reward or 0 for reward in env.rewards)) for env in environments]
+    """`reward_funcs` for TRL's `OpenRewardSpec`, whose own keeps only an episode's last reward.
+
+    An episode that TRL cut off is scored as at the step limit.
+    """
+    return [
+        float(sum(reward or 0 for reward in env.rewards) + _unpaid(env)) for env in environments
+    ]
+
+
+def _unpaid(env: Any) -> float:
+    """Under `reward="coverage"` moves pay nothing, whatever their `step_reward`, until the end."""
+    if any(env.rewards) or getattr(env, "finished", True):
+        return 0
+    moves = [reply for reply in env.metadata if reply and reply.get("step_reward")]
+    return moves[-1]["exploration_pct"] if moves else 0

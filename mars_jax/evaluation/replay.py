@@ -25,12 +25,17 @@ _WORDS = {action.name: LETTERS[action] for action in Action}
 
 @dataclasses.dataclass(frozen=True)
 class _Altered:
-    """In place of a `Task`: a spec, or a task that was played under other rules or cut off."""
+    """In place of a `Task`: a spec, or a task that was played under other rules or cut off.
+
+    Attributes:
+        cause: why it was cut off, if its row said so. The moves cannot tell.
+    """
 
     id: str
     source: Any
     rules: dict[str, Any]
     stopped: bool
+    cause: str | None = None
 
 
 class Recording(NamedTuple):
@@ -91,7 +96,9 @@ def _task(row: Row) -> tasks.Task | _Altered:
     stopped = str(row.get("stopped")).lower() in ("true", "1", "1.0")
     if isinstance(source, tasks.Task) and not (rules or stopped):
         return source
-    return _Altered(_setups.identify(source, **rules)[0]["task"], source, rules, stopped)
+    ending = str(row.get("termination") or "running").strip().lower()
+    cause = None if ending.upper() in Outcome.__members__ or not stopped else ending
+    return _Altered(_setups.identify(source, **rules)[0]["task"], source, rules, stopped, cause)
 
 
 def _object(row: Row, name: str) -> dict[str, Any]:
@@ -143,6 +150,8 @@ def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
                     cast(Game, suite.stage.game).reward, row["coverage"], suite.params
                 )
                 row |= {"return": round(paid, 6), "termination": "max_steps"}
+            if isinstance(found.task, _Altered) and row["termination"] == "max_steps":
+                row["termination"] = found.task.cause or row["termination"]
             rows[place] = row
             if extra := _moves.count(found.moves) - score.length:
                 overruns[place] = f"{found.place}: {extra} move(s) after the end were ignored"
@@ -176,7 +185,7 @@ def _suites(
         places, seeds, marks = map(list, zip(*members, strict=True))
         most = config.max_steps_in_episode
         limits = [
-            min(most, len(recordings[i].moves)) if "stopped" in row else most
+            min(most, _moves.count(recordings[i].moves)) if "stopped" in row else most
             for i, _, row in members
         ]
         names = [row["task"] for row in marks]

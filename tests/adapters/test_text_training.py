@@ -9,8 +9,9 @@ import types
 
 import numpy as np
 import pytest
-from helpers import map_in, read_jsonl, recordings, words
+from helpers import map_in, python, read_jsonl, recordings, words
 
+import mars_jax
 from mars_jax import Level, Results, TextEpisode, tasks
 from mars_jax._host import files
 from mars_jax.adapters import trl
@@ -195,3 +196,52 @@ def test_the_trl_environment():
     assert "41 cells wide" in env.reset(**fresh[3]) and len(fresh) == 4
     assert env.episode.row()["spec"]["seed"] == 2_000_001
     assert trl.summed_rewards([types.SimpleNamespace(rewards=[4.5, -400, None, 0])]) == [-395.5]
+
+
+def test_a_rollout_that_trl_cut_off_beats_an_immediate_crash():
+    def rollout(reward, *directions):
+        episode = TextEpisode(SMALL, reward=reward)
+        replies = [episode.move(direction) for direction in directions]
+        rewards, metadata = zip(*((reply.reward, reply.metadata) for reply in replies), strict=True)
+        return types.SimpleNamespace(rewards=rewards, metadata=metadata, finished=episode.finished)
+
+    played = [("coverage", "up"), ("coverage", "right", "north"), ("dense", "right")]
+    paid = trl.summed_rewards(rollout(*each) for each in played)
+    assert paid == pytest.approx([11 / 121, 27 / 121, 4.8], abs=1e-4)
+
+
+def test_a_subclass_has_the_tool_that_its_prompt_offers():
+    class Mine(trl.MarsEnv):
+        def __init__(self):
+            super().__init__(drive=True)
+
+    env = Mine()
+    assert "`drive`" in env.reset(SMALL) and "Moved RR." in type(env).drive(env, "RR")
+    assert isinstance(env, Mine)
+
+
+def test_the_hosted_layout_tells_the_goal_the_penalty_and_the_end():
+    episode = TextEpisode(SMALL, "hosted")
+    assert "succeeds once 95%" in episode.prompt() and "penalised" in episode.prompt()
+    assert "400" not in episode.prompt()
+    assert episode.move("up").text.endswith("to (0, -1). Explored: 18.2%. Reward: -400.")
+
+
+def test_replay_keeps_why_an_episode_was_stopped(tmp_path):
+    episode = TextEpisode(SMALL, patience=1)
+    episode.move("right"), episode.move("north")
+    mars_jax.Results([episode.row()]).save(tmp_path / "rows.csv")
+    (row,) = replay.replay(replay.read_recordings(tmp_path / "rows.csv")).results.rows()
+    assert row["termination"] == "no_valid_call"
+
+
+@pytest.mark.slow
+def test_a_text_episode_opens_no_backend():
+    program = """
+import jax, mars_jax
+from jax._src import xla_bridge
+episode = mars_jax.TextEpisode("mars_small_0000", start="random", slip=0.1, coverage_of="reachable")
+episode.move("right"), episode.prompt(), episode.fork().stop(), episode.row()
+print(xla_bridge.backends_are_initialized(), jax.numpy.ones(2).sum(), episode.move("left").finished)
+"""
+    assert python("-c", program).startswith("False 2.0")
