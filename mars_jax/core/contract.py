@@ -173,6 +173,8 @@ class BaseGame(abc.ABC):
         self.check_state(state)
         action = _slipped(key, action, check_params(params).slip)
         last, reward, info = self.move(state, action, params, _stream(key, _MOVE_STREAM))
+        if params.slip is not None:
+            info = info | {"action": jnp.int32(action)}
         state, key = last, key if reset_key is None else reset_key
         if callable(restart):
             state = self._restart_if(restart(last), key, last, params)

@@ -96,11 +96,8 @@ class OnEnv:
         # After an end the state is the next episode's, so the count comes from the one before.
         last = self.game.time_after(inner(state).time, info["outcome"], params)
         time = jnp.where(done, last, inner(after).time)
-        return (
-            (observation, after),
-            Step(action, jnp.float32(reward), done, truncated, time, info),
-            None,
-        )
+        made = Step(info.get("action", action), jnp.float32(reward), done, truncated, time, info)
+        return (observation, after), made, None
 
 
 Stage = OnGame | OnEnv

@@ -85,3 +85,13 @@ def test_features_that_are_off_add_nothing_to_the_state_or_the_params():
         "level",
     ]
     assert len(jax.tree.leaves(env.default_params)) == 6
+
+
+@pytest.mark.slow
+def test_a_wrapped_env_records_the_moves_made_too():
+    env = mars_jax.make(SMALL, slip=0.5)
+    plain, wrapped = (
+        mars_jax.evaluate(mars_jax.agents.frontier, env=each, episodes=8, record_moves=True)
+        for each in (env, mars_jax.wrappers.EpisodeStatistics(env))
+    )
+    assert plain.rows() == wrapped.rows()
