@@ -12,7 +12,7 @@ from mars_jax import registry, tasks
 from mars_jax._host import checks
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.level import as_level
-from mars_jax.core.state import EnvState, Outcome
+from mars_jax.core.state import EnvParams, EnvState, Outcome
 from mars_jax.render import render
 
 RENDER_MODES = ["rgb_array", "ansi"]
@@ -110,6 +110,16 @@ def check_started(states: EnvState) -> None:
 
 def draw_keys(generator: np.random.Generator, *batch: int) -> np.ndarray:
     return generator.integers(2**32, size=(*batch, 2), dtype=np.uint32)
+
+
+def as_key(data: Any) -> jax.Array:
+    """uint32[..., 2] from `draw_keys` -> keys, whatever JAX's default generator is."""
+    return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
+@jit_method
+def reset(game: BaseGame, data: np.ndarray, params: EnvParams) -> EnvState:
+    return game.reset(as_key(data), params)
 
 
 def checked_actions(actions: Any, shape: tuple[int, ...], count: int) -> np.ndarray:

@@ -217,7 +217,7 @@ def _stacked(states: list[EnvState]) -> EnvState:
 
 @jit_method
 def _reset_all(game: BaseGame, keys: np.ndarray, params: EnvParams) -> EnvState:
-    return jax.vmap(game.reset, (0, None))(keys, params)
+    return jax.vmap(game.reset, (0, None))(base.as_key(keys), params)
 
 
 @jit_method
@@ -231,7 +231,8 @@ def _step_all(game: BaseGame, same_step: bool, params: EnvParams, *batch: Any) -
         def restart(last: EnvState) -> jax.Array:
             return last.done | due if same_step else jnp.asarray(due)
 
-        moved = game.step(jax.random.fold_in(key, turns), state, action, params, restart, reset_key)
+        key = jax.random.fold_in(base.as_key(key), turns)
+        moved = game.step(key, state, action, params, restart, base.as_key(reset_key))
         final = (game.observe(moved.last), game.action_mask(moved.last)) if same_step else None
         mask = game.action_mask(moved.state)
         return moved.state, moved.observation, moved.reward, moved.info, mask, final

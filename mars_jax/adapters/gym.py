@@ -50,7 +50,9 @@ class GymEnv(gymnasium.Env):
         option, value = shared.chosen(options)
         self._key, self._turns = base.draw_keys(self.np_random), 0
         state = (
-            shared.begin(option, value) if option else shared.game.reset(self._key, shared.params)
+            shared.begin(option, value)
+            if option
+            else base.reset(shared.game, self._key, shared.params)
         )
         base.check_started(state)
         shared.state = state
@@ -77,7 +79,7 @@ class GymEnv(gymnasium.Env):
 @jit_method
 def _step(game: BaseGame, numbers: jax.Array, state: EnvState, params: EnvParams) -> tuple:
     """`numbers` are the episode's key, its turns so far and the action: one array is quicker."""
-    key = jax.random.fold_in(numbers[:2], numbers[2])
+    key = jax.random.fold_in(base.as_key(numbers[:2]), numbers[2])
     observation, state, reward, info, *_ = game.step(
         key, state, numbers[3].astype(np.int32), params, restart=False
     )

@@ -1,5 +1,7 @@
 """A run's folder belongs to one process at a time."""
 
+import errno
+import warnings
 from pathlib import Path
 
 import filelock
@@ -7,6 +9,7 @@ import filelock
 from mars_jax._host import files
 
 _LOCK_FILE = ".lock"
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 def claim(folder: Path) -> filelock.BaseFileLock:
@@ -16,6 +19,13 @@ def claim(folder: Path) -> filelock.BaseFileLock:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise ValueError(f"{folder} is in use by another training process") from None
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+            raise
+        warnings.warn(
+            f"{folder} is on a file system without locks; do not train in it twice at once",
+            stacklevel=2,
+        )
     return lock
 
 

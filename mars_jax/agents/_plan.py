@@ -8,7 +8,7 @@ import numpy as np
 
 from mars_jax import registry
 from mars_jax._host import checks, devices
-from mars_jax.agents.learner import Settings
+from mars_jax.agents._settings import Settings, settings_for
 from mars_jax.core.level import Level
 
 _MOST_LEVELS = 1_000_000
@@ -38,17 +38,13 @@ class Plan:
 
 def default_settings(env_id: str, /, **overrides: Any) -> Settings:
     """Larger maps get more steps, and accelerators get more steps in larger batches."""
-    config = registry.configure(env_id, **overrides)
-    cells = config.game().cells
-    steps = 3_000_000 if cells <= 200 else 8_000_000 if cells <= 900 else 20_000_000
+    game = registry.configure(env_id, **overrides).game()
+    settings = settings_for(game)
+    steps = 3_000_000 if game.cells <= 200 else 8_000_000 if game.cells <= 900 else 20_000_000
+    steps = steps if "coverage" in game.measures else settings.total_steps
     scale = 1 if jax.default_backend() == "cpu" else 8
-    envs = 256 * scale
-    settings = Settings(total_steps=steps * scale, num_envs=envs + -envs % jax.device_count())
-    if "coverage" in config.game().measures:
-        return settings
-    return settings.replace(
-        view="flat", mask=False, reward_scale=0.1, total_steps=3_000_000 * scale
-    )
+    envs = settings.num_envs * scale
+    return settings.replace(total_steps=steps * scale, num_envs=envs + -envs % jax.device_count())
 
 
 def configure(plan: Plan, maps: Level | None) -> Any:

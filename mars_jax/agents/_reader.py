@@ -69,6 +69,10 @@ class Reader:
         memory = [] if self.memory is None else [self.memory]
         return self.module.init(key, jax.tree.map(lambda x: x[0], features.vector), *memory)
 
+    def trainable(self, weights: Any) -> Any:
+        """A linen module's other variables, such as BatchNorm's statistics, stay as they are."""
+        return weights if _is_nnx(self.module) else {"params": weights["params"]}
+
     def apply(self, weights: Any, features: Features, memory: Any) -> tuple:
         """For a batch: -> (logits, values, memory)."""
         if isinstance(self.module, ActorCritic):

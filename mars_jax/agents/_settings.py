@@ -6,6 +6,7 @@ from typing import Any
 from mars_jax._host import checks
 from mars_jax.agents.network import VIEWS, ActorCritic
 from mars_jax.core import _pytree
+from mars_jax.core.contract import BaseGame
 from mars_jax.variants.config import Checked, option
 
 
@@ -53,3 +54,10 @@ class Settings(Checked):
     @property
     def updates(self) -> int:
         return -(-self.total_steps // self.steps_per_update)
+
+
+def settings_for(game: BaseGame) -> Settings:
+    """The defaults that depend on the kind of game."""
+    if "coverage" in game.measures:
+        return Settings()
+    return Settings(view="flat", mask=False, reward_scale=0.1, total_steps=3_000_000)

@@ -12,7 +12,7 @@ from jax import lax
 
 from mars_jax.agents._objective import Sample, advantages, loss, pick
 from mars_jax.agents._reader import Encoder, Reader
-from mars_jax.agents._settings import Settings
+from mars_jax.agents._settings import Settings, settings_for
 from mars_jax.agents.network import Features
 from mars_jax.core import _pytree
 from mars_jax.core.contract import BaseGame
@@ -56,6 +56,7 @@ class PPO:
     """A trainer: `PPO(env)`, for any env of ours, wrapped or not, or `PPO(game, params)`.
 
     Attributes:
+        settings: by default `Settings()` or, for a game that is not about exploring, the command's.
         axis: under `shard_map`, the mesh axis along which `TrainState.episodes` is split.
         network: a flax module in one of the forms of `agents.modules`, for the settings' own.
         features: (observation) -> `Features`, or a subclass with more, for the default network.
@@ -64,7 +65,7 @@ class PPO:
 
     game: Any = None
     params: Any = None
-    settings: Settings = dataclasses.field(default_factory=Settings)
+    settings: Settings = None  # type: ignore[assignment]
     axis: str | None = None
     network: Any = None
     env: Any = None
@@ -82,6 +83,7 @@ class PPO:
                 params=self.env.default_params if self.params is None else self.params
             )
         check_params(self.params)
+        vars(self).update(settings=self.settings or settings_for(self.game))
 
     def policy(self, state: TrainState) -> Any:
         """What `evaluate` takes: a pytree, and a `Recurrent` if the network is."""
@@ -109,7 +111,7 @@ class PPO:
         weights = self._reader.init(weights_key, self._features(states))
         memory = jax.vmap(lambda: self._reader.memory, axis_size=count)()
         episodes = Episodes(states, jnp.zeros(count, jnp.float32), memory)
-        optimizer = self._optimizer().init(weights)
+        optimizer = self._optimizer().init(self._reader.trainable(weights))
         return TrainState(weights, optimizer, jax.random.key_data(key), jnp.int32(0), episodes)
 
     def run(self, state: TrainState, updates: int) -> tuple[TrainState, dict[str, jax.Array]]:
@@ -218,7 +220,7 @@ class PPO:
         remaining = optax.linear_schedule(1, 0, settings.updates)(state.update)
 
         def objective(weights: Any, part: _Batch) -> tuple:
-            logits, values = self._replay(weights, part)
+            logits, values = self._replay(state.weights | weights, part)
             weighting = settings.value_weight, settings.entropy_weight * remaining
             total, parts = loss(logits, values, part.sample, settings.clip, *weighting)
             extra = self.extra_loss(logits, part.seen, remaining) if self.extra_loss else 0
@@ -237,9 +239,10 @@ class PPO:
         )
         (weights, optimizer), parts = lax.scan(
             descend,
-            (state.weights, state.optimizer),
+            (self._reader.trainable(state.weights), state.optimizer),
             orders.reshape(-1, size // settings.minibatches),
         )
+        weights = state.weights | weights
         return state._replace(weights=weights, optimizer=optimizer), jax.tree.map(jnp.mean, parts)
 
     def _replay(self, weights: Any, part: _Batch) -> tuple:

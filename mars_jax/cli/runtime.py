@@ -14,6 +14,7 @@ import platformdirs
 Item = TypeVar("Item")
 
 _CACHE_ENTRY_SECONDS = 0.05
+_CACHE_BYTES = 2**28
 
 
 def start_jax(
@@ -35,6 +36,8 @@ def start_jax(
     if cache and settings["jax_compilation_cache_dir"] is None and (folder := _cache_folder()):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _CACHE_ENTRY_SECONDS)
+        if settings["jax_compilation_cache_max_size"] < 0:
+            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
     if cpu_only and not settings["jax_platforms"]:
         devices.keep_to_cpu()
         jax.config.update("jax_cpu_enable_async_dispatch", False)  # A thread hop per move.
@@ -130,9 +133,11 @@ def progress(items: Sequence[Item], label: Callable[[Item], str]) -> Iterator[It
 
 
 def _cache_folder() -> Path | None:
-    folder = platformdirs.user_cache_path("mars-jax")
+    folder = platformdirs.user_cache_path("mars-jax") / "compiled"
     with contextlib.suppress(OSError):  # Without a cache the command is slower, no worse.
         folder.mkdir(parents=True, exist_ok=True)
+        for entry in folder.parent.glob("*-cache"):  # JAX cannot evict what it wrote unbounded.
+            entry.unlink()
     return folder if folder.is_dir() and os.access(folder, os.W_OK) else None
 
 

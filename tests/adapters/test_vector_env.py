@@ -1,6 +1,7 @@
 """Our vector env beside Gymnasium's `SyncVectorEnv`, over the same calls."""
 
 import gymnasium
+import jax
 import numpy as np
 import pytest
 from helpers import SMALL, python
@@ -72,3 +73,19 @@ except RuntimeError as error:
     print(error)
 """
     assert '"context": "spawn"' in python("-c", code)
+
+
+@pytest.mark.slow
+def test_the_default_generator_of_jax_changes_nothing():
+    def play():
+        single, batch = gymnasium.make(SMALL, slip=0.5), gymnasium.make_vec(SMALL, 2, slip=0.5)
+        return (
+            single.reset(seed=1)[0],
+            single.step(3)[0],
+            batch.reset(seed=1)[0],
+            batch.step([0, 3])[0],
+        )
+
+    with jax.default_prng_impl("rbg"):
+        other = play()
+    np.testing.assert_equal(other, play())

@@ -162,3 +162,18 @@ def test_a_checkpoint_of_format_2_opens(tmp_path):
 def stored_plan():
     saved = checkpoints.load(DATA / "run_v2" / "checkpoint.npz")
     return training.Plan(SMALL, {}, saved.settings, 0, None, None, 2, "maps"), saved
+
+
+@pytest.mark.slow
+def test_only_parameters_are_trained():
+    class Normalised(nn.Module):
+        @nn.compact
+        def __call__(self, obs):
+            x = nn.BatchNorm(use_running_average=True)(obs.reshape(1, -1) * 1.0)[0]
+            return nn.Dense(4)(x), nn.Dense(1)(x)[0]
+
+    settings = agents.Settings(total_steps=512, num_envs=8)
+    ppo = agents.PPO(mars_jax.make(SMALL), settings, network=Normalised())
+    before, after = ppo.init(KEY).weights, jax.jit(ppo.train)(KEY)[0].weights
+    same = jax.tree.map(lambda a, b: bool((a == b).all()), before, after)
+    assert all(jax.tree.leaves(same["batch_stats"])) and not any(jax.tree.leaves(same["params"]))

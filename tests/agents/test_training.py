@@ -1,3 +1,4 @@
+import errno
 import json
 import math
 import shutil
@@ -15,7 +16,7 @@ from helpers import DATA, KEY, SMALL, python, read_jsonl
 
 import mars_jax
 from mars_jax import agents
-from mars_jax.agents import checkpoints, learner, training
+from mars_jax.agents import _folder, checkpoints, learner, training
 from mars_jax.evaluation import comparison
 
 TINY = [
@@ -213,3 +214,17 @@ def test_utility_copes_with_other_sensors():
         assert results.summary()["small"]["success"].mean == 1
     observation, _ = mars_jax.make(SMALL).reset_task(0)
     assert jax.jit(agents.utility)(KEY, observation) in (1, 3)
+
+
+def test_a_forager_has_the_same_defaults_in_python_and_in_the_command():
+    env_id = "MarsForager-TwoBiome-v0"
+    assert agents.PPO(mars_jax.make(env_id)).settings == training.default_settings(env_id)
+
+
+def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    with pytest.warns(UserWarning, match="without locks"):
+        _folder.claim(tmp_path).release()

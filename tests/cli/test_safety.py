@@ -245,3 +245,19 @@ def test_the_forager_reports_foragaxs_keys():
     mean = np.array([0, 30, 1, -5])[east[east > 0]].mean()
     assert (info["biome_id"], info["biome_rank"] > 1, info["discount"]) == (1, True, 1)
     assert info["biome_regret"] == pytest.approx(30 - mean)
+
+
+@pytest.mark.slow
+def test_the_compilation_cache_is_bounded(tmp_path):
+    program = """
+import os
+del os.environ["JAX_COMPILATION_CACHE_DIR"]
+from mars_jax.cli import main, runtime
+runtime._CACHE_BYTES = 60_000
+for task in "mars_small_0000", "mars_medium_0000", "mars_large_0000":
+    main(["show", task])
+"""
+    (tmp_path / "mars-jax").mkdir()
+    (tmp_path / "mars-jax/unbounded-cache").write_bytes(bytes(10**5))
+    python("-c", program, XDG_CACHE_HOME=str(tmp_path))
+    assert 0 < sum(path.stat().st_size for path in tmp_path.rglob("*-cache")) <= 60_000
