@@ -225,3 +225,21 @@ def test_an_unknown_provider_is_named(mistake, tmp_path):
 @pytest.mark.slow
 def test_the_example(tmp_path):
     assert "100.0%" in python(ROOT / "examples" / "inspect_scripted.py", cwd=tmp_path)
+
+
+def test_a_call_that_cannot_be_parsed_and_an_answer_that_is_cut_short_are_named(tmp_path):
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
+
+    from mars_jax.adapters import inspect_task
+
+    def answer(*_):
+        output = ModelOutput.for_tool_call("scripted", "move", {})
+        output.message.tool_calls[0].parse_error = "unterminated string"
+        output.choices[0].stop_reason, output.usage = "max_tokens", ModelUsage()
+        return output
+
+    task = inspect_task.mars_explorer("small", per_tier=1, patience=2)
+    model = get_model("mockllm/model", custom_outputs=answer)
+    (log,) = inspect_ai.eval(task, model, log_dir=str(tmp_path), display="none")
+    assert log.samples[0].messages[2].error.message == "unterminated string"
+    assert inspect_task.rows(log)[0]["termination"] == "max_tokens"
