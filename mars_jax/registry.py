@@ -49,7 +49,7 @@ def register(
         if isinstance(config, Config)
         else configure(config, **overrides)
     )
-    if env_id in _BUILT_IN and config != ENV_CONFIGS[env_id]:
+    if env_id in BUILT_IN and config != ENV_CONFIGS[env_id]:
         raise ValueError(f"{env_id} is built in and cannot change; give the new one its own id")
     ENV_CONFIGS[env_id] = config
     for name, share in ("gymnax", share_with_gymnax), ("gymnasium", share_with_gymnasium):
@@ -80,4 +80,4 @@ def share_with_gymnasium(gymnasium: Any) -> None:
             )
 
 
-_BUILT_IN = frozenset(ENV_CONFIGS)
+BUILT_IN = frozenset(ENV_CONFIGS)

@@ -61,7 +61,7 @@ class _DrivingEnv(MarsEnv):
 
 
 @functools.cache
-def _driving(cls: type[MarsEnv]) -> type[MarsEnv]:
+def _driving(cls: Any) -> type[MarsEnv]:
     """The class with the `drive` tool, which TRL finds by looking at its methods."""
     if hasattr(cls, "drive"):
         return cls

@@ -32,11 +32,18 @@ greedy = Tailored(_greedy_for)
 """The baseline of the forager ids."""
 
 
-def ppo(key: jax.Array, observation: jax.Array) -> jax.Array:
+def _ppo(key: jax.Array, observation: jax.Array, size: jax.Array | None = None) -> jax.Array:
     """The shipped network that trained on maps nearest to the observation in size."""
     shape = observation.shape[0], observation.shape[1]
     name = "huge" if max(shape) > _LARGE_NETWORK_MAX_SIDE else tasks.nearest_tier(shape)
-    return _shipped(name)(key, observation)
+    return _shipped(name)(key, observation, size=size)
+
+
+def _ppo_for(game: BaseGame) -> Policy:
+    return _ppo
+
+
+ppo = Tailored(_ppo_for, _ppo, takes_size=True)
 
 
 def load(path: files.StrPath, network: Any = None) -> Any:
@@ -54,5 +61,5 @@ def __getattr__(name: str) -> Any:
 
 
 @functools.cache
-def _shipped(name: str) -> Policy:
+def _shipped(name: str) -> Any:
     return load(Path(__file__).with_name("weights") / f"{name}.npz")

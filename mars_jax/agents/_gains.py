@@ -10,6 +10,7 @@ from jax import lax
 from mars_jax.core import bitmap
 from mars_jax.core.bitmap import EMPTY, Shape
 from mars_jax.core.lidar import Lidar, ray_cells, ray_masks, ray_paths
+from mars_jax.core.state import DIRECTIONS
 
 
 def count_in_sight(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array) -> jax.Array:
@@ -42,3 +43,9 @@ def sees_any(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape
 
     none = jnp.broadcast_to(wanted ^ wanted, (lidar.rays, *wanted.shape))
     return lax.reduce_or(lax.scan(inwards, none, ray_paths(lidar), reverse=True)[0], (0,))
+
+
+def shows_neighbours(lidar: Lidar) -> bool:
+    """Whether every scan reveals the four cells beside the rover."""
+    seen = ray_masks(lidar).any(0)
+    return all(seen[y, x] for x, y in lidar.reach + DIRECTIONS)

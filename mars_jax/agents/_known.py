@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from mars_jax.agents import _bits
 from mars_jax.core import bitmap, observations
@@ -27,6 +28,11 @@ class KnownMap(NamedTuple):
         """bool[4]: whether each move leads to one of the packed cells."""
         neighbours = self.position + DIRECTIONS
         return bitmap.get(cells, neighbours) & ~off_map(neighbours, self.shape)
+
+    def unexplored_share(self, size: jax.Array | None = None) -> jax.Array:
+        """float32[], of all cells or of an int32[2] height and width. Both round alike."""
+        height, width = self.shape if size is None else size
+        return jnp.float32(bitmap.count(self.unexplored)) * (1 / jnp.float32(height * width))
 
     @property
     def safe_moves(self) -> jax.Array:

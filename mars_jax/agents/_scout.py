@@ -3,6 +3,9 @@
 A move is allowed if its scan is certain to reveal a cell, or if it goes down a field of distances
 to the frontiers. The field depends on the known map alone, not on where the rover is. So until
 something is revealed every move is downhill, and at the bottom something is.
+
+That needs a LIDAR that always shows the rover's four neighbours. With any other sensor, scout
+remembers where it has scanned from, and only a cell that it has not been on counts as progress.
 """
 
 import functools
@@ -21,7 +24,7 @@ from mars_jax.agents._known import KnownMap, read_map
 from mars_jax.agents._paths import descent
 from mars_jax.agents.network import ActorCritic, Features, block_view
 from mars_jax.core import bitmap, lidar
-from mars_jax.core.policy import Policy, Tailored
+from mars_jax.core.policy import Policy, Recurrent, Tailored
 from mars_jax.core.sensor import Sensor, as_sensor
 from mars_jax.core.state import DIRECTIONS
 
@@ -48,7 +51,8 @@ class Outlook(NamedTuple):
     misjudged: jax.Array
 
 
-def look(known: KnownMap, sensor: Sensor) -> Outlook:
+def look(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None) -> Outlook:
+    """`size` is a padded map's own, and `visited` the packed cells that have been scanned from."""
     position, ground = known.position, known.free | known.rover
     walls = bitmap.complement(ground | known.unexplored, known.shape[1])
 
@@ -58,16 +62,18 @@ def look(known: KnownMap, sensor: Sensor) -> Outlook:
     # The first unexplored cell on a ray is revealed whatever it holds.
     counts = jax.vmap(in_sight)(position + np.array([*DIRECTIONS, (0, 0)], np.int32))
     open_moves = known.beside_rover(known.free)
-    gains = counts[:4] * open_moves
-    downhill, distance = descent(known, _frontiers(known, ground), _DETOURS)
-    downhill |= _last_looks(known, walls, sensor, ~downhill.any())
+    untried = known.free if visited is None else known.free & ~visited
+    gains = counts[:4] * known.beside_rover(untried)
+    downhill, distance = descent(known, _frontiers(known, ground) & untried, _DETOURS)
+    if isinstance(sensor, lidar.Lidar) or visited is not None:
+        downhill |= _last_looks(known, walls, untried, sensor, ~downhill.any())
     allowed = (gains > 0) | downhill
     allowed = jnp.where(
         allowed.any(), allowed, jnp.where(open_moves.any(), open_moves, known.safe_moves)
     )
 
     left, seen = (bitmap.count(cells).astype(jnp.float32) for cells in (known.unexplored, ground))
-    share = left / math.prod(known.shape)
+    share = known.unexplored_share(size)
     sizes = jnp.stack([left, seen, distance.astype(jnp.float32)])
     reach = np.float32(min(sensor.reach_or(8), 10) - 6)
     vector = [block_view(known, blocks, block).reshape(-1) for blocks, block in SCALES]
@@ -84,7 +90,7 @@ def look(known: KnownMap, sensor: Sensor) -> Outlook:
         Features(jnp.concatenate(vector, dtype=jnp.float32), allowed),
         downhill,
         gains,
-        counts[4] > 0,
+        (counts[4] > 0) & (visited is None),
     )
 
 
@@ -97,15 +103,17 @@ def _frontiers(known: KnownMap, ground: jax.Array) -> jax.Array:
     return bitmap.grow(bitmap.grow(behind) & first) & known.free
 
 
-def _last_looks(known: KnownMap, walls: jax.Array, sensor: Sensor, needed: jax.Array) -> jax.Array:
+def _last_looks(
+    known: KnownMap, walls: jax.Array, untried: jax.Array, sensor: Sensor, needed: jax.Array
+) -> jax.Array:
     """With no frontier left, cells may still show through diagonal gaps: bool[4] moves to them."""
-    if not isinstance(sensor, lidar.Lidar):
-        return jnp.zeros(4, bool)
 
     def search(carry: tuple) -> tuple:
         # Reading the carry keeps XLA from lifting this work out of the loop.
         blocking, wanted = (cells * carry[1] for cells in (walls, known.unexplored))
-        goals = _gains.sees_any(sensor, blocking, wanted, known.shape) & known.free
+        goals = untried * carry[1]
+        if isinstance(sensor, lidar.Lidar):
+            goals &= _gains.sees_any(sensor, blocking, wanted, known.shape)
         return descent(known, goals[None], (0,))[0], jnp.bool_(False)
 
     # Under `vmap` a loop is skipped if no episode needs it, where a `cond` would not be.
@@ -147,9 +155,26 @@ def _usual_sensor(shape: bitmap.Shape) -> Sensor:
     return (tier if shape == tier.grid_size else tasks.Task("large", 0).config).game().sensor
 
 
-def act(weights: Any, key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
+@jax.jit(static_argnames="sensor")
+def act(
+    weights: Any, key: jax.Array, observation: jax.Array, sensor: Any = None, size: Any = None
+) -> jax.Array:
     known = read_map(observation)
-    outlook = look(known, as_sensor(sensor or _usual_sensor(known.shape)))
+    outlook = look(known, as_sensor(sensor or _usual_sensor(known.shape)), size)
+    return _choose(weights, key, known, outlook)
+
+
+def _act_and_remember(
+    weights: Any, key: jax.Array, observation: jax.Array, visited: jax.Array, sensor: Sensor
+) -> tuple[jax.Array, jax.Array]:
+    known = read_map(observation)
+    visited |= known.rover
+    outlook = look(known, sensor, visited=visited)
+    # Once all is tried, begin again: a ray that was lost by chance may get through next time.
+    return _choose(weights, key, known, outlook), visited * outlook.downhill.any()
+
+
+def _choose(weights: Any, key: jax.Array, known: KnownMap, outlook: Outlook) -> jax.Array:
     logits, _ = NETWORK.evaluate(weights, outlook.features)
     # Unexplored cells in sight of the rover mean that the sensor is not the one assumed, and no
     # gain is certain. Then follow the field, with enough chance in it to break any circle.
@@ -174,14 +199,18 @@ def weights_for(shape: tuple[int, ...]) -> dict[str, Any]:
     return load_weights(WEIGHTS / f"scout-{size}.npz")
 
 
-def _called_directly(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
+def _scout(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
+    """A network chooses among the moves that reveal a cell or lead towards a frontier."""
     return act(weights_for(observation.shape), key, observation, sensor)
 
 
 @functools.lru_cache(maxsize=32)
-def _built_for(game: Any) -> Policy:
-    weights = weights_for(game.view.aperture or game.shape)
-    return jax.tree_util.Partial(functools.partial(act, sensor=game.sensor), weights)
+def _built_for(game: Any) -> Policy | Recurrent:
+    weights, sensor = weights_for(game.view.aperture or game.shape), game.sensor
+    if game.view.aperture or (isinstance(sensor, lidar.Lidar) and _gains.shows_neighbours(sensor)):
+        return jax.tree_util.Partial(functools.partial(act, sensor=sensor), weights)
+    step = jax.tree_util.Partial(functools.partial(_act_and_remember, sensor=sensor), weights)
+    return Recurrent(step, bitmap.pack_on_host(np.zeros(game.shape, bool)))
 
 
-scout = Tailored(_built_for, _called_directly)
+scout = Tailored(_built_for, _scout, takes_size=True)

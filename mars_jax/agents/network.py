@@ -1,8 +1,7 @@
 """A small policy network with a rover-centred view at three scales, for maps of any size."""
 
-import math
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
@@ -33,11 +32,11 @@ def flat_features(observation: jax.Array) -> Features:
     return Features(observation.reshape(-1).astype(jnp.float32), jnp.ones(len(Action), bool))
 
 
-def map_features(observation: jax.Array) -> Features:
+def map_features(observation: jax.Array, size: jax.Array | None = None) -> Features:
     """The shares of unexplored and of free cells in blocks round the rover, and the coverage."""
     known = read_map(observation)
     views = [block_view(known, blocks, block).reshape(-1) for blocks, block in SCALES]
-    unexplored = bitmap.count(known.unexplored).astype(jnp.float32) / math.prod(known.shape)
+    unexplored = known.unexplored_share(size)
     vector = jnp.concatenate([*views, 4 * jnp.stack([unexplored, jnp.sqrt(unexplored)])])
     return Features(vector, known.safe_moves)
 
@@ -53,7 +52,7 @@ def block_view(known: KnownMap, blocks: int, block: int) -> jax.Array:
     return jnp.sqrt(counts.astype(jnp.float32)) / block
 
 
-VIEWS = {"map": map_features, "flat": flat_features}
+VIEWS: dict[str, Callable[..., Features]] = {"map": map_features, "flat": flat_features}
 
 
 class ActorCritic(nn.Module):
@@ -90,8 +89,9 @@ class NetworkPolicy:
     network: ActorCritic = struct.field(pytree_node=False)
     features: Callable[[jax.Array], Features] | None = struct.field(pytree_node=False, default=None)
 
-    def __call__(self, key: jax.Array, observation: jax.Array) -> jax.Array:
-        features = (self.features or VIEWS[self.network.view])(observation)
+    @jax.jit
+    def __call__(self, key: jax.Array, observation: jax.Array, **options: Any) -> jax.Array:
+        features = (self.features or VIEWS[self.network.view])(observation, **options)
         if type(self.network) is ActorCritic and features.vector.shape[-1] != input_size(
             self.weights
         ):

@@ -25,13 +25,24 @@ def random(key: jax.Array, observation: jax.Array) -> jax.Array:
     return jax.random.randint(key, (), 0, len(Action), jnp.int32)
 
 
-def frontier(key: jax.Array, observation: jax.Array) -> jax.Array:
+@jax.jit
+def _frontier(key: jax.Array, observation: jax.Array, size: Any = None) -> jax.Array:
     """Take the shortest known path to the nearest free cell beside an unexplored one."""
     known = read_map(observation)
     return step_towards(bitmap.grow(known.unexplored), known)
 
 
-def _utility(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
+def _frontier_for(game: Game) -> Policy:
+    return _frontier
+
+
+frontier = Tailored(_frontier_for, _frontier, takes_size=True)
+
+
+@jax.jit(static_argnames="sensor")
+def _utility(
+    key: jax.Array, observation: jax.Array, sensor: Any = None, size: Any = None
+) -> jax.Array:
     """Head for the cell whose scan would reveal the most per move of path, replanning each move.
 
     Unexplored cells are taken to be free. Without a `sensor`, a grid of a tier's size is taken
@@ -56,4 +67,4 @@ def _utility_for(game: Game) -> Policy:
     return functools.partial(_utility, sensor=game.sensor)
 
 
-utility = Tailored(_utility_for, _utility)
+utility = Tailored(_utility_for, _utility, takes_size=True)

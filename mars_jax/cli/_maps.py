@@ -11,6 +11,7 @@ import click
 from mars_jax._host import checks
 from mars_jax.cli import runtime
 
+PATIENCE = 1000
 _READING = ("cell_size", "threshold", "max_slope", "metres_per_cell", "window", "no_data")
 
 
@@ -35,15 +36,21 @@ class Maps:
 
     def load(self, overrides: dict[str, Any], env_id: str | None = None) -> dict[str, Any]:
         """Read them all, and say on standard error where the goal is out of reach."""
+        return self.load_and_check(overrides, env_id)[0]
+
+    def load_and_check(
+        self, overrides: dict[str, Any], env_id: str | None = None, stalls: bool = False
+    ) -> tuple[dict[str, Any], set[str]]:
+        """-> also the names of those on which it is. With `stalls`, say what is done about it."""
         from mars_jax.tasks import _setups
         from mars_jax.tasks.maps import load_maps
 
         maps = load_maps(self.paths, **self.load_options)
         if env_id:
-            return maps
+            return maps, set()
         rules = _setups.map_rules((1024, 1024), **self.keywords(overrides))
         if rules.coverage_of == "reachable":
-            return maps
+            return maps, set()
         if isinstance(rules.start, tuple):
             maps = {name: found.replace(start=rules.start) for name, found in maps.items()}
         shares = {
@@ -54,14 +61,16 @@ class Maps:
         note = f"Attainable coverage: {shares[worst]:.2%}" + f" at the least, on {worst}" * (
             len(maps) > 1
         )
-        if short := sum(share < rules.coverage_goal for share in shares.values()):
+        hopeless = {name for name, share in shares.items() if share < rules.coverage_goal}
+        if short := len(hopeless):
             note += (
                 f". The goal of {rules.coverage_goal:.2%} cannot be reached on "
                 f"{f'{short} of these maps' if len(maps) > 1 else 'this map'}; try --set "
                 f"coverage_of=reachable, or --set coverage_goal={int(shares[worst] * 95) / 100}"
             )
+            note += f". Until then, {PATIENCE:,} moves without a new cell end an episode." * stalls
         runtime.tell(note + "." * (not short))
-        return maps
+        return maps, hopeless
 
 
 def _start(context: click.Context, option: click.Parameter, text: str | None) -> Any:

@@ -73,9 +73,12 @@ def command(
     )
     if transcripts:
         chats(suites[0].names[0], "")  # Bad options fail before the long work.
-    with runtime.progress(suites, lambda suite: suite.tier) as pending, options.blaming(agent):
+    count = sum(len(suite.names) for suite in suites)
+    with runtime.episode_progress(count) as progress, options.blaming(agent):
         recorded = moves or bool(transcripts)
-        play = functools.partial(play_all, policy, pending, jax.random.key(seed), recorded)
+        play = functools.partial(
+            play_all, policy, suites, jax.random.key(seed), recorded, progress=progress
+        )
         rows = runtime.interruptible(play).episodes
     if not runtime.is_first_process():
         return

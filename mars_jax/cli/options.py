@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import dataclasses
 import importlib
 import inspect
 import sys
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mars_jax._host import checks, files
-from mars_jax.cli._maps import Maps
+from mars_jax.cli._maps import PATIENCE, Maps
 
 if TYPE_CHECKING:
     from mars_jax.evaluation.suites import Suite
@@ -133,6 +134,8 @@ def load_suites(
     episodes: int | None,
     overrides: dict[str, Any],
 ) -> list["Suite"]:
+    import numpy as np
+
     from mars_jax.evaluation import _selection, suites
 
     if not maps.paths:
@@ -142,9 +145,17 @@ def load_suites(
     if tiers:
         raise ValueError("give --map or --tier, not both")
     unused("a map is in no split", "split")
-    levels = maps.load(overrides, env_id)
+    stalls = not overrides.keys() & {"max_steps", "max_steps_in_episode"}
+    levels, hopeless = maps.load_and_check(overrides, env_id, stalls)
     tier = next(iter(levels)) if len(levels) == 1 else "maps"
-    return _selection.level_suites(levels, episodes, maps.keywords(overrides), env_id, tier=tier)
+    found = _selection.level_suites(levels, episodes, maps.keywords(overrides), env_id, tier=tier)
+    if not (stalls and hopeless):
+        return found
+    waits = np.array([PATIENCE if name in hopeless else 10**9 for name in levels], np.int32)
+    return [
+        dataclasses.replace(suite, patience=waits.repeat(suite.repeats)[suite.places])
+        for suite in found
+    ]
 
 
 def load_setting(task: str | None, maps: Maps, overrides: dict[str, Any]) -> Any:

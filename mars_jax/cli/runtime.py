@@ -1,8 +1,10 @@
 """What commands set up round their work: devices, the compilation cache and progress."""
 
+import collections
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +17,7 @@ Item = TypeVar("Item")
 
 _CACHE_ENTRY_SECONDS = 0.05
 _CACHE_BYTES = 2**28
+_SECONDS_A_LINE = 60
 
 
 def start_jax(
@@ -103,9 +106,44 @@ def is_first_process() -> bool:
 
 @contextlib.contextmanager
 def progress(items: Sequence[Item], label: Callable[[Item], str]) -> Iterator[Iterator[Item]]:
-    """Iterate with a bar on standard error, if that is a terminal."""
+    """Iterate with a bar."""
+    with _bar(len(items)) as show:
+
+        def advancing() -> Iterator[Item]:
+            for done, item in enumerate(items):
+                show(done, label(item))
+                yield item
+
+        yield advancing()
+
+
+@contextlib.contextmanager
+def episode_progress(total: int) -> Iterator[Callable[[int, int], None]]:
+    """A bar, and a function to tell it of more episodes that ended and more moves."""
+    counts = collections.Counter[str]()
+    with _bar(total) as show:
+
+        def add(episodes: int, moves: int) -> None:
+            counts.update(episodes=episodes, moves=moves)
+            show(counts["episodes"], f"{counts['moves']:,} moves")
+
+        show(0, "compiling")
+        yield add
+
+
+@contextlib.contextmanager
+def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
+    """On standard error. If that is no terminal, a line now and then stands in."""
+    last = time.monotonic()
+
+    def log(done: int, label: str) -> None:
+        nonlocal last
+        if time.monotonic() > last + _SECONDS_A_LINE:
+            last = time.monotonic()
+            tell(f"{done}/{total}: {label}")
+
     if not sys.stderr.isatty():
-        yield iter(items)
+        yield log
         return
     from rich import console, progress
 
@@ -122,14 +160,8 @@ def progress(items: Sequence[Item], label: Callable[[Item], str]) -> Iterator[It
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
     ) as bar:
-        task = bar.add_task("", total=len(items))
-
-        def advancing() -> Iterator[Item]:
-            for done, item in enumerate(items):
-                bar.update(task, completed=done, description=label(item))
-                yield item
-
-        yield advancing()
+        task = bar.add_task("", total=total)
+        yield lambda done, label: bar.update(task, completed=done, description=label)
 
 
 def _cache_folder() -> Path | None:

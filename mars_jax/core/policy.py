@@ -32,10 +32,22 @@ class Recurrent:
 
 @dataclasses.dataclass(frozen=True)
 class Tailored:
-    """A policy that `evaluate` builds for the game at hand. Called directly, it is `default`."""
+    """A policy that `evaluate` builds for the game at hand. Called directly, it is `default`.
+
+    Attributes:
+        takes_size: what `build` returns also takes `size=`, a padded map's own int32[2] height and
+            width, and then plays as it would without the padding. Maps of many sizes can so share
+            a compiled loop.
+    """
 
     build: Callable[[Any], Policy | Recurrent]
     default: Callable[..., jax.Array] | None = None
+    takes_size: bool = False
+
+    def __post_init__(self) -> None:
+        if self.default is not None:
+            name = getattr(self.default, "__name__", "policy").lstrip("_")
+            vars(self).update(__name__=name, __doc__=self.default.__doc__)
 
     def __call__(self, key: jax.Array, observation: jax.Array, **options: Any) -> jax.Array:
         if self.default is None:
@@ -52,6 +64,18 @@ def as_recurrent(policy: Policy | Recurrent | Tailored, game: BaseGame) -> Recur
     if isinstance(policy, Recurrent):
         return Recurrent(_as_pytree(policy.step), policy.memory)
     return Recurrent(jax.tree_util.Partial(_without_memory, _as_pytree(policy)), ())
+
+
+def told_size(policy: Any, game: BaseGame) -> Recurrent | None:
+    """If it can be told, the policy with a map's size for its memory."""
+    built = policy.build(game) if isinstance(policy, Tailored) and policy.takes_size else None
+    if built is None or isinstance(built, Recurrent):
+        return None
+    return Recurrent(jax.tree_util.Partial(_with_size, _as_pytree(built)), None)
+
+
+def _with_size(policy: Callable, key: jax.Array, observation: jax.Array, size: jax.Array) -> tuple:
+    return policy(key, observation, size=size), size
 
 
 def _without_memory(policy: Policy, key: jax.Array, observation: jax.Array, memory: Any) -> tuple:

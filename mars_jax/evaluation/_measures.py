@@ -81,12 +81,17 @@ def by_tier(rows: Sequence[Row]) -> dict[str, list[Row]]:
     return tiers
 
 
+def task_of(row: Row) -> str:
+    """Repeats of one level are one task."""
+    return row["task"].removesuffix(f"/{row['repeat']}") if "repeat" in row else row["task"]
+
+
 def per_task(rows: Sequence[Row], names: Sequence[str]) -> dict[str, np.ndarray]:
     """{task: float[measures]}, with the mean of its rollouts if it has several."""
     values: dict[str, list[list[float]]] = {}
     readers = [measure(name).read for name in names]
     for row in rows:
-        values.setdefault(row["task"], []).append([read(row) for read in readers])
+        values.setdefault(task_of(row), []).append([read(row) for read in readers])
     return {task: np.add.reduce(each, dtype=float) / len(each) for task, each in values.items()}
 
 

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core.policy import Recurrent, as_recurrent
+from mars_jax.core.policy import Recurrent, as_recurrent, told_size
 from mars_jax.core.state import Outcome, share
-from mars_jax.evaluation import _measures, _moves
-from mars_jax.evaluation._rollout import Chunk, EpisodeSpec, Score, rollout
+from mars_jax.evaluation import _identity, _measures, _moves
+from mars_jax.evaluation._rollout import Chunk, EpisodeSpec, Progress, Score, rollout
 from mars_jax.evaluation._selection import Suite, digest
+from mars_jax.evaluation._sizes import at_own_sizes
 from mars_jax.evaluation._stages import Step
 from mars_jax.evaluation.results import Results, Row
 
@@ -26,13 +27,14 @@ def play_all(
     key: jax.Array | None,
     record_moves: bool = False,
     curves: bool = False,
+    progress: Progress | None = None,
 ) -> Results:
     rows: dict[int, Row] = {}
     coverages: dict[str, np.ndarray] = {}
-    for suite in chosen:
+    record = moves_and_coverage if record_moves or curves else None
+    for suite in (part for each in chosen for part in at_own_sizes(each, policy)):
         places = suite.places or range(len(rows), len(rows) + len(suite.names))
-        record = moves_and_coverage if record_moves or curves else None
-        for episode, score, records, _ in whole(play(policy, suite, key, record)):
+        for episode, score, records, _ in whole(play(policy, suite, key, record, progress)):
             rows[places[episode]] = row = row_of(suite, episode, score)
             if record_moves:
                 row["moves"] = _moves.as_letters(records[0])
@@ -44,28 +46,35 @@ def play_all(
     )
 
 
-def play(policy: Any, suite: Suite, key: jax.Array | None, record: Any) -> Iterator[Chunk]:
-    key = _typed(key)
-    digests = np.array([digest(name) for name in suite.names], np.uint32)
-    # A key per episode, from its name, so that it plays alike in any selection of tasks.
-    specs = episode_specs(suite, np.asarray(_fold_all(key, digests)))
-    policy = as_recurrent(policy, suite.stage.game)
-    return rollout(suite.stage, suite.params, policy, specs, jax.random.key_impl(key), record)
+def play(
+    policy: Any, suite: Suite, key: jax.Array | None, record: Any, progress: Progress | None = None
+) -> Iterator[Chunk]:
+    key, game = _typed(key), suite.stage.game
+    specs = episode_specs(suite, key)
+    if sized := suite.tells_size and told_size(policy, game):
+        specs = specs._replace(memory=suite.starts.level.size)
+    player, key_impl = sized or as_recurrent(policy, game), jax.random.key_impl(key)
+    return rollout(suite.stage, suite.params, player, specs, key_impl, record, progress=progress)
 
 
-def follow(suite: Suite, move_lists: Sequence[str], **options: Any) -> Iterator[Chunk]:
-    """Make each episode's moves. They are the ones that were made, so nothing slips."""
+def follow(
+    suite: Suite, move_lists: Sequence[str], key: jax.Array | None = None, **options: Any
+) -> Iterator[Chunk]:
+    """Make each episode's moves. They are the ones that were made, so nothing slips.
+
+    With the key that they were played with, all other chance falls as it did then.
+    """
     actions = [_moves.as_actions(moves, suite.stage.game.action_shape) for moves in move_lists]
     lengths, joined = np.array(list(map(len, actions)), np.int32), np.concatenate(actions)
     script = np.zeros((max(4096, 1 << len(joined).bit_length()), *joined.shape[1:]), np.int8)
     script[: len(joined)] = joined  # Rounded up, it has few shapes to compile for.
-    specs = episode_specs(suite, np.zeros((len(lengths), 2), np.uint32))
+    specs = episode_specs(suite, key := _typed(key))
     firsts = lengths.cumsum(dtype=np.int32) - lengths
     specs = specs._replace(horizon=np.minimum(specs.horizon, lengths), memory=firsts)
     policy = Recurrent(jax.tree_util.Partial(_recite, script), None)
     params = suite.params.replace(slip=None)
     return rollout(
-        suite.stage, params, policy, specs, "threefry2x32", cells_at_once=2**18, **options
+        suite.stage, params, policy, specs, jax.random.key_impl(key), cells_at_once=2**18, **options
     )
 
 
@@ -73,11 +82,14 @@ def _recite(script: jax.Array, key: jax.Array, observation: jax.Array, place: ja
     return script[place].astype(jnp.int32), place + 1
 
 
-def episode_specs(suite: Suite, keys: np.ndarray) -> EpisodeSpec:
+def episode_specs(suite: Suite, key: jax.Array) -> EpisodeSpec:
+    # A key per episode, from its name, so that it plays alike in any selection of tasks.
+    keys = np.asarray(_fold_all(key, np.array([digest(name) for name in suite.names], np.uint32)))
     usual = min(suite.params.max_steps_in_episode, 10**9)
     limits = np.full(len(keys), usual if suite.limits is None else suite.limits, np.int32)
     horizons = suite.stage.game.horizon(suite.params.replace(max_steps_in_episode=limits))
-    return EpisodeSpec(suite.starts, keys, limits, np.full(len(keys), horizons, np.int32))
+    most = np.full(len(keys), horizons, np.int32)
+    return EpisodeSpec(suite.starts, keys, limits, most, patience=suite.patience)
 
 
 def whole(chunks: Iterable[Chunk]) -> Iterator[tuple[int, Score, Any, Any]]:
@@ -116,6 +128,12 @@ def row_of(suite: Suite, episode: int, score: Score) -> Row:
     if "reward_per_step" in game.measures:
         row["reward_per_step"] = row["return"] / max(1, row["steps"])
     row |= {name: round(float(value), 6) for name, value in score.measures.items()}
+    if suite.names_maps:
+        row |= _identity.map_columns(score.fingerprint)
+    if suite.repeats > 1:
+        row["repeat"] = int(name.rpartition("/")[2])
+    if suite.patience is not None and score.time - score.last_gain >= suite.patience[episode]:
+        row["stopped"] = True
     return row | _measures.measures_column(game.measures) | dict(suite.columns)
 
 

@@ -21,11 +21,15 @@ from mars_jax._host import devices
 from mars_jax.core import _pytree
 from mars_jax.core.policy import Recurrent, checked_action
 from mars_jax.core.state import EnvParams, share
+from mars_jax.evaluation._identity import fingerprint
 from mars_jax.evaluation._measures import own_measures
 from mars_jax.evaluation._stages import Stage, Step, inner
 
 Recorder = Callable[[Any, Step], Any]
 """(the game's state before a move, that move) -> a pytree to keep. It must be hashable."""
+
+Progress = Callable[[int, int], None]
+"""Hears of the episodes that have ended and the moves that were made since its last call."""
 
 _SECONDS_A_CHUNK = 0.01, 0.25
 
@@ -38,6 +42,7 @@ class EpisodeSpec(NamedTuple):
         limit: its `max_steps_in_episode`.
         horizon: the most actions to take.
         memory: the policy's first memory, if that differs between episodes.
+        patience: so many steps without a new cell count as the limit.
     """
 
     start: Any
@@ -45,6 +50,7 @@ class EpisodeSpec(NamedTuple):
     limit: Any
     horizon: Any
     memory: Any = None
+    patience: Any = None
 
 
 class Score(NamedTuple):
@@ -56,6 +62,8 @@ class Score(NamedTuple):
         invalid: the policy's last `action` was not valid, which stopped the episode.
         cells: how many count towards `coverage`.
         measures: the game's own, from the last `info`.
+        last_gain: the `time` at which a cell was last new.
+        fingerprint: of its map and its start.
     """
 
     running: Any
@@ -68,6 +76,8 @@ class Score(NamedTuple):
     time: Any
     cells: Any
     measures: dict[str, Any]
+    last_gain: Any
+    fingerprint: Any
 
 
 class Chunk(NamedTuple):
@@ -112,6 +122,7 @@ def rollout(
     record: Recorder | None = None,
     keep_state: bool = False,
     cells_at_once: int = 2**16,
+    progress: Progress | None = None,
 ) -> Iterator[Chunk]:
     """Play on all devices. An episode depends on its spec alone, not on its slot or neighbours.
 
@@ -148,6 +159,10 @@ def rollout(
                 *jax.tree.map(
                     lambda leaf, i=slot: leaf[i], (scores, states) if ended else (None, None)
                 ),
+            )
+        if progress:
+            progress(
+                int((busy & ~scores.running).sum()), int((scores.length - lengths)[busy].sum())
             )
         lengths, busy = scores.length.copy(), busy & scores.running
 
@@ -194,6 +209,8 @@ def begin_all(program: Program, params: EnvParams, policy: Recurrent, specs: Epi
             time=jnp.int32(own.time),
             cells=jnp.int32(cells),
             measures={name: jnp.float32(0) for name in own_measures(game.measures)},
+            last_gain=jnp.int32(own.time),
+            fingerprint=fingerprint(own),
         )
         return Slot(state, policy.memory if spec.memory is None else spec.memory, score)
 
@@ -243,7 +260,12 @@ def _step(
     key = jax.random.fold_in(key, score.length)
     action, memory = policy.step(key, stage.observe(state), memory)
     action = checked_action(action, stage.game)
-    params = _pytree.changed(params, max_steps_in_episode=spec.limit)
+    limit = (
+        spec.limit
+        if spec.patience is None
+        else jnp.minimum(spec.limit, score.last_gain + spec.patience)
+    )
+    params = _pytree.changed(params, max_steps_in_episode=limit)
     after, step, _ = stage.step(key, state, action, params, restart=False)
     if program.keeps_state:
         after = _pytree.select(score.running, after, state)
@@ -259,6 +281,8 @@ def _step(
         time=step.time,
         cells=score.cells,
         measures={name: _measure(step, name) for name in score.measures},
+        last_gain=jnp.where(step.info["coverage"] > score.coverage, step.time, score.last_gain),
+        fingerprint=score.fingerprint,
     )
     record = program.record and program.record(inner(state), step)
     return Slot(after, memory, _pytree.select(score.running, scored, score)), record

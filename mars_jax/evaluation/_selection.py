@@ -1,20 +1,23 @@
 """Building suites: episodes that share a game, and so one compiled loop."""
 
 import dataclasses
-import math
+import functools
+import warnings
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from mars_jax import registry
+from mars_jax import registry, tasks
 from mars_jax._host import checks
 from mars_jax.core import _levels, _pytree, bitmap
+from mars_jax.core.bitmap import Shape
 from mars_jax.core.level import Level, as_level, stack_levels
 from mars_jax.core.params import check_params
-from mars_jax.core.state import EnvParams, EnvState
+from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState
+from mars_jax.evaluation._sizes import size_class
 from mars_jax.evaluation._stages import OnGame, Stage, Start, inner, stage_of
 from mars_jax.tasks import _setups
 from mars_jax.variants.config import Config
@@ -24,6 +27,7 @@ MAX_EPISODES = 100_000
 
 # Past this many sizes, compiling for each would take longer than playing on padded maps.
 _MOST_SIZES = 6
+_STEP_LIMITS = ("max_steps", "max_steps_in_episode")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +40,11 @@ class Suite:
         limits: int[N], each one's step limit, if they differ from that of `params`.
         places: each one's place among all the rows, if suites interleave.
         columns: more entries for every row.
+        names_maps: rows say which map they were on, since their names do not.
+        repeats: each level is played so often.
+        resized: (H, W) -> the config, stage and params for levels of that size, if they may change.
+        tells_size: the policy is told each padded level's own size.
+        patience: int[N], for each the moves without a new cell that count as the step limit.
     """
 
     tier: str
@@ -47,6 +56,11 @@ class Suite:
     limits: Any = None
     places: Sequence[int] | None = None
     columns: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    names_maps: bool = False
+    repeats: int = 1
+    resized: Callable[[Shape], dict[str, Any]] | None = None
+    tells_size: bool = False
+    patience: Any = None
 
     def first_states(self) -> EnvState:
         """The batch of states that the episodes start from."""
@@ -54,14 +68,17 @@ class Suite:
 
     def only(self, episode: int) -> "Suite":
         """One of its episodes."""
-        starts, limits = jax.tree.map(lambda x: x[episode][None], (self.starts, self.limits))
-        changes = {
-            "names": [self.names[episode]],
-            "starts": starts,
-            "limits": limits,
-            "places": None,
-        }
-        return _pytree.changed(self, **changes)
+        return _pytree.changed(self.select([episode]), places=None)
+
+    def select(self, episodes: list[int]) -> "Suite":
+        """Some of its episodes."""
+        arrays = {"starts": self.starts, "limits": self.limits, "patience": self.patience}
+        return _pytree.changed(
+            self,
+            names=[self.names[i] for i in episodes],
+            places=self.places and [self.places[i] for i in episodes],
+            **jax.tree.map(lambda leaf: leaf[np.array(episodes)], arrays),
+        )
 
 
 @jax.jit(static_argnums=0)
@@ -95,24 +112,15 @@ def level_suites(
     names, groups = _grouped(levels, together=env is not None or env_id is not None)
     repeats = checks.integer("episodes", 1 if episodes is None else episodes, 1, MAX_EPISODES)
     checks.integer("levels × episodes", len(names) * repeats, 1, MAX_EPISODES)
+    by_area = env is None and env_id is None and not overrides.keys() & _STEP_LIMITS
+    resized = functools.partial(_setting_for, env_id, overrides)
     suites = []
     for members, stacked in groups:
-        limits = None
-        if env is not None:
+        if env is None:
+            setting = resized(stacked.shape)
+        else:
             setting = setting_on(env, params)
             setting["params"] = setting["params"].replace(levels=None, level_weights=None)
-        elif env_id is not None:
-            base = registry.configure(env_id)
-            setting = setting_of(
-                base.replace(**{"grid_size": base.size_for(stacked.shape), **overrides})
-            )
-        else:
-            setting = setting_of(_setups.map_rules(stacked.shape, **overrides))
-            if not overrides.keys() & {
-                "max_steps",
-                "max_steps_in_episode",
-            }:
-                limits = np.repeat([_setups.map_steps(size) for size in stacked.size], repeats)
         if (
             setting["params"].obstacle_share is not None
             or setting["params"].level_weights is not None
@@ -120,12 +128,50 @@ def level_suites(
             raise ValueError("each level is played as it is, with no obstacle_share and no weights")
         stacked = stacked.padded_to(setting["stage"].game.shape)
         _check_fixed_start(setting["config"], stacked, [names[i] for i in members])
+        _warn_of_boxed_starts(setting["config"], stacked, [names[i] for i in members])
         places = [i * repeats + again for i in members for again in range(repeats)]
         labels = [names[i // repeats] + f"/{i % repeats}" * (repeats > 1) for i in places]
         seeds = np.array([digest(label) ^ first_seed for label in labels], np.uint32)
-        starts = Start(seeds, jax.tree.map(lambda leaf: _repeated(leaf, repeats), stacked))
-        suites.append(Suite(tier, labels, starts=starts, limits=limits, places=places, **setting))
+        name, ignored = env_id or (env and env.name), ["grid_size", *_STEP_LIMITS * by_area]
+        suites.append(
+            Suite(
+                tier,
+                labels,
+                starts=Start(seeds, jax.tree.map(lambda leaf: _repeated(leaf, repeats), stacked)),
+                limits=np.repeat(list(map(_setups.map_steps, stacked.size)), repeats)
+                if by_area
+                else None,
+                places=places,
+                columns=rules_of(
+                    setting, name or tasks.TIERS["large"], *ignored, **{"env": name} if name else {}
+                ),
+                names_maps=True,
+                repeats=repeats,
+                resized=resized if env is None and "grid_size" not in overrides else None,
+                **setting,
+            )
+        )
     return suites
+
+
+def _setting_for(env_id: str | None, overrides: Mapping[str, Any], shape: Shape) -> dict[str, Any]:
+    if env_id is None:
+        return setting_of(_setups.map_rules(shape, **overrides))
+    base = registry.configure(env_id)
+    return setting_of(base.replace(**{"grid_size": base.size_for(shape), **overrides}))
+
+
+def rules_of(setting: dict[str, Any], env_id: str, *ignored: str, **more: Any) -> dict[str, Any]:
+    """The `rules` column: how a setting differs from its id's or, for a user's id, its class's."""
+    config, params = setting["config"], setting["params"]
+    usual = registry.ENV_CONFIGS[env_id] if env_id in registry.BUILT_IN else None
+    numbers = {
+        field.name: value if value is None else float(f"{float(value):.7g}")
+        for field in dataclasses.fields(params)
+        if not field.name.startswith("level")
+        if (value := getattr(params, field.name)) != getattr(config, field.name, field.default)
+    }
+    return _setups.rules_column(_pytree.changed(config, **numbers), usual, *ignored, **more)
 
 
 def _grouped(levels: Any, together: bool) -> tuple[list[str], list[tuple[Sequence[int], Level]]]:
@@ -147,7 +193,7 @@ def _grouped(levels: Any, together: bool) -> tuple[list[str], list[tuple[Sequenc
     few = len({found.shape for found in listed}) <= _MOST_SIZES
     groups: dict[Any, list[int]] = {}
     for i, found in enumerate(listed):
-        kind = found.shape if few else math.ceil(math.log2(max(16, *found.shape)))
+        kind = found.shape if few else size_class(found.shape)
         groups.setdefault(together or kind, []).append(i)
     return list(each), [
         (members, jax.device_get(stack_levels(listed[i] for i in members)))
@@ -162,6 +208,25 @@ def _check_fixed_start(config: Config, levels: Level, names: Sequence[str]) -> N
             raise ValueError(
                 f"the start {config.start} is an obstacle, or off the map, in {names[i]}"
             )
+
+
+def _warn_of_boxed_starts(config: Config, levels: Level, names: Sequence[str]) -> None:
+    if config.moves_starts and config.start == "random":
+        return
+    starts = np.broadcast_to(
+        config.start if config.moves_starts else levels.start, levels.start.shape
+    )
+    boxed = np.ones(len(levels), bool)
+    for places in starts + DIRECTIONS[:, None]:
+        inside = places.clip(0, levels.size[:, ::-1] - 1)
+        boxed &= (inside != places).any(1) | bitmap.get_on_host(levels.bits, *inside.T)
+    if named := [name for name, stuck in zip(names, boxed, strict=True) if stuck]:
+        warnings.warn(
+            f"the start has no safe move in {', '.join(named[:5])}"
+            + f" and {len(named) - 5} more" * (len(named) > 5)
+            + ", so no policy can play there; choose another start",
+            stacklevel=5,
+        )
 
 
 def _repeated(leaf: np.ndarray, times: int) -> np.ndarray:

@@ -48,7 +48,7 @@ def estimates_text(estimates: Estimates) -> str:
         "efficiency: " + ", ".join(share.replace(" ", "_") for share in shares), 80
     )
     return "\n".join(
-        [text_table(lines), *(_printable(line.replace("_", " ")) for line in below if shares)]
+        [text_table(lines), *(printable(line.replace("_", " ")) for line in below if shares)]
     )
 
 
@@ -62,7 +62,7 @@ def estimates_html(estimates: Estimates, caption: str) -> str:
     return f"<table><caption>{html.escape(caption)}</caption>{lines}</table>"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(c if c.isprintable() else "?" for c in text)
 
 
@@ -81,7 +81,7 @@ def _cells(estimates: Estimates) -> list[list[tuple[str, str]]]:
 
 def text_table(lines: Sequence[Sequence[str]]) -> str:
     """Align the first column left and the others right. Control characters show as `?`."""
-    lines = [list(map(_printable, line)) for line in lines]
+    lines = [list(map(printable, line)) for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()

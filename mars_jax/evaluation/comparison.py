@@ -1,7 +1,6 @@
 """Several results -> their paired differences, or their aggregate over seeds."""
 
 import dataclasses
-import math
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,29 +10,31 @@ import numpy as np
 
 from mars_jax._host import checks
 from mars_jax._host.files import StrPath
-from mars_jax.evaluation import _measures
-from mars_jax.evaluation._tables import estimates_html, estimates_text
+from mars_jax.evaluation import _identity, _intervals, _measures
+from mars_jax.evaluation._tables import estimates_html, estimates_text, printable
 from mars_jax.evaluation.results import Estimate, Estimates, Results, Row
 
-_RESAMPLES = 10_000
-# A mean of more tasks than this is as good as normal, and resampling them would be slow.
-_MOST_RESAMPLED = 2000
-_STATISTICS = ("mean", "iqm")
+_STATISTICS = {"mean": _intervals.mean, "iqm": _intervals.interquartile_mean}
 
 
 class Comparison(dict[str, tuple[int, dict[str, Estimate]]]):
-    """Per tier: how many tasks both sides played, and the estimates of B − A."""
+    """Per tier: how many tasks both sides played, and the estimates of B − A.
 
-    _CAPTION = "Means of B minus A, with 95% paired bootstrap intervals in brackets."
+    Attributes:
+        notes: how the rules or the starts differed.
+    """
+
+    notes: Sequence[str] = ()
+    _CAPTION = "Means of B minus A, with 95% paired intervals in brackets."
 
     def summary(self) -> dict[str, dict[str, Estimate]]:
         return {tier: found for tier, (_, found) in self.items()}
 
     def __repr__(self) -> str:
-        return f"{estimates_text(self)}\n{self._CAPTION}"
+        return "\n".join([estimates_text(self), self._CAPTION, *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
-        return estimates_html(self, self._CAPTION)
+        return estimates_html(self, " ".join([self._CAPTION, *self.notes]))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -54,19 +55,21 @@ class Aggregate:
 
     @property
     def _caption(self) -> str:
-        return (
+        caption = (
             f"Means of {len(self.runs)} run(s), with 95% intervals over runs and tasks in brackets."
         )
+        notes = _identity.differences({"these runs": _joined(self.runs)})
+        return "\n".join([caption, *map(printable, notes)])
 
     def _estimates(self, statistic: str) -> Estimates:
-        checks.choice("statistic", statistic, _STATISTICS)
+        estimate = _STATISTICS[checks.choice("statistic", statistic, _STATISTICS)]
         estimates = {}
         for tier, (names, scores) in _aligned(self.runs).items():
-            found = _bootstrap([scores], statistic)
-            bounded = {
-                name: _measures.bounded(each, name) for name, each in zip(names, found, strict=True)
+            found = {
+                name: _measures.bounded(estimate(each, _measures.measure(name).is_rate), name)
+                for name, each in zip(names, np.moveaxis(scores, -1, 0), strict=True)
             }
-            estimates[tier] = scores.shape[1], bounded
+            estimates[tier] = scores.shape[1], found
         return estimates
 
 
@@ -78,27 +81,35 @@ def read_results(path: StrPath) -> list[Row]:
 def aggregate(runs: Iterable[Any]) -> Aggregate:
     """Results, or their files, one for each seed."""
     found = Aggregate(_runs(runs))
-    for tier, (_, scores) in _aligned(found.runs).items():
-        if any(
-            len({row["task"] for row in _measures.by_tier(run)[tier]}) > scores.shape[1]
-            for run in found.runs
-        ):
+    for tier in _aligned(found.runs):
+        played = [set(map(_measures.task_of, _measures.by_tier(run)[tier])) for run in found.runs]
+        if set.union(*played) != set.intersection(*played):
             warnings.warn(f"{tier}: tasks that some runs lack are left out", stacklevel=2)
     return found
 
 
 def compare(a: Any, b: Any) -> Comparison:
-    """B − A on the tasks that both played. A side is results, rows, a file, or a list of them."""
+    """B − A on the tasks that both played. A side is results, rows, a file, or a list of them.
+
+    Raises:
+        ValueError: if a task's name stands for different maps.
+    """
     first, second = _runs(a), _runs(b)
     differences = Comparison()
     for tier, (names, scores) in _aligned([*first, *second]).items():
-        found = _bootstrap([scores[len(first) :], -scores[: len(first)]], "mean")
-        estimates = dict(zip(names, found, strict=True))
+        estimates = {}
+        for name, each in zip(names, np.moveaxis(scores, -1, 0), strict=True):
+            _, low, high, is_rate = _measures.measure(name)
+            found = _intervals.difference(each[: len(first)], each[len(first) :], is_rate)
+            estimates[name] = Estimate(*np.clip(found, low - high, high - low).tolist())
         estimates.pop("crash", None)
-        for name in estimates.keys() & {"success", "coverage"}:
-            estimates[name] = Estimate(*np.clip(estimates[name], -1, 1).tolist())
         differences[tier] = scores.shape[1], estimates
+    differences.notes = _identity.differences({"A": _joined(first), "B": _joined(second)})
     return differences
+
+
+def _joined(runs: Sequence[Sequence[Row]]) -> list[Row]:
+    return [row for run in runs for row in run]
 
 
 def _runs(given: Any) -> list[Sequence[Row]]:
@@ -119,10 +130,13 @@ def _runs(given: Any) -> list[Sequence[Row]]:
 
 def _aligned(runs: Sequence[Sequence[Row]]) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
     """Per tier: its measures, and float[runs, tasks, measures] on the tasks in every run."""
+    _identity.check_same_maps(runs)
     by_tier, aligned = [_measures.by_tier(run) for run in runs], {}
     for tier in by_tier[0]:
         each = [run.get(tier, []) for run in by_tier]
         names = _measures.measures_of([row for rows in each for row in rows])
+        if len({_measures.task_of(row) for rows in each for row in rows}) == 1:
+            each = _episodes_of_one_level(each)
         scores = [_measures.per_task(rows, names) for rows in each]
         if shared := [task for task in scores[0] if all(task in run for run in scores)]:
             aligned[tier] = names, np.array([[run[task] for task in shared] for run in scores])
@@ -131,62 +145,8 @@ def _aligned(runs: Sequence[Sequence[Row]]) -> dict[str, tuple[tuple[str, ...], 
     return aligned
 
 
-def _bootstrap(sides: Sequence[np.ndarray], statistic: str) -> list[Estimate]:
-    """Each side is float[runs, tasks, measures] -> the sum of their statistics, per measure.
-
-    Tasks are resampled alike on all sides, and runs on each side apart. A few runs understate
-    their own spread, so the interval is then widened from the normal's quantile to Student's.
-    """
-    from scipy import stats
-
-    random, tasks = np.random.default_rng(0), sides[0].shape[1]
-    reduce = _mean if statistic == "mean" else _interquartile_mean
-    centre = np.sum([reduce(x, np.ones((1, len(x))), np.ones((1, tasks)))[0] for x in sides], 0)
-    several = [side for side in sides if len(side) > 1]
-    if tasks == 1 and not several:
-        return [Estimate(mean, math.nan, math.nan) for mean in centre.tolist()]
-
-    def resampled(count: int, times: int) -> np.ndarray:
-        return random.multinomial(count, np.full(count, 1 / count), times).astype(float)
-
-    if statistic == "mean" and tasks > _MOST_RESAMPLED:
-        error = np.sum([side.mean(0) for side in sides], 0).std(0, ddof=1) / math.sqrt(tasks)
-        draws = centre + error * stats.norm.ppf((np.arange(_RESAMPLES) + 0.5) / _RESAMPLES)[:, None]
-    else:
-        times = (
-            _RESAMPLES
-            if statistic == "mean"
-            else max(200, min(2000, 10**7 // sides[0][..., 0].size))
-        )
-        weights = resampled(tasks, times)
-        draws = sum(reduce(side, np.ones((times, len(side))), weights) for side in sides)
-    margins = np.abs(np.quantile(draws, [0.025, 0.975], axis=0) - centre)
-    for side in several:
-        runs = len(side)
-        spread = reduce(side, resampled(runs, 500), np.ones((1, tasks))).std(0)
-        if statistic == "mean":  # What endless resampling would give.
-            spread = side.mean(1).std(0) / math.sqrt(runs)
-        margins = np.hypot(
-            margins, stats.t.ppf(0.975, runs - 1) * spread * math.sqrt(runs / (runs - 1))
-        )
-    return [
-        Estimate(*column)
-        for column in np.stack([centre, centre - margins[0], centre + margins[1]], 1).tolist()
-    ]
-
-
-def _mean(scores: np.ndarray, runs: np.ndarray, tasks: np.ndarray) -> np.ndarray:
-    """float[n, runs] and float[n, tasks] weights -> float[n, measures]."""
-    by_run = np.tensordot(tasks, scores, (1, 1))
-    return (runs[..., None] * by_run).sum(1) / scores[..., 0].size
-
-
-def _interquartile_mean(scores: np.ndarray, runs: np.ndarray, tasks: np.ndarray) -> np.ndarray:
-    """The same for the middle half of the weight."""
-    total, columns = scores[..., 0].size, []
-    for values in scores.reshape(total, -1).T:
-        order = values.argsort()
-        weights = runs[:, order // scores.shape[1]] * tasks[:, order % scores.shape[1]]
-        middle = np.diff(weights.cumsum(1).clip(total / 4, 3 * total / 4), prepend=total / 4)
-        columns.append(middle @ values[order] / (total / 2))
-    return np.stack(columns, 1)
+def _episodes_of_one_level(runs: list[list[Row]]) -> list[list[Row]]:
+    """With one level alone, its repeats are all that can vary, so they stand for tasks."""
+    if not all("repeat" in row for row in _joined(runs)):
+        return runs
+    return [[{k: v for k, v in row.items() if k != "repeat"} for row in run] for run in runs]

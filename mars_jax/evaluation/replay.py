@@ -176,10 +176,8 @@ def _suites(
             columns |= {"stopped": True} if task.stopped else {}
         else:
             seed, config = task.seed, tier_rules(task.tier)
-            changed = _setups.changes(config, task.config) if overrides else ""
-            columns = {"task": task.id, "tier": task.tier} | (
-                {"changed": changed} if changed else {}
-            )
+            columns = {"task": task.id, "tier": task.tier}
+            columns |= _setups.task_columns(config, task.config) if overrides else {}
         groups.setdefault(config, []).append((i, seed, columns))
     for config, members in groups.items():
         places, seeds, marks = map(list, zip(*members, strict=True))

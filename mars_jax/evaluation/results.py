@@ -37,7 +37,7 @@ __all__ = [
 # scipy.stats has both intervals, but importing it would add half a second to every command.
 _Z95 = statistics.NormalDist().inv_cdf(0.975)
 _NUMBERS = ("return", "steps", "coverage")
-_COUNTS = ("steps", "epoch", "input_tokens", "output_tokens", "invalid_calls")
+_COUNTS = ("steps", "epoch", "repeat", "input_tokens", "output_tokens", "invalid_calls")
 
 
 def mean_of(values: Sequence[float]) -> Estimate:
@@ -117,6 +117,11 @@ class Results:
 
     def _notes(self) -> list[str]:
         notes = ["Means, with 95% intervals in brackets."]
+        if any("repeat" in row for row in self.episodes):
+            several = _counts_tasks_once(self.episodes)
+            notes.append(
+                "Repeats of a map count once." if several else "They hold for this map alone."
+            )
         endings = collections.Counter(str(row["termination"]) for row in self.episodes)
         if left_out := endings.pop(_measures.NEVER_PLAYED, 0):
             notes.append(f"{left_out} episode(s) could not start, and are left out.")
@@ -138,9 +143,16 @@ class Results:
 def _estimate(name: str, rows: Sequence[Row]) -> Estimate:
     measure = _measures.measure(name)
     values: list[Any] = [measure.read(row) for row in rows]
-    if "epoch" in rows[0]:  # Rollouts of one task are not independent, so a task counts once.
+    if _counts_tasks_once(rows):
         values = [float(mean[0]) for mean in _measures.per_task(rows, [name]).values()]
     return _measures.bounded(rate_of(values) if measure.is_rate else mean_of(values), name)
+
+
+def _counts_tasks_once(rows: Sequence[Row]) -> bool:
+    """Repeats of a task are not independent. With one level alone, they are all that can vary."""
+    if any("epoch" in row for row in rows):
+        return True
+    return any("repeat" in row for row in rows) and len(set(map(_measures.task_of, rows))) > 1
 
 
 def _own(row: Row) -> list[str]:

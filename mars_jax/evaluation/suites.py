@@ -13,6 +13,7 @@ from mars_jax.evaluation._selection import (
     MAX_EPISODES,
     Suite,
     level_suites,
+    rules_of,
     seeded_suite,
     setting_of,
     setting_on,
@@ -65,14 +66,13 @@ def choose_suites(
         else setting_of(registry.configure(str(env_id), **overrides))
     )
     name = env_id or env.name
-    return [Suite(name, [f"{name}/{seed}" for seed in seeds], starts=Start(seeds), **setting)]
+    names, columns = [f"{name}/{seed}" for seed in seeds], rules_of(setting, name)
+    return [Suite(name, names, starts=Start(seeds), columns=columns, names_maps=True, **setting)]
 
 
 def task_suite(chosen: Sequence[tasks.Task], overrides: Mapping[str, Any]) -> Suite:
     """Tasks of one tier."""
     config = chosen[0].config.replace(**overrides)
     seeds, names = [task.seed for task in chosen], [task.id for task in chosen]
-    changed = _setups.changes(config, chosen[0].config)
-    return seeded_suite(
-        chosen[0].tier, names, seeds, config, columns={"changed": changed} if changed else {}
-    )
+    columns = _setups.task_columns(config, chosen[0].config)
+    return seeded_suite(chosen[0].tier, names, seeds, config, columns=columns)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from mars_jax import tasks
 from mars_jax._host import checks
 from mars_jax.core.level import Level, as_level
 from mars_jax.tasks.specs import SPEC_KEYS, read_spec
+from mars_jax.variants.config import Config
 from mars_jax.variants.hosted import HostedConfig
 
 # With any of these changed, a task's id no longer names the same problem.
@@ -37,6 +39,12 @@ def changes(config: HostedConfig, tier: HostedConfig) -> str:
         for name, value in values.items()
         if value != getattr(tier, name)
     )
+
+
+def task_columns(config: HostedConfig, tier: HostedConfig) -> dict[str, Any]:
+    """What the rows of a tier's tasks say about these rules."""
+    changed = changes(config, tier)
+    return ({"changed": changed} if changed else {}) | rules_column(config, tier)
 
 
 def map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
@@ -78,13 +86,27 @@ def identify(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], int, Hoste
         checks.warn_unused("terrain", "a task has its own map")
     if changed := changes(altered, config):
         columns["changed"] = changed
+    return columns | rules_column(altered, config, "terrain"), seed, altered
+
+
+def rules_column(
+    config: Config, usual: Config | None, *ignored: str, **more: Any
+) -> dict[str, Any]:
+    """`rules`, with the keywords that differ and any more, unless there are none."""
     rules = {
-        field.name: value
+        field.name: getattr(config, field.name)
         for field in dataclasses.fields(config)
-        if field.compare and field.init and field.name != "terrain"
-        if (value := getattr(altered, field.name)) != getattr(config, field.name)
+        if field.compare and field.init and field.name not in (*ignored, "num_tasks", "step_api")
+        if getattr(config, field.name) != getattr(usual, field.name, field.default)
     }
-    return columns | ({"rules": json.loads(json.dumps(rules))} if rules else {}), seed, altered
+    rules |= more
+    return {"rules": json.loads(json.dumps(rules, default=_described))} if rules else {}
+
+
+def _described(part: Any) -> str:
+    """A terrain or a biome, as text that is the same in every process."""
+    text = re.sub(r" at 0x\w+", "", repr(part))
+    return text if len(text) <= 100 else f"{text[:88]}...{zlib.crc32(text.encode()):08x}"
 
 
 def set_up(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], HostedConfig, Level]:

@@ -9,12 +9,17 @@ import jax
 import numpy as np
 import pytest
 from helpers import KEY, ROOT, SMALL
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
 
 import mars_jax
 from mars_jax import agents
 from mars_jax.agents import _scout
+from mars_jax.core import bitmap
 from mars_jax.tasks.maps import Map
 
+CLASSIC = "MarsExplorer-Classic-v0"
 FAMILIES = ("Maze", "Rooms", "Caves", "Mixed")
 
 
@@ -90,3 +95,28 @@ def test_scout_wins_with_a_sensor_that_it_is_or_is_not_told_of(keywords):
 
 def test_scouts_weights_take_under_3_mb():
     assert 0 < sum(path.stat().st_size for path in _scout.WEIGHTS.glob("scout-*")) < 3e6
+
+
+@pytest.mark.slow
+@settings(max_examples=5)
+@given(st.sampled_from([SMALL, CLASSIC]), st.integers(1, 6), st.integers(1, 12), st.integers(0, 99))
+@example(SMALL, 4, 3, 0)
+@example(CLASSIC, 6, 7, 0)
+def test_scout_sees_all_that_any_sensor_can_safely_show(env_id, reach, rays, seed):
+    sensor = {"lidar_range": reach, "lidar_channels": rays}
+    env = mars_jax.make(
+        env_id, grid_size=12, coverage_goal=1, max_steps=2000, crash="block", **sensor
+    )
+    maps = np.random.default_rng(seed).random((16, 12, 12)) < 0.15
+    maps[:, 5:8, 5:8] = False
+    levels = mars_jax.Level(maps, (6, 6))
+    rows = mars_jax.evaluate(agents.scout, env=env, levels=levels).rows()
+    places = np.indices((12, 12), np.int32)[::-1].reshape(2, -1).T
+    scan_all = jax.jit(jax.vmap(lambda bits, at: env.game.sensor(bits, at, (12, 12)), (None, 0)))
+    for level, row in zip(levels, rows, strict=True):
+        scans = bitmap.unpack(np.asarray(scan_all(level.bits, places)), 12)
+        visited = (places == 6).all(1).reshape(12, 12)
+        for _ in range(144):  # Drive only onto cells that are known to be free.
+            seen = scans[visited.ravel()].any(0)
+            visited |= ndimage.binary_dilation(visited) & seen & ~level.obstacles
+        assert row["coverage"] >= seen.mean() - 1e-9

@@ -19,6 +19,7 @@ from scipy import ndimage
 
 import mars_jax
 from mars_jax import Level, Outcome, agents, stack_levels, tasks, wrappers
+from mars_jax.core.policy import Tailored
 
 CLASSIC = "MarsExplorer-Classic-v0"
 KEYS = jax.random.split(KEY, 2000)
@@ -225,15 +226,17 @@ def test_evaluate_takes_levels_by_name_and_through_wrappers():
 
 
 def test_many_sizes_share_compiled_loops_and_keep_their_order_and_limits():
-    traces = []
+    traces = set()
 
-    def shuttle(key, obs):
-        traces.append(obs.shape)
+    def shuttle(key, obs, size=None):
+        traces.add(obs.shape)
         return jnp.where(obs[0, 0] == 3, RIGHT, RIGHT - 1)
 
     sides = [40, 33, 9, 41, 10, 34, 11, 35]
     levels = [Level(np.zeros((side, side))) for side in sides]
-    rows = mars_jax.evaluate(shuttle, levels=levels, lidar_range=1).rows()
+    rows = mars_jax.evaluate(
+        Tailored(lambda game: shuttle, takes_size=True), levels=levels, lidar_range=1
+    ).rows()
     assert [row["steps"] for row in rows] == [max(1000, side**2) for side in sides]
     assert len(traces) == 2
 
