@@ -30,6 +30,21 @@ def with_replaceable_methods(cls: _pytree.Class) -> _pytree.Class:
     return cls
 
 
+class Actions(spaces.Discrete):
+    """One of `n` actions for each of several agents."""
+
+    def __init__(self, num_categories: int, shape: tuple[int, ...]) -> None:
+        super().__init__(num_categories)
+        self.shape = shape
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        return jax.random.randint(key, self.shape, 0, self.n, jnp.int32)
+
+    def contains(self, x: Any) -> jax.Array:
+        x = jnp.asarray(x)
+        return (x.shape == self.shape) & ((x >= 0) & (x < self.n)).all()
+
+
 @with_replaceable_methods
 @dataclasses.dataclass(frozen=True)
 class MarsExplorer(environment.Environment):
@@ -71,19 +86,25 @@ class MarsExplorer(environment.Environment):
         return self.game.sample_level(key, self._or_default(params))
 
     def reset_level(
-        self, level: Level, params: EnvParams | None = None
+        self, level: Level, params: EnvParams | None = None, *, key: jax.Array | None = None
     ) -> tuple[jax.Array, EnvState]:
-        """Start on a level. One that is smaller than the env is padded."""
-        level = as_level(level).check_starts()
-        return self._observed(self.game.reset_level(level, self._or_default(params)))
+        """Start on a level. One that is smaller than the env is padded.
+
+        A `key` decides what else is drawn at the start, such as a spread team's places.
+        """
+        level, params = as_level(level).check_starts(), self._or_default(params)
+        if key is not None:
+            return self._observed(_begin_level(self.game, level, key))
+        return self._observed(self.game.reset_level(level, params))
 
     def reset_task(
         self, index: Any, params: EnvParams | None = None, split: str = "train"
     ) -> tuple[jax.Array, EnvState]:
         """Start a fixed task. A traced index out of range gives `Outcome.INVALID_RESET`."""
-        return self.reset_level(
-            self.config.task_level(index, split, self._or_default(params)), params
-        )
+        level = self.config.task_level(index, split, self._or_default(params))
+        if (key := self.config.task_key(index, split)) is None:
+            return self.reset_level(level, params)
+        return self.reset_level(level, params, key=key)
 
     def reset_map(
         self, obstacles: Any, params: EnvParams | None = None, start: Any = None
@@ -108,7 +129,7 @@ class MarsExplorer(environment.Environment):
         return _step_env(self.game, key, state, action, self._or_default(params))
 
     def action_mask(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
-        """bool[4]: the moves that do not crash."""
+        """bool[4], or bool[N, 5] for a team: the actions that do not crash."""
         return self.game.action_mask(state)
 
     def get_obs(
@@ -123,18 +144,20 @@ class MarsExplorer(environment.Environment):
         return state.truncated
 
     def action_space(self, params: EnvParams | None = None) -> spaces.Discrete:
-        return spaces.Discrete(self.num_actions)
+        shape = self.game.action_shape
+        return Actions(self.num_actions, shape) if shape else spaces.Discrete(self.num_actions)
 
     def observation_space(self, params: EnvParams | None = None) -> spaces.Box:
         return spaces.Box(0, *self.game.observation_space())
 
     def state_space(self, params: EnvParams | None = None) -> spaces.Dict:
         height, width = shape = self.game.shape
+        corner = jnp.array([width - 1, height - 1])
         return spaces.Dict(
             {
                 "obstacles": spaces.Box(0, 1, shape, jnp.bool_),
                 "explored": spaces.Box(0, 1, shape, jnp.bool_),
-                "position": spaces.Box(0, jnp.array([width - 1, height - 1]), (2,), jnp.int32),
+                "position": spaces.Box(0, corner, (*self.game.action_shape, 2), jnp.int32),
                 "time": spaces.Discrete(2**31 - 1),
                 "outcome": spaces.Discrete(len(Outcome)),
             }
@@ -172,6 +195,12 @@ def _uncached(attributes: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value for name, value in attributes.items() if name not in ("game", "default_params")
     }
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _begin_level(game: BaseGame, level: Level, key: jax.Array) -> EnvState:
+    jax.eval_shape(game.reset_level, level)  # For its checks.
+    return game.begin_level(level.padded_to(game.shape), key)
 
 
 # These are keyed on the game, not the env, so envs that differ only in params share their code.

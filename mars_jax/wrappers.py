@@ -1,7 +1,6 @@
 """Wrappers for trainers. Unlike gymnax's, they survive `deepcopy` and `pickle`."""
 
 import dataclasses
-import math
 from typing import Any, Self
 
 import jax
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 from gymnax.environments import spaces
 
 from mars_jax.core import _pytree
-from mars_jax.env import with_replaceable_methods
+from mars_jax.env import Actions, with_replaceable_methods
 
 
 @with_replaceable_methods
@@ -44,27 +43,36 @@ class Wrapper:
 
 
 class FlattenObservation(Wrapper):
-    """Observations as vectors, in either step convention."""
+    """Observations as vectors, one for each rover of a team, in either step convention."""
+
+    @property
+    def _agents(self) -> tuple[int, ...]:
+        space = self.env.action_space(self.env.default_params)
+        return space.shape if isinstance(space, Actions) else ()
+
+    def _flat(self, observation: jax.Array) -> jax.Array:
+        return observation.reshape(*self._agents, -1)
 
     def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, Any]:
-        return observation.reshape(-1), state
+        return self._flat(observation), state
 
     def step(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple:
         observation, *rest, info = self.env.step(key, state, action, params)
         if "final_observation" in info:
-            info = {**info, "final_observation": info["final_observation"].reshape(-1)}
-        return observation.reshape(-1), *rest, info
+            info = {**info, "final_observation": self._flat(info["final_observation"])}
+        return self._flat(observation), *rest, info
 
     def step_env(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple:
         observation, *rest = self.env.step_env(key, state, action, params)
-        return observation.reshape(-1), *rest
+        return self._flat(observation), *rest
 
     def get_obs(self, *arguments: Any, **keywords: Any) -> jax.Array:
-        return self.env.get_obs(*arguments, **keywords).reshape(-1)
+        return self._flat(self.env.get_obs(*arguments, **keywords))
 
     def observation_space(self, params: Any = None) -> spaces.Box:
         space = self.env.observation_space(params)
-        return spaces.Box(space.low, space.high, (math.prod(space.shape),), space.dtype)
+        flat = jax.eval_shape(self._flat, jax.ShapeDtypeStruct(space.shape, space.dtype))
+        return spaces.Box(space.low, space.high, flat.shape, space.dtype)
 
 
 @_pytree.register

@@ -39,6 +39,10 @@ class Base:
         self.render_mode = render_mode and checks.choice("render_mode", render_mode, RENDER_MODES)
         self.config = registry.configure(env_id, **overrides)
         self.game, self.params = self.config.game(), self.config.params()
+        if self.game.action_shape:
+            raise ValueError(
+                "Gymnasium has one agent; for a team, use mars_jax.adapters.pettingzoo.parallel_env"
+            )
         self.state: EnvState | None = None
         self._own_limit = bool(overrides.keys() & {"max_steps", "max_steps_in_episode"})
 

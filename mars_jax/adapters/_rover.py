@@ -114,6 +114,12 @@ class Rover:
 
 def compiled_part(config: HostedConfig) -> Game:
     """A game with only what decides the cells seen, so that nothing else can recompile it."""
+    for name in "num_rovers", "field_of_view", "ray_dropout":
+        if getattr(config, name) is not None:
+            raise ValueError(
+                f"the text tool drives one rover that sees all round, so it takes no {name}; "
+                "use mars_jax.make or mars_jax.evaluate"
+            )
     names = "grid_size", "lidar_range", "lidar_channels", "coverage_of", "crash"
     return HostedConfig(**{name: getattr(config, name) for name in names}).game()
 

@@ -35,20 +35,53 @@ class Lidar(Sensor):
     local: ClassVar[bool] = True
 
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+        return self.scan(obstacles, position, shape, None)
+
+    def with_dropout(self, key: jax.Array | None, chance: Any) -> Sensor:
+        every_ray = Fan(self, np.ones(self.rays, bool))
+        return self if chance is None else every_ray.with_dropout(key, chance)
+
+    def scan(self, obstacles: jax.Array, position: jax.Array, shape: Shape, cast: Any) -> jax.Array:
+        """With only the rays in uint32[ray words] `cast`, or with all if that is None."""
         side = 2 * self.reach + 1
         corner = position - self.reach
         # A ray that leaves the map never returns, so off-map cells can pass for free ones.
         window = bitmap.crop(obstacles, corner, (side, side))
-        return bitmap.paste(self.sweep(window), corner, shape)
+        return bitmap.paste(self.sweep(window, cast), corner, shape)
 
-    def sweep(self, window: jax.Array) -> jax.Array:
+    def sweep(self, window: jax.Array, cast: Any = None) -> jax.Array:
         """The packed obstacles of the (2 reach + 1)² window -> its cells in sight, packed."""
         # The barriers keep XLA from repeating the sweep inside each of its consumers.
-        return lax.optimization_barrier(_sweeper(self)(lax.optimization_barrier(window)))
+        return lax.optimization_barrier(_sweeper(self)(*lax.optimization_barrier((window, cast))))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fan(Sensor):
+    """The bool[rays] `chosen` rays of a LIDAR, which may be traced. It always shows its own cell."""
+
+    lidar: Lidar
+    chosen: Any
+
+    local: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        vars(self)["reach"] = self.lidar.reach
+
+    def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+        seen = self.lidar.scan(obstacles, position, shape, bitmap.pack(self.chosen))
+        return seen | bitmap.single(position, shape)
+
+    def with_dropout(self, key: jax.Array | None, chance: Any) -> Sensor:
+        if chance is None:
+            return self
+        if key is None:
+            raise ValueError("with ray_dropout, a move needs a key")
+        kept = jax.random.uniform(key, self.chosen.shape, jnp.float32) >= chance
+        return Fan(self.lidar, self.chosen & kept)
 
 
 @functools.lru_cache(maxsize=64)
-def _sweeper(lidar: Lidar) -> Callable[[jax.Array], jax.Array]:
+def _sweeper(lidar: Lidar) -> Callable[[jax.Array, Any], jax.Array]:
     """The tables for one window or a few, and the rings for a batch, if they fit one word."""
     by_table = functools.partial(sweep_by_table, lidar)
     if lidar.reach > _LONGEST_BY_RINGS or lidar.rays > RAYS_PER_WORD:
@@ -56,15 +89,19 @@ def _sweeper(lidar: Lidar) -> Callable[[jax.Array], jax.Array]:
     sweep = jax.custom_batching.custom_vmap(by_table)
 
     @sweep.def_vmap
-    def in_batch(size: int, batched: list, windows: jax.Array) -> tuple[jax.Array, bool]:
+    def in_batch(size: int, batched: list, windows: jax.Array, cast: Any) -> tuple[jax.Array, bool]:
+        if not any(batched):
+            return by_table(windows, cast), False
+        by_tables = jax.vmap(by_table, [0 if has_axis else None for has_axis in batched])
         if size < _FEWEST_BY_RINGS or not batched[0]:
-            return (jax.vmap(by_table) if batched[0] else by_table)(windows), batched[0]
+            return by_tables(windows, cast), True
         by_rings = functools.partial(_sweep_by_rings, lidar)
         # Unrolled, the rings' tables become constants, and a GPU makes one kernel of them all.
         return lax.platform_dependent(
             windows,
+            cast,
             cpu=by_rings,
-            tpu=jax.vmap(by_table),
+            tpu=by_tables,
             default=functools.partial(by_rings, unroll=True),
         ), True
 
@@ -119,7 +156,7 @@ def _arcs(lidar: Lidar) -> list[_Arc]:
     return list(arcs.values())
 
 
-def sweep_by_table(lidar: Lidar, window: jax.Array) -> jax.Array:
+def sweep_by_table(lidar: Lidar, window: jax.Array, cast: Any = None) -> jax.Array:
     """Sweep all rings at once, in a dozen array operations whatever the sensor."""
     arcs = _arcs(lidar)
     hits = (jnp.where(window[:, arc.word] & arc.columns != 0, arc.rays, EMPTY) for arc in arcs)
@@ -127,13 +164,17 @@ def sweep_by_table(lidar: Lidar, window: jax.Array) -> jax.Array:
     rings = np.arange(stopped.shape[1])
     shadows = jnp.where(rings[:, None] < rings, stopped[..., None], EMPTY)
     alive = ~lax.reduce_or(shadows, (1,))[..., None]
+    if cast is not None:
+        alive &= cast[:, None, None]
     seen = [jnp.zeros(arcs[0].rays.shape, jnp.uint32)] * window.shape[1]
     for arc in arcs:
         seen[arc.word] |= jnp.where(alive & arc.rays != 0, arc.columns, EMPTY)
     return jnp.stack([lax.reduce_or(word, (0, 1)) for word in seen], axis=1)
 
 
-def _sweep_by_rings(lidar: Lidar, windows: jax.Array, unroll: bool = False) -> jax.Array:
+def _sweep_by_rings(
+    lidar: Lidar, windows: jax.Array, cast: Any = None, unroll: bool = False
+) -> jax.Array:
     """uint32[B, side, 1]. The episodes go on the last axis, so that all operations are vectors'."""
     rows = lax.optimization_barrier(windows[..., 0].T)
     tables = np.array([(arc.columns, arc.rays[0]) for arc in _arcs(lidar)]).transpose(2, 0, 1, 3)
@@ -148,7 +189,8 @@ def _sweep_by_rings(lidar: Lidar, windows: jax.Array, unroll: bool = False) -> j
             seen |= jnp.where(alive & rays[:, None] != 0, columns[:, None], EMPTY)
         return (alive & ~stopped, seen), None
 
-    first = ~(rows[0] ^ rows[0]), rows ^ rows
+    every_ray = ~(rows[0] ^ rows[0])
+    first = every_ray if cast is None else every_ray & cast[..., 0], rows ^ rows
     return lax.scan(ring, first, tables, unroll=unroll)[0][1].T[..., None]
 
 

@@ -12,7 +12,10 @@ from mars_jax.core import bitmap
 from mars_jax.core.bitmap import Shape
 from mars_jax.core.state import EnvState
 
-OBSERVATION_TYPES = ("grid", "gray", "object", "color", "rgb")
+OBSERVATION_TYPES = ("grid", "gray", "object", "color", "rgb", "image")
+
+# The least side that the usual convolutional networks for Atari take.
+_IMAGE_SIDE = 36
 
 Color = tuple[int, int, int]
 
@@ -50,14 +53,23 @@ class View:
     colors: tuple[Color, ...] = COLORS
 
     def __call__(self, state: EnvState) -> jax.Array:
-        return self.encode(known_cells(state, self.aperture))
+        return self.show(known_cells(state, self.aperture))
+
+    def show(self, cells: jax.Array) -> jax.Array:
+        """uint8[h, w] kinds -> the observation."""
+        scale = self.scale((cells.shape[0], cells.shape[1]))
+        return self.encode(cells if scale == 1 else cells.repeat(scale, 0).repeat(scale, 1))
+
+    def scale(self, map_shape: Shape) -> int:
+        """Pixels to a cell's side. Only a small `"image"` is enlarged."""
+        return -(-_IMAGE_SIDE // min(self.aperture or map_shape)) if self.encoding == "image" else 1
 
     def encode(self, cells: jax.Array) -> jax.Array:
-        """uint8[h, w] kinds -> the same for `"grid"`, else float32[h, w, channels]."""
+        """uint8[h, w] kinds -> the same for `"grid"`, else [h, w, channels] by the `table`."""
         if self.encoding == "grid":
             return cells
         table = self.table()
-        encoded = jnp.zeros((*cells.shape, table.shape[1]), jnp.float32)
+        encoded = jnp.zeros((*cells.shape, table.shape[1]), table.dtype)
         for kind, row in enumerate(table):  # Selects vectorise; a gather would not.
             encoded = jnp.where(cells[..., None] == kind, row, encoded)
         return encoded
@@ -73,11 +85,15 @@ class View:
         shape = self.aperture or map_shape
         if self.encoding == "grid":
             return self.kinds - 1, shape, np.uint8
+        if self.encoding == "image":
+            return 255, (*(side * self.scale(map_shape) for side in shape), 3), np.uint8
         return 1, (*shape, self.table().shape[1]), np.float32
 
     def table(self) -> np.ndarray:
-        """float32[kinds, channels]: how each kind of cell is encoded."""
+        """float32[kinds, channels], or uint8 for an image: how each kind of cell is encoded."""
         colors = self.colors[: self.kinds]
+        if self.encoding == "image":
+            return np.array(colors, np.uint8)
         distinct = list(dict.fromkeys(colors))
         rgb = np.array(colors) / 255
         tables = {
@@ -123,16 +139,16 @@ def aperture_of(cells: Any, position: Any, aperture: Shape | None, off_map: Any,
     )
 
 
-def decode(observation: jax.Array) -> jax.Array:
-    """Any observation of an exploration env -> uint8[h, w] of `Cell` values."""
+def decode(observation: jax.Array, colors: tuple[Color, ...] = COLORS) -> jax.Array:
+    """Any observation of an exploration env -> uint8[h, w] of `Cell` values, one a pixel."""
     if observation.ndim == 2:
         return observation
     channels = observation.shape[-1]
-    if channels not in (1, 3, len(Cell) - 1, len(Cell)):
+    if observation.ndim != 3 or channels == 2 or channels > len(colors):
         raise ValueError(
-            f"an observation of shape {observation.shape} is not of an exploration env"
+            f"an observation of shape {observation.shape} is not of one exploring rover"
         )
     encoding = {1: "gray", 3: "rgb"}.get(channels, "object")
-    table = View(encoding, aperture=(1, 1)).table()[:, :channels]
-    distances = jnp.abs(observation[..., None, :] - table).sum(-1)
-    return distances.argmin(-1).astype(jnp.uint8)
+    table = View(encoding, (1, 1), colors).table()[:, :channels]
+    values = observation / np.float32(255) if observation.dtype == np.uint8 else observation
+    return jnp.abs(values[..., None, :] - table).sum(-1).argmin(-1).astype(jnp.uint8)

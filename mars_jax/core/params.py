@@ -10,7 +10,7 @@ from mars_jax._host import checks
 from mars_jax.core import _levels, _pytree
 from mars_jax.core.level import Level
 
-_SHARES = ("slip", "obstacle_share")
+_SHARES = ("slip", "obstacle_share", "ray_dropout")
 _MAY_BE_INFINITE = ("max_steps_in_episode", "coverage_goal")
 
 
@@ -26,6 +26,7 @@ class EnvParams:
         obstacle_share: how many of the terrain's rectangles are placed, from 0 to 1.
         levels: a set that resets draw from, in place of the terrain.
         level_weights: float[levels], in proportion to which they are drawn.
+        ray_dropout: the chance that a ray is lost, in each scan but the first.
     """
 
     max_steps_in_episode: int = 400
@@ -38,6 +39,7 @@ class EnvParams:
     obstacle_share: float | None = None
     levels: Level | None = None
     level_weights: Any = None
+    ray_dropout: float | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(_checked(self, vars(self)))

@@ -79,7 +79,8 @@ class Game(BaseGame):
         """Make one move. An invalid action, or any after the end, changes nothing and earns 0."""
         self.check_state(state)
         direction, valid = decode_action(action)
-        return self.drive(state, direction, valid, self.sensor, params)
+        sensor = self.sensor.with_dropout(key, params.ray_dropout)
+        return self.drive(state, direction, valid, sensor, params)
 
     def drive(
         self,
@@ -98,7 +99,7 @@ class Game(BaseGame):
         after = _sight.uncover(state, sensor, target, moves)
         attempt = Attempt(outside, blocked, *after.progress())
         new_cells = attempt.explored_cells - state.progress()[0]
-        time, outcome, reward = self._judge(attempt, new_cells, state.time, params.as_float32())
+        time, outcome, reward = self.judge(attempt, new_cells, state.time, params.as_float32())
 
         reward, pending = scoring.delay(
             reward, state.pending_rewards, acts, outcome != Outcome.RUNNING
@@ -111,7 +112,7 @@ class Game(BaseGame):
         )
         return after, reward, report(after, new_cells, valid, params)
 
-    def _judge(
+    def judge(
         self, attempt: Attempt, new_cells: jax.Array, time: jax.Array, params: EnvParams
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """-> the step count, the outcome and the reward."""

@@ -33,6 +33,12 @@ class Sensor(abc.ABC):
         """The same on a padded map, whose edges lie at the int32[2] height and width."""
         return self(obstacles, position, shape) & ~bitmap.padding(size, shape)
 
+    def with_dropout(self, key: jax.Array | None, chance: Any) -> "Sensor":
+        """For one scan: the same, but each ray is lost with this chance, unless that is None."""
+        if chance is not None:
+            raise ValueError("ray_dropout needs the LIDAR of the MarsExplorer tiers and families")
+        return self
+
     def reach_or(self, default: int) -> int:
         """How far it sees, if it says."""
         return self.reach if self.local else default

@@ -15,14 +15,21 @@ from mars_jax.core.state import EnvState
 
 _SIDE_PIXELS = 512
 _LIT = np.array([255, 226, 160], np.float32)
+_LINK = np.array((255, 255, 255), np.uint8)
 _TRAIL = (24, 92, 170)
 _OUTLINE = np.array((12, 36, 72), np.uint8)
 _COLORS = np.array(COLORS, np.float32)
 
 
-def ground(game: BaseGame, state: EnvState, mode: str, fog: float = 0.72) -> Any:
-    """float32[H, W, 3]: the terrain, lit by the LIDAR. Only a "_true" mode sees through the fog."""
-    footprint, xp = _footprint(game, state), _pytree.array_module(state)
+def ground(
+    game: BaseGame, state: EnvState, mode: str, fog: float = 0.72, in_sight: Any = None
+) -> Any:
+    """float32[H, W, 3]: the terrain. Only a "_true" mode sees through the fog.
+
+    The packed cells `in_sight` are lit; by default, those that the game's sensor shows.
+    """
+    footprint = _footprint(game, state) if in_sight is None else in_sight
+    xp = _pytree.array_module(state)
     if xp is np:
         state, footprint = jax.device_get((state, footprint))
     obstacles, explored = state.obstacles[..., None], state.explored[..., None]
@@ -48,6 +55,7 @@ def finish(
     wrap: bool = False,
     scale: int | None = None,
     trail: Sequence[Any] = (),
+    ahead: Any = None,
 ) -> Any:
     """Cut out the aperture, if any, enlarge the cells, and draw the rover.
 
@@ -55,34 +63,78 @@ def finish(
         colors: float[H, W, 3].
         scale: pixels to a cell; by default the picture is up to 512 wide.
         trail: the (x, y) positions before this one. It is drawn on the host alone.
+        ahead: the int32[2] direction that the rover faces, if any.
     """
-    xp = _pytree.array_module((colors, position))
-    place = xp.asarray(position)
-    if aperture:
-        colors = xp.asarray(aperture_of(colors, position, aperture, _COLORS[Cell.OFF_MAP], wrap))
-        place = np.array([aperture[1] // 2, aperture[0] // 2])
-    side = max(colors.shape[:2])
-    scale = checks.integer(
-        "scale", max(1, min(32, _SIDE_PIXELS // side)) if scale is None else scale, 1, 8192 // side
-    )
-    picture = colors.clip(0, 255).astype(np.uint8).repeat(scale, 0).repeat(scale, 1)
+    canvas = Canvas(colors, position, aperture, wrap, scale)
     if len(trail):
-        if xp is not np:
+        canvas.draw_trail([*trail, position], _TRAIL)
+    canvas.draw_rover(position, COLORS[Cell.ROVER], ahead)
+    return canvas.pixels
+
+
+class Canvas:
+    """uint8[h, w, 3] `pixels` of the map, or of an aperture round `centre`. Places are cells."""
+
+    def __init__(
+        self,
+        colors: Any,
+        centre: Any,
+        aperture: bitmap.Shape | None,
+        wrap: bool = False,
+        scale: int | None = None,
+    ) -> None:
+        self._xp, self._wrap = _pytree.array_module((colors, centre)), wrap
+        self._corner = np.zeros(2, np.int32)
+        if aperture:
+            colors = aperture_of(colors, centre, aperture, _COLORS[Cell.OFF_MAP], wrap)
+            self._corner = self._xp.asarray(centre) - np.array(aperture[::-1]) // 2
+        side = max(colors.shape[:2])
+        usual = max(1, min(32, _SIDE_PIXELS // side))
+        self._scale = checks.integer("scale", usual if scale is None else scale, 1, 8192 // side)
+        cells = self._xp.asarray(colors).clip(0, 255).astype(np.uint8)
+        self.pixels = cells.repeat(self._scale, 0).repeat(self._scale, 1)
+
+    def draw_rover(self, place: Any, color: Any, ahead: Any = None) -> None:
+        """A disc, with a dark wedge towards the int32[2] direction `ahead`."""
+        x, y = self._offsets_from(place)
+        distances, radius = x**2 + y**2, max(2.5, 0.45 * self._scale)
+        self._paint(distances <= radius**2, _OUTLINE)
+        inside = distances <= (radius - max(1, self._scale // 8)) ** 2
+        if ahead is not None:
+            inside &= x * ahead[0] + y * ahead[1] <= 1.2 * abs(x * ahead[1] - y * ahead[0])
+        self._paint(inside, color)
+
+    def draw_link(self, start: Any, end: Any, shown: Any) -> None:
+        """A dashed line, if the bool[] `shown` holds."""
+        if self._xp is np and not shown:
+            return
+        (x, y), (dx, dy) = self._offsets_from(start), (end - start) * self._scale
+        length = self._xp.maximum(self._xp.hypot(dx, dy), 1)
+        along, across = (x * dx + y * dy) / length, (x * dy - y * dx) / length
+        on_line = (along >= 0) & (along < length) & (abs(across) < 0.6 + self._scale / 32)
+        self._paint(shown & on_line & (along % 8 < 5), _LINK)
+
+    def draw_trail(self, places: Sequence[Any], color: Sequence[float]) -> None:
+        if self._xp is not np:
             raise ValueError("a trail is drawn on the host; leave it out under jit or vmap")
-        picture = _with_trail(picture, np.array([*trail, position]) + place - position, scale, wrap)
-    x, y = (np.arange(picture.shape[1 - i]) - (place[i] * scale + (scale - 1) / 2) for i in (0, 1))
-    distances, radius = (x**2 + y[:, None] ** 2)[..., None], max(2.5, 0.45 * scale)
-    picture = xp.where(distances <= radius**2, _OUTLINE, picture)
-    inside = distances <= (radius - max(1, scale // 8)) ** 2
-    return xp.where(inside, np.array(COLORS[Cell.ROVER], np.uint8), picture)
+        picture, path = Image.fromarray(self.pixels), np.array(places)
+        crossings = 1 + np.flatnonzero(self._wrap & (np.abs(np.diff(path, axis=0)).sum(1) > 1))
+        for stretch in np.split(self._middle_of(path), crossings):
+            ImageDraw.Draw(picture).line(
+                stretch.ravel().tolist(), tuple(map(int, color)), max(1, self._scale // 5)
+            )
+        self.pixels = np.array(picture)
 
+    def _middle_of(self, place: Any) -> Any:
+        return (self._xp.asarray(place) - self._corner) * self._scale + (self._scale - 1) / 2
 
-def _with_trail(pixels: np.ndarray, path: np.ndarray, scale: int, wrap: bool) -> np.ndarray:
-    picture = Image.fromarray(pixels)
-    crossings = 1 + np.flatnonzero(wrap & (np.abs(np.diff(path, axis=0)).sum(1) > 1))
-    for stretch in np.split(path * scale + (scale - 1) / 2, crossings):
-        ImageDraw.Draw(picture).line(stretch.ravel().tolist(), _TRAIL, max(1, scale // 5))
-    return np.array(picture)
+    def _offsets_from(self, place: Any) -> tuple[Any, Any]:
+        """Each pixel's x, as [w], and its y, as [h, 1], from the middle of a cell."""
+        (height, width, _), middle = self.pixels.shape, self._middle_of(place)
+        return np.arange(width) - middle[0], np.arange(height)[:, None] - middle[1]
+
+    def _paint(self, where: Any, color: Any) -> None:
+        self.pixels = self._xp.where(where[..., None], np.array(color, np.uint8), self.pixels)
 
 
 @jit_method

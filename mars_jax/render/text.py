@@ -28,7 +28,8 @@ def map_rows(state: EnvState, reveal: bool = False) -> list[str]:
 
 
 def _status(state: EnvState, max_steps: int) -> str:
-    (x, y), explored = state.position.tolist(), np.asarray(state.explored_bits)
+    places = ", ".join(f"({x}, {y})" for x, y in np.asarray(state.position).reshape(-1, 2).tolist())
+    explored = np.asarray(state.explored_bits)
     if state.counted_bits is None:
         cells = math.prod(map(int, state.size))
     else:
@@ -36,7 +37,7 @@ def _status(state: EnvState, max_steps: int) -> str:
         explored, cells = explored & counted, max(1, int(np.bitwise_count(counted).sum()))
     seen = int(np.bitwise_count(explored).sum())
     return (
-        f"Step: {state.time}/{max_steps} | Position: ({x}, {y}) | "
+        f"Step: {state.time}/{max_steps} | Position: {places} | "
         f"Explored: {seen / cells:.1%} ({seen}/{cells})"
     )
 

@@ -14,7 +14,7 @@ from mars_jax import tasks
 from mars_jax._host import checks
 from mars_jax.core.level import Level, as_level
 from mars_jax.tasks.specs import SPEC_KEYS, read_spec
-from mars_jax.variants.config import Config
+from mars_jax.variants.config import ROVER_KEYWORDS, Config
 from mars_jax.variants.hosted import HostedConfig
 
 # With any of these changed, a task's id no longer names the same problem.
@@ -28,6 +28,7 @@ _DEFINING = (
     "lidar_channels",
     "coverage_goal",
     "coverage_of",
+    *ROVER_KEYWORDS,
 )
 
 

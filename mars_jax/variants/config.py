@@ -18,6 +18,7 @@ from mars_jax.core.scoring import REWARDS
 from mars_jax.core.state import EnvParams
 
 MAX_SIDE = 1024
+ROVER_KEYWORDS = ("field_of_view", "ray_dropout", "num_rovers", "spread", "contact", "radio_range")
 STEP_APIS = ("done", "terminated_truncated")
 
 
@@ -130,6 +131,12 @@ class Config(Checked):
             limit = overrides.pop("max_steps")
             if overrides.setdefault("max_steps_in_episode", limit) is not limit:
                 raise ValueError("give max_steps or max_steps_in_episode, not both")
+        for name in (name for name in ROVER_KEYWORDS if name in overrides):
+            if not hasattr(self, name):
+                raise ValueError(
+                    f"{name} is for the tiers and the families, such as MarsExplorer-Large-v0; "
+                    "the classic and forager ids have one rover that sees all round"
+                )
         if overrides.get("aperture_size", -1) is None:
             del overrides["aperture_size"]
         if overrides.get("levels") is not None:
@@ -177,6 +184,10 @@ class Config(Checked):
     def task_level(self, index: Any, split: str, params: EnvParams) -> Level:
         """The level of a task. A traced index out of range gives one that cannot start."""
         raise ValueError("this environment has no fixed tasks; use reset(key) or reset_level")
+
+    def task_key(self, index: Any, split: str) -> jax.Array | None:
+        """The key for whatever else is drawn as a task begins, if anything is."""
+        return None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

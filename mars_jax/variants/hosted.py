@@ -1,6 +1,7 @@
 """The hosted benchmark's rules, its three tiers, and the terrain families under them."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks
+from mars_jax._host import checks, devices
 from mars_jax.core import _pytree, bitmap
 from mars_jax.core.level import Level
 from mars_jax.core.lidar import Lidar
@@ -26,6 +27,7 @@ from mars_jax.core.terrain import (
 )
 from mars_jax.variants import families
 from mars_jax.variants.config import ExplorationConfig, check_start, check_terrain, option
+from mars_jax.variants.rovers import heading, team, view
 
 
 def _check_terrain(name: str, value: Any) -> Any:
@@ -37,6 +39,13 @@ def _check_terrain(name: str, value: Any) -> Any:
     return value if isinstance(value, str) else check_terrain(name, value)
 
 
+def _check_team_size(name: str, value: Any) -> int:
+    try:
+        return checks.integer(name, value, 1, team.MAX_ROVERS)
+    except ValueError as error:
+        raise ValueError(f"{error}. For the single rover, leave it out") from None
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class HostedConfig(ExplorationConfig):
     """The hosted rules. A `terrain` replaces the rectangles, and with them the tasks."""
@@ -44,6 +53,24 @@ class HostedConfig(ExplorationConfig):
     terrain: Terrain | str | None = option(None, _check_terrain)
     num_tasks: int = option(0, checks.integer, 0, 10_000)
     start: tuple[int, int] | str | None = option(None, check_start)
+    field_of_view: int | None = option(None, checks.optional(checks.integer), 1, 360)
+    ray_dropout: float | None = option(None, checks.optional(checks.number), 0, 1)
+    num_rovers: int | None = option(None, checks.optional(_check_team_size))
+    spread: bool = option(False, checks.boolean)
+    contact: str = option("pass", checks.choice, ("pass", "block"))
+    radio_range: float | None = option(None, checks.optional(checks.number), 0, 10_000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.num_rovers is None:
+            for name in "spread", "contact", "radio_range":
+                if getattr(self, name) != getattr(HostedConfig, name):
+                    raise ValueError(f"{name} is for a team; give num_rovers too")
+            return
+        _, shape, dtype = self.game().observation_space()
+        # A step holds an observation a few times over.
+        needed = 4 * math.prod(shape) * np.dtype(dtype).itemsize
+        devices.check_memory(f"one step of {self.num_rovers} rovers", needed, on_host=True)
 
     @property
     def rectangles(self) -> Rectangles:
@@ -74,7 +101,17 @@ class HostedConfig(ExplorationConfig):
             terrain = families.Entered(terrain, start)
         elif not self.terrain and isinstance(start, tuple) and start != (0, 0):
             terrain = Cleared(terrain, start)
-        return self.build_game(terrain=terrain, sensor=self.sensor(), start=start)
+        game = self.build_game(terrain=terrain, sensor=self.sensor(), start=start)
+        return self._with_rovers(game) if self.num_rovers or self.field_of_view else game
+
+    def _with_rovers(self, game: Game) -> Game:
+        parts = vars(game) | {"view": view.widened(game.view, self.field_of_view is not None)}
+        kind = team.TeamGame if self.num_rovers else heading.HeadingGame
+        keywords = {field.name for field in dataclasses.fields(kind)} - parts.keys()
+        return kind(**parts, **{name: getattr(self, name) for name in keywords})
+
+    def task_key(self, index: Any, split: str) -> jax.Array | None:
+        return jax.random.key(FIRST_SEEDS[split] + jnp.int32(index)) if self.spread else None
 
     def task_levels(self, seeds: Sequence[int]) -> Level:
         """On the host: the stacked maps of the tasks with these seeds."""

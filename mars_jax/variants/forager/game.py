@@ -119,6 +119,8 @@ class Foraging(BaseGame):
     ) -> tuple[ForagerState, jax.Array, Info]:
         """A blocked move leaves the rover in place, and time passes all the same."""
         self.check_state(state)
+        if params.ray_dropout is not None:
+            raise ValueError("ray_dropout is for the MarsExplorer tiers and families")
         direction, valid = decode_action(action)
         target = self._wrapped(state.position + direction)
         moves = self.is_open(state, target)

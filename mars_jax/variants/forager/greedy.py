@@ -28,6 +28,8 @@ def _step(
     game: Foraging, key: jax.Array, observation: jax.Array, memory: tuple[jax.Array, jax.Array]
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     clock, last_action = memory
+    scale = game.view.scale(game.shape)
+    observation = observation[::scale, ::scale]
     looks = game.view.encode(jnp.arange(game.view.kinds, dtype=jnp.uint8)[None])[0]
     matches = (jnp.atleast_3d(observation)[:, :, None] == looks.reshape(len(looks), -1)).all(-1)
     rewards = jnp.concatenate([jnp.zeros(len(Cell), jnp.float32), game.rewards(clock)[1:]])

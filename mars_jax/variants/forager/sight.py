@@ -44,7 +44,7 @@ class ForagerView(View):
     wrap: bool = False
 
     def __call__(self, state: Any) -> jax.Array:
-        return self.encode(
+        return self.show(
             aperture_of(
                 self.cells(state), state.position, self.aperture, np.uint8(Cell.OFF_MAP), self.wrap
             )

@@ -1,0 +1,18 @@
+"""Rovers that face a direction, and teams of rovers."""
+
+from mars_jax.variants.rovers import drawing
+from mars_jax.variants.rovers.heading import HeadingGame, HeadingState
+from mars_jax.variants.rovers.team import WAIT, TeamGame, TeamState
+from mars_jax.variants.rovers.view import FACING, TEAMMATE, decode
+
+__all__ = [
+    "FACING",
+    "TEAMMATE",
+    "WAIT",
+    "HeadingGame",
+    "HeadingState",
+    "TeamGame",
+    "TeamState",
+    "decode",
+    "drawing",
+]

@@ -1,0 +1,258 @@
+"""Several rovers that move at once, and earn one reward for the map that they uncover together."""
+
+import dataclasses
+import functools
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax.core import _pytree, _regions, bitmap, scoring
+from mars_jax.core.contract import Info, jit_method, off_map
+from mars_jax.core.level import Level
+from mars_jax.core.rules import Game, decode_action, report
+from mars_jax.core.scoring import Attempt
+from mars_jax.core.state import DIRECTIONS, Action, EnvParams, EnvState, Outcome, is_success, share
+from mars_jax.variants.rovers import heading, radio, view
+
+WAIT = 4
+MAX_ROVERS = 32
+
+
+@_pytree.register
+@dataclasses.dataclass(frozen=True, repr=False)
+class TeamState(EnvState):
+    """`explored_bits` is the team's joined map, and `position` is int32[..., N, 2].
+
+    Attributes:
+        own_bits: uint32[..., N, H, words], what each rover saw with its own sensor.
+        known_bits: the same with what it heard by radio; None if all share one map.
+        headings: int32[..., N]; None without a field of view.
+    """
+
+    own_bits: Any = None
+    known_bits: Any = None
+    headings: Any = None
+
+    keeps_tally: ClassVar[bool] = False
+
+    @property
+    def positions(self) -> jax.Array:
+        """int32[..., N, 2]."""
+        return self.position
+
+    def side(self, rover: Any) -> EnvState:
+        """One episode as one of its rovers knows it."""
+        known = self.explored_bits if self.known_bits is None else self.known_bits[rover]
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(EnvState)}
+        return EnvState(**fields | {"explored_bits": known, "position": self.position[rover]})
+
+    def on_level(self, level: Level) -> Self:
+        inside = ~bitmap.padding(level.size, self.shape)
+        own, known = jax.tree.map(lambda maps: maps & inside, (self.own_bits, self.known_bits))
+        return super().on_level(level).replace(own_bits=own, known_bits=known)
+
+    def count(self, cells: jax.Array) -> jax.Array:
+        """Packed maps, along any leading axes -> how many of their cells count for coverage."""
+        return bitmap.count(cells if self.counted_bits is None else cells & self.counted_bits)
+
+
+@dataclasses.dataclass(frozen=True)
+class TeamGame(Game):
+    """Its further attributes are the keywords of `make`."""
+
+    num_rovers: int = 1
+    spread: bool = False
+    contact: str = "pass"
+    radio_range: float | None = None
+    field_of_view: int | None = None
+
+    num_actions: ClassVar[int] = WAIT + 1
+    measures: ClassVar[tuple[str, ...]] = (*Game.measures, "overlap", "imbalance")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sensor.feels_edges:
+            raise ValueError("a team cannot have a sensor that feels the map's edges")
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return (self.num_rovers,)
+
+    @functools.cached_property
+    def alone(self) -> Game:
+        """The game of one of its rovers, for a single rover's policy to be built for."""
+        parts = {field.name: getattr(self, field.name) for field in dataclasses.fields(Game)}
+        if self.field_of_view is None:
+            return Game(**parts)
+        return heading.HeadingGame(**parts, field_of_view=self.field_of_view)
+
+    @jit_method
+    def begin(
+        self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None
+    ) -> TeamState:
+        """Without a key, a team is always spread over a map in the same way."""
+        first = super().begin(obstacles, position, key)
+        nothing = jnp.zeros((self.num_rovers, *obstacles.shape), jnp.uint32)
+        headings = jnp.full(self.num_rovers, heading.FIRST_HEADING, jnp.int32)
+        starts = self._starts(obstacles, position, jax.random.key(0) if key is None else key)
+        blank = TeamState(
+            **vars(first) | {"explored_bits": nothing[0], "position": starts},
+            own_bits=nothing,
+            known_bits=None if self.radio_range is None else nothing,
+            headings=None if self.field_of_view is None else headings,
+        )
+        return self._learn(blank, jnp.where(first.done, nothing, self.scans(blank)))
+
+    @jit_method
+    def move(
+        self, state: TeamState, action: jax.Array, params: EnvParams, key: jax.Array | None = None
+    ) -> tuple[TeamState, jax.Array, Info]:
+        """One invalid action, or any after the end, changes nothing and earns 0."""
+        self.check_state(state)
+        headings, targets, valid = self._intentions(state, action)
+        acts = valid & ~state.done
+        held = self._held(state.position, targets)
+        outside = acts & ~held & off_map(targets, state.size)
+        blocked = acts & ~held & bitmap.get(state.obstacle_bits, targets)
+        crashed = outside | blocked
+        scanning = acts & ~(crashed if self.bump else jnp.full_like(crashed, crashed.any()))
+
+        moved = state.replace(
+            position=jnp.where((scanning & ~held)[:, None], targets, state.position),
+            headings=_pytree.select(scanning, headings, state.headings),
+        )
+        seen = self.scans(moved, key, params.ray_dropout)
+        seen = jnp.where(scanning[:, None, None], seen, bitmap.EMPTY)
+        after = self._learn(moved, seen)
+        attempts = Attempt(outside, blocked, *after.progress())
+        new_cells = attempts.explored_cells - state.progress()[0]
+        time, outcome, reward = self.judge(attempts, new_cells, state.time, params.as_float32())
+
+        reward, pending = scoring.delay(
+            reward, state.pending_rewards, acts, outcome != Outcome.RUNNING
+        )
+        after = after.replace(
+            time=jnp.where(acts, time, state.time),
+            outcome=jnp.where(acts, outcome, state.outcome),
+            pending_rewards=pending,
+        )
+        each = {"rover_cells": state.count(seen & ~state.explored_bits), "crashed": crashed}
+        return after, reward, report(after, new_cells, valid, params) | each | _teamwork(after)
+
+    def scans(self, state: TeamState, key: jax.Array | None = None, dropout: Any = None) -> Any:
+        """uint32[N, H, words]: what each rover has in sight."""
+
+        def scan(position: jax.Array, faces: Any, key: jax.Array | None) -> jax.Array:
+            sensor = heading.facing(self.sensor, self.field_of_view, faces)
+            return sensor.with_dropout(key, dropout).within(
+                state.obstacle_bits, position, self.shape, state.size
+            )
+
+        keys = None if key is None else jax.random.split(key, self.num_rovers)
+        return jax.vmap(scan)(state.position, state.headings, keys)
+
+    @jit_method
+    def observe(self, state: TeamState) -> jax.Array:
+        self.check_state(state)
+        stands = jax.vmap(bitmap.single, (0, None))(state.position, self.shape)
+        if self.radio_range is None:
+            group, axis = bitmap.union(stands), None
+        else:
+            group, axis = radio.joined(stands, radio.groups(state.position, self.radio_range)), 0
+
+        def observe(rover: jax.Array, faces: Any, group: jax.Array) -> jax.Array:
+            return view.observe(self.view, state.side(rover), faces, group)
+
+        rovers = jnp.arange(self.num_rovers, dtype=jnp.int32)
+        return jax.vmap(observe, (0, 0, axis))(rovers, state.headings, group)
+
+    def observation_space(self) -> tuple[float, tuple[int, ...], type]:
+        high, shape, dtype = self.view.space(self.shape)
+        return high, (self.num_rovers, *shape), dtype
+
+    @jit_method
+    def action_mask(self, state: TeamState) -> jax.Array:
+        """bool[N, 5]: the actions that do not crash. A teammate in the way is no crash."""
+        self.check_state(state)
+        safe = self.is_open(state, state.position[:, None] + DIRECTIONS)
+        if state.headings is not None:
+            safe |= np.arange(len(Action)) != state.headings[:, None]
+        return jnp.pad(safe, ((0, 0), (0, 1)), constant_values=True)
+
+    def check_state(self, state: Any) -> None:
+        super().check_state(state)
+        absent = state.known_bits is None, state.headings is None
+        if absent != (self.radio_range is None, self.field_of_view is None):
+            raise ValueError("the state is of a team with another radio_range or field_of_view")
+
+    def _starts(self, obstacles: jax.Array, start: jax.Array, key: jax.Array) -> jax.Array:
+        if not self.spread:
+            return jnp.broadcast_to(start, (self.num_rovers, 2))
+        free = bitmap.complement(obstacles, self.shape[1])
+        region = _regions.flood(bitmap.single(start, self.shape), free)
+        keys = jax.random.split(key, self.num_rovers)
+        return jax.vmap(_regions.any_cell, (0, None))(keys, region).at[0].set(start)
+
+    def _intentions(self, state: TeamState, actions: Any) -> tuple[Any, jax.Array, jax.Array]:
+        """-> the headings and the int32[N, 2] cells that the actions ask for, and their validity."""
+        if jnp.shape(actions := jnp.asarray(actions)) != self.action_shape:
+            raise ValueError(
+                f"a team of {self.num_rovers} takes actions of shape {self.action_shape}, one for "
+                f"each rover, not {actions.shape}; for a single rover, leave out num_rovers"
+            )
+        directions, valid = jax.vmap(decode_action, (0, None))(actions, self.num_actions)
+        headings = state.headings
+        if headings is not None:
+            headings, directions = jax.vmap(heading.steer)(headings, actions, directions)
+        return headings, state.position + directions, valid.all()
+
+    def _held(self, positions: jax.Array, targets: jax.Array) -> jax.Array:
+        """bool[N]: the rovers that stay where they are on account of a teammate."""
+        if self.contact == "pass":
+            return jnp.zeros(self.num_rovers, bool)
+        lower = np.tri(self.num_rovers, k=-1, dtype=bool)
+        occupied, wanted = ((targets[:, None] == x).all(-1) for x in (positions, targets))
+        return (occupied | wanted & lower).any(1)
+
+    def _learn(self, state: TeamState, seen: jax.Array) -> TeamState:
+        """Add each rover's scan to the maps, and pass it on by radio."""
+        known = state.known_bits
+        if self.radio_range is not None:
+            known = radio.joined(known | seen, radio.groups(state.position, self.radio_range))
+        return state.replace(
+            explored_bits=state.explored_bits | bitmap.union(seen),
+            own_bits=state.own_bits | seen,
+            known_bits=known,
+        )
+
+    def judge(
+        self, attempt: Attempt, new_cells: jax.Array, time: jax.Array, params: EnvParams
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Here the attempt's `off_map` and `blocked` are bool[N]."""
+        crashed = attempt.crashed
+        if not self.bump:
+            first = crashed.argmax()
+            lowest = attempt._replace(
+                off_map=attempt.off_map[first], blocked=attempt.blocked[first]
+            )
+            return super().judge(lowest, new_cells, time, params)
+        as_one = attempt._replace(off_map=crashed.all(), blocked=crashed.all())
+        time, outcome = scoring.blocking(self.referee)(as_one, time, params)
+        params = _pytree.changed(params, movement_cost=params.movement_cost * ~crashed.any())
+        coverage = share(attempt.explored_cells, attempt.all_cells)
+        bumps = jnp.where(crashed, self.bump(attempt.crash, jnp.float32(0), params), 0).sum()
+        usual = self.reward(outcome, new_cells, coverage, params)
+        return time, outcome, usual + bumps * ~is_success(outcome)
+
+
+def _teamwork(state: TeamState) -> Info:
+    once = twice = jnp.zeros_like(state.explored_bits)
+    for seen in state.own_bits:
+        once, twice = once | seen, twice | once & seen
+    explored = jnp.maximum(state.progress()[0], 1)
+    return {
+        "overlap": share(state.count(twice), explored),
+        "imbalance": share(state.count(state.own_bits), explored).std(),
+    }
