@@ -42,7 +42,7 @@ THINNED = {
     "core.scoring": {"_crash_first": "_released.pickled"},
     "variants.families": {"_Entered": "_released.pickled"},
     "core.bitmap": dict.fromkeys(["count_blocks", "only_cell"], "agents._bits"),
-    "core.lidar": {"sweep_by_cell": "_released.sweeps", "count_in_sight": "agents._gains"},
+    "core.lidar": dict.fromkeys(["sweep_by_cell", "count_in_sight"], "_released.sweeps"),
     "core.rules": {"_reachable": "_released.pickled"},
     "evaluation": dict.fromkeys(["Suite", "scenario_suite", "rows_of"], "_released.episodes"),
     "variants.forager.game": {"ForagerGame": "_released.games"},

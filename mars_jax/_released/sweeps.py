@@ -19,3 +19,11 @@ def sweep_by_cell(lidar: Lidar, window: jax.Array) -> jax.Array:
         seen[y] |= lax.select(alive & masks[y, x] != 0, column, bitmap.EMPTY)
         alive &= ~lax.select(rows[y] & column != 0, masks[y, x], bitmap.EMPTY)
     return jnp.stack(seen)[:, None]
+
+
+def count_in_sight(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array) -> jax.Array:
+    """int32[H, W]: how many of the bool[H, W] `wanted` cells a scan from each cell would see."""
+    from mars_jax.agents import _gains
+
+    shape = obstacles.shape[0], obstacles.shape[1]
+    return _gains.count_in_sight(lidar, bitmap.pack(obstacles), bitmap.pack(wanted), shape)

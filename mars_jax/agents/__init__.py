@@ -9,13 +9,27 @@ import jax
 
 from mars_jax import tasks
 from mars_jax._host import files
+from mars_jax.agents._each import each
+from mars_jax.agents._fitting import for_one_rover
 from mars_jax.agents._scout import scout
+from mars_jax.agents._teams import coordinated, minpos
 from mars_jax.agents.planners import frontier, random, utility
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Policy, Recurrent, Tailored
 from mars_jax.variants import forager
 
-__all__ = ["frontier", "greedy", "load", "ppo", "random", "scout", "utility"]
+__all__ = [
+    "coordinated",
+    "each",
+    "frontier",
+    "greedy",
+    "load",
+    "minpos",
+    "ppo",
+    "random",
+    "scout",
+    "utility",
+]
 
 _LAZY = {"PPO": "learner", "Settings": "learner", "ConvNetwork": "modules", "GRUNetwork": "modules"}
 
@@ -43,7 +57,7 @@ def _ppo_for(game: BaseGame) -> Policy:
     return _ppo
 
 
-ppo = Tailored(_ppo_for, _ppo, takes_size=True)
+ppo = for_one_rover(_ppo_for, _ppo, steers=False)
 
 
 def load(path: files.StrPath, network: Any = None) -> Any:
@@ -58,6 +72,10 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'mars_jax.agents' has no attribute {name!r}")
     return getattr(importlib.import_module(f"mars_jax.agents.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_LAZY])
 
 
 @functools.cache

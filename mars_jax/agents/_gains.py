@@ -9,17 +9,21 @@ from jax import lax
 
 from mars_jax.core import bitmap
 from mars_jax.core.bitmap import EMPTY, Shape
-from mars_jax.core.lidar import Lidar, ray_cells, ray_masks, ray_paths
+from mars_jax.core.lidar import RAYS_PER_WORD, Lidar, ray_cells, ray_masks, ray_paths
+from mars_jax.core.sensor import as_sensor
 from mars_jax.core.state import DIRECTIONS
 
 
-def count_in_sight(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array) -> jax.Array:
-    """int32[H, W]: how many of the bool[H, W] `wanted` cells a scan from each cell would see.
+def count_in_sight(
+    lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape
+) -> jax.Array:
+    """int32[H, W]: how many of the packed `wanted` cells a scan from each cell would see.
 
     This is the ring sweep from all cells at once. The rays must fit one word.
     """
     (masks,) = ray_masks(lidar)
     _, ys, xs = np.array(ray_cells(lidar), np.int32).T
+    obstacles, wanted = (bitmap.unpack(cells, shape[1]) for cells in (obstacles, wanted))
     kinds = jnp.pad(obstacles + 2 * wanted.astype(jnp.uint8), lidar.reach)
 
     def visit(carry: tuple[jax.Array, jax.Array], cell: tuple[jax.Array, ...]) -> tuple:
@@ -49,3 +53,10 @@ def shows_neighbours(lidar: Lidar) -> bool:
     """Whether every scan reveals the four cells beside the rover."""
     seen = ray_masks(lidar).any(0)
     return all(seen[y, x] for x, y in lidar.reach + DIRECTIONS)
+
+
+def model_of(sensor: Any, usual_reach: int) -> Lidar:
+    """The sensor itself if `count_in_sight` takes it, or else a LIDAR of its reach."""
+    if isinstance(sensor, Lidar) and sensor.rays <= RAYS_PER_WORD:
+        return sensor
+    return Lidar(as_sensor(sensor).reach_or(usual_reach) if sensor else usual_reach, RAYS_PER_WORD)

@@ -24,9 +24,25 @@ def step_towards(goals: jax.Array, known: KnownMap) -> jax.Array:
 
     With no such path, a move to a free cell; failing that, into the unknown.
     """
+    return _first_move(goals, *known)
+
+
+@jax.jit(static_argnums=4)
+def _first_move(goals: jax.Array, *known: Any) -> jax.Array:
+    return rank_moves(goals, KnownMap(*known)).argmax().astype(jnp.int32)
+
+
+def rank_moves(goals: jax.Array, known: KnownMap, heading: Any = -1) -> jax.Array:
+    """int32[4]: higher for a better move towards the packed goals, as `step_towards` has it.
+
+    A rover with a `heading` first turns to look at any unknown neighbour, and then would rather
+    drive on than turn.
+    """
     on_path, _ = descent(known, (goals & known.free)[None], (0,))
     free, unknown = map(known.beside_rover, (known.free, known.unexplored))
-    return (4 * on_path + 2 * free + unknown).argmax().astype(jnp.int32)
+    ahead = np.arange(len(free)) == heading
+    steering = jnp.where(ahead, 5 * on_path - ~free, 8 * unknown + 4 * on_path)
+    return jnp.where(heading < 0, 4 * on_path + 2 * free + unknown, steering).astype(jnp.int32)
 
 
 class _Descent(NamedTuple):
@@ -61,19 +77,20 @@ def _any(words: jax.Array) -> jax.Array:
     return bitmap.count(words[None]) > 0
 
 
-def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
-    """int32[H, W] gains -> the (x, y) with the most per move from the rover; of equals, the first.
+def distances(known: KnownMap, beyond: int) -> jax.Array:
+    """int32[H, W]: the moves to each free cell, or 0 for one that is not reached.
 
-    Distances are kept as packed binary digits, so a round of the flood touches only words.
+    The search goes about `beyond` moves past the nearest frontier.
     """
-    height, width = known.shape
-    digits = np.arange((height * width).bit_length(), dtype=np.int32)[:, None]
-    places = np.arange(height * width, dtype=np.int32)
+    frontiers = known.frontiers.ravel()
+    near = _Flood.start(known).spread_while(lambda x: ~_any(frontiers & ~x.dry), known)
+    return near.spread_while(lambda x: x.moves < near.moves + beyond, known).distances(known)
 
-    def spread(flood: _Flood) -> _Flood:
-        edge, moves = _bits.grow_flat(flood.edge, known.free.shape) & flood.dry, flood.moves + 1
-        planes = flood.planes | jnp.where(moves >> digits & 1 != 0, edge, np.uint32(0))
-        return _Flood(edge, flood.dry & ~edge, planes, moves)
+
+def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
+    """int32[H, W] gains -> the (x, y) with the most per move from the rover, first of equals."""
+    height, width = known.shape
+    places = np.arange(height * width, dtype=np.int32)
 
     def ahead(a: tuple, b: tuple) -> tuple:
         # Cross-multiplied, since a GPU's division is approximate and would break ties otherwise.
@@ -84,23 +101,18 @@ def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
 
     def search(carry: tuple) -> tuple:
         flood, _, radius = carry
-        flood = _while(lambda x: (x.moves < radius) & (x.spreading), spread, flood)
-        moves = sum(
-            bitmap.unpack(plane.reshape(height, -1), width).astype(jnp.int32) << i
-            for i, plane in enumerate(flood.planes)
-        )
+        flood = flood.spread_while(lambda x: x.moves < radius, known)
+        moves = flood.distances(known)
         cells = jnp.where(moves > 0, gains, 0).ravel(), jnp.maximum(moves, 1).ravel(), places
         gain, distance, place = lax.reduce(
             cells, (np.int32(0), np.int32(1), np.int32(0)), ahead, (0,)
         )
         # Beyond this radius, even the largest gain on the map is worth less.
         enough = jnp.where(gain > 0, gains.max() * distance // jnp.maximum(gain, 1), len(places))
-        unsure = (flood.moves < enough) & flood.spreading
+        unsure = (flood.moves < enough) & _any(flood.edge)
         return flood, place, jnp.where(unsure, jnp.minimum(enough, 4 * radius), 0)
 
-    free = known.free.ravel()
-    planes = jnp.broadcast_to(free ^ free, (len(digits), len(free)))
-    flood, zero = _Flood(known.rover.ravel(), free, planes, jnp.int32(0)), jnp.int32(0)
+    flood, zero = _Flood.start(known), jnp.int32(0)
     if len(places) <= _FLOODED_WHOLE:
         place = search((flood, zero, len(places)))[1]
     else:
@@ -109,14 +121,37 @@ def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
 
 
 class _Flood(NamedTuple):
+    """A search outwards from the rover, on raveled packed maps.
+
+    Distances are kept as `planes` of binary digits, so a round touches only words.
+    """
+
     edge: jax.Array
     dry: jax.Array
     planes: jax.Array
     moves: jax.Array
 
-    @property
-    def spreading(self) -> jax.Array:
-        return _any(self.edge)
+    @classmethod
+    def start(cls, known: KnownMap) -> "_Flood":
+        free, digits = known.free.ravel(), (known.shape[0] * known.shape[1]).bit_length()
+        planes = jnp.broadcast_to(free ^ free, (digits, len(free)))
+        return cls(known.rover.ravel(), free, planes, jnp.int32(0))
+
+    def spread_while(self, going: Callable[["_Flood"], jax.Array], known: KnownMap) -> "_Flood":
+        digits = np.arange(len(self.planes), dtype=np.int32)[:, None]
+
+        def spread(flood: _Flood) -> _Flood:
+            edge, moves = _bits.grow_flat(flood.edge, known.free.shape) & flood.dry, flood.moves + 1
+            planes = flood.planes | jnp.where(moves >> digits & 1 != 0, edge, bitmap.EMPTY)
+            return _Flood(edge, flood.dry & ~edge, planes, moves)
+
+        return _while(lambda flood: going(flood) & _any(flood.edge), spread, self)
+
+    def distances(self, known: KnownMap) -> jax.Array:
+        return bitmap.union(
+            bitmap.unpack(plane.reshape(known.free.shape), known.shape[1]).astype(jnp.int32) << i
+            for i, plane in enumerate(self.planes)
+        )
 
 
 def _while(

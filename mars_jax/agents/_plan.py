@@ -1,10 +1,12 @@
 """What a training run is to do, and the env that this describes."""
 
 import dataclasses
+import inspect
 from typing import Any, cast
 
 import jax
 import numpy as np
+import optax
 
 from mars_jax import registry
 from mars_jax._host import checks, devices
@@ -24,6 +26,7 @@ class Plan:
         seeds: how many train side by side, counting up from `seed`.
         levels: "tasks" for the `train` split, a number N for the terrain of seeds 0 to N − 1, or
             "maps" for levels that the run is given and stores.
+        optimizer: the name of one of optax's, or a label for the user's own; None for Adam.
     """
 
     env_id: str
@@ -34,12 +37,15 @@ class Plan:
     network: str | None = None
     seeds: int = 1
     levels: str | int | None = None
+    optimizer: str | None = None
 
 
 def default_settings(env_id: str, /, **overrides: Any) -> Settings:
     """Larger maps get more steps, and accelerators get more steps in larger batches."""
     game = registry.configure(env_id, **overrides).game()
     settings = settings_for(game)
+    if not game.ends:
+        return settings
     steps = 3_000_000 if game.cells <= 200 else 8_000_000 if game.cells <= 900 else 20_000_000
     steps = steps if "coverage" in game.measures else settings.total_steps
     scale = 1 if jax.default_backend() == "cpu" else 8
@@ -70,3 +76,28 @@ def configure(plan: Plan, maps: Level | None) -> Any:
     )
     # Each keeps the start that it was drawn with.
     return config.replace(levels=drawn, obstacle_share=None, start=None)
+
+
+def optimizer_of(plan: Plan, given: Any) -> optax.GradientTransformation | None:
+    """`given` is a transformation, or a function of the learning rate that returns one."""
+    if plan.optimizer is None and given is not None:
+        raise ValueError("this run has the default optimizer, so it takes no other")
+    if plan.optimizer is None:
+        return None
+    if given is None and ":" in plan.optimizer:
+        raise ValueError(
+            f"the run has the optimizer {checks.brief(plan.optimizer)}, and no code is imported "
+            "because a file names it; pass it with --optimizer, or optimizer="
+        )
+    if given is None:
+        given = getattr(optax, checks.choice("optimizer", plan.optimizer, _optax_optimizers()))
+    return given(plan.settings.learning_rate) if callable(given) else given
+
+
+def _optax_optimizers() -> list[str]:
+    return [
+        name
+        for name, make in inspect.getmembers(optax, inspect.isfunction)
+        if next(iter(inspect.signature(make).parameters), "") == "learning_rate"
+        if not name.startswith("scale_by")
+    ]

@@ -10,32 +10,10 @@ import jax.numpy as jnp
 from flax import struct
 
 from mars_jax._host import checks
-from mars_jax.agents._known import read_map
+from mars_jax.agents._encoder import Encoder
 from mars_jax.agents.modules import NETWORKS
-from mars_jax.agents.network import FORBIDDEN, VIEWS, ActorCritic, Features, NetworkPolicy
+from mars_jax.agents.network import FORBIDDEN, ActorCritic, Features, NetworkPolicy
 from mars_jax.core.policy import Recurrent
-from mars_jax.core.state import Action
-
-
-@dataclasses.dataclass(frozen=True)
-class Encoder:
-    """An observation -> `Features`.
-
-    Attributes:
-        view: one of `VIEWS`, or "raw" to pass the observation on as it is.
-        mask: a raw observation is a map, which shows the moves that would crash.
-    """
-
-    view: str
-    mask: bool = False
-    actions: int = len(Action)
-
-    def __call__(self, observation: Any) -> Features:
-        if self.view == "map":
-            return VIEWS["map"](observation)
-        vector = observation if self.view == "raw" else VIEWS[self.view](observation).vector
-        safe = read_map(observation).safe_moves if self.mask else jnp.ones(self.actions, bool)
-        return Features(vector, safe)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +36,9 @@ class Reader:
     def memory(self) -> Any:
         """What an episode starts with; None if the module is not recurrent."""
         return self.module.initial_memory() if hasattr(self.module, "initial_memory") else None
+
+    def memories(self, count: int) -> Any:
+        return jax.vmap(lambda: self.memory, axis_size=count)()
 
     def init(self, key: jax.Array, features: Features) -> Any:
         if isinstance(self.module, ActorCritic):
@@ -102,12 +83,14 @@ class Reader:
         value = outputs[1].astype(jnp.float32).reshape(())
         return logits, value, None if memory is None else outputs[2]
 
-    def policy(self, weights: Any) -> Any:
+    def policy(self, weights: Any, agents: int = 0) -> Any:
         if isinstance(self.module, ActorCritic):
             usual = self.read == Encoder(self.module.view)
             return NetworkPolicy(weights, self.module, None if usual else self.read)
         policy = _ModulePolicy(weights, self)
-        return policy if self.memory is None else Recurrent(policy, self.memory)
+        if self.memory is None:
+            return policy
+        return Recurrent(policy, self.memories(agents) if agents else self.memory)
 
 
 @struct.dataclass
@@ -115,10 +98,11 @@ class _ModulePolicy:
     weights: Any
     reader: Reader = struct.field(pytree_node=False)
 
+    @jax.jit
     def __call__(self, key: jax.Array, observation: Any, memory: Any = None) -> Any:
-        logits, _, after = self.reader.apply_one(
-            self.weights, self.reader.read(observation), memory
-        )
+        features = self.reader.read(observation)
+        apply = self.reader.apply if features.safe.ndim > 1 else self.reader.apply_one
+        logits, _, after = apply(self.weights, features, memory)
         action = jax.random.categorical(key, logits).astype(jnp.int32)
         return action if memory is None else (action, after)
 

@@ -20,11 +20,12 @@ from jax import lax
 
 from mars_jax import tasks
 from mars_jax.agents import _bits, _gains
+from mars_jax.agents._fitting import for_one_rover
 from mars_jax.agents._known import KnownMap, read_map
 from mars_jax.agents._paths import descent
 from mars_jax.agents.network import ActorCritic, Features, block_view
 from mars_jax.core import bitmap, lidar
-from mars_jax.core.policy import Policy, Recurrent, Tailored
+from mars_jax.core.policy import Policy, Recurrent
 from mars_jax.core.sensor import Sensor, as_sensor
 from mars_jax.core.state import DIRECTIONS
 
@@ -54,7 +55,7 @@ class Outlook(NamedTuple):
 def look(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None) -> Outlook:
     """`size` is a padded map's own, and `visited` the packed cells that have been scanned from."""
     position, ground = known.position, known.free | known.rover
-    walls = bitmap.complement(ground | known.unexplored, known.shape[1])
+    walls = known.obstacles
 
     def in_sight(place: jax.Array) -> jax.Array:
         return bitmap.count(sensor(walls, place, known.shape) & known.unexplored)
@@ -204,7 +205,6 @@ def _scout(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Ar
     return act(weights_for(observation.shape), key, observation, sensor)
 
 
-@functools.lru_cache(maxsize=32)
 def _built_for(game: Any) -> Policy | Recurrent:
     weights, sensor = weights_for(game.view.aperture or game.shape), game.sensor
     if game.view.aperture or (isinstance(sensor, lidar.Lidar) and _gains.shows_neighbours(sensor)):
@@ -213,4 +213,4 @@ def _built_for(game: Any) -> Policy | Recurrent:
     return Recurrent(step, bitmap.pack_on_host(np.zeros(game.shape, bool)))
 
 
-scout = Tailored(_built_for, _scout, takes_size=True)
+scout = for_one_rover(_built_for, _scout, steers=False)

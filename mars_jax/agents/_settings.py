@@ -21,9 +21,10 @@ def _widths(name: str, value: Any) -> tuple[int, ...]:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings(Checked):
-    """The learning rate and the entropy bonus fall in a line to zero over `total_steps`.
+    """What `PPO` can be told. The floats may be traced, and so swept under `vmap`.
 
-    The floats may be traced, and so swept under `vmap`.
+    With `anneal`, the updates and the entropy bonus fall in a line to zero over `total_steps`.
+    A team's step counts as one.
     """
 
     total_steps: int = option(2_000_000, checks.integer, 1, 10**13)
@@ -42,6 +43,7 @@ class Settings(Checked):
     hidden: tuple[int, ...] = option((256, 128), _widths)
     mask: bool = option(True, checks.boolean)
     view: str = option("map", checks.choice, VIEWS)
+    anneal: bool = option(True, checks.boolean)
 
     @property
     def network(self) -> ActorCritic:
@@ -56,8 +58,26 @@ class Settings(Checked):
         return -(-self.total_steps // self.steps_per_update)
 
 
+_ONE_LIFE = Settings(
+    total_steps=3_000_000,
+    num_envs=1,
+    rollout_steps=512,
+    minibatches=4,
+    learning_rate=1e-3,
+    reward_scale=0.1,
+    hidden=(64, 64),
+    mask=False,
+    view="flat",
+    anneal=False,
+)
+
+
 def settings_for(game: BaseGame) -> Settings:
     """The defaults that depend on the kind of game."""
+    if not game.ends:
+        return _ONE_LIFE
+    # A team gives a sample for each of its agents.
+    settings = Settings(num_envs=8 * max(1, 32 // max(1, sum(game.action_shape))))
     if "coverage" in game.measures:
-        return Settings()
-    return Settings(view="flat", mask=False, reward_scale=0.1, total_steps=3_000_000)
+        return settings
+    return settings.replace(view="flat", mask=False, reward_scale=0.1, total_steps=3_000_000)

@@ -13,19 +13,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks, files, reading
-from mars_jax.agents._reader import Encoder, Reader
+from mars_jax.agents._encoder import Encoder
+from mars_jax.agents._reader import Reader
 from mars_jax.agents._settings import Settings
 from mars_jax.agents.modules import NETWORKS
-from mars_jax.agents.network import Features, NetworkPolicy
-from mars_jax.core.state import Action
+from mars_jax.agents.network import Features
 
 FORMAT = "mars-jax-ppo"
-VERSION = 2
-"""Version 2 adds the header keys in `_SINCE_2`. A run that uses none is written as version 1."""
+VERSION = 3
+"""The newest. A file is written in the oldest version that has all the header keys that it uses."""
 MAX_BYTES = 2**31
 POLICY_FILE = "policy.npz"
 
-_SINCE_2 = {"network": None, "seeds": 1, "levels": None}
+# The header keys that each version added, and what a file without them means.
+_ADDED: dict[int, dict[str, Any]] = {
+    2: {"network": None, "seeds": 1, "levels": None},
+    3: {"encoder": None, "optimizer": None, "anneal": True},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,9 +62,16 @@ class Checkpoint:
 def save(path: Path, header: dict[str, Any], tree: Any) -> None:
     """Write a pytree of arrays and a JSON header, atomically."""
     arrays = {_name(place): leaf for place, leaf in jax.tree.leaves_with_path(tree)}
-    if is_old := all(header.get(name, usual) == usual for name, usual in _SINCE_2.items()):
-        header = {name: value for name, value in header.items() if name not in _SINCE_2}
-    text = json.dumps({"format": FORMAT, "version": 1 if is_old else VERSION, **header})
+    header, version = dict(header), VERSION
+    if "anneal" in header.get("settings", {}):  # Earlier versions know no such setting.
+        header["settings"] = dict(header["settings"])
+        header["anneal"] = header["settings"].pop("anneal")
+    while version > 1 and all(
+        header.get(k, usual) == usual for k, usual in _ADDED[version].items()
+    ):
+        header = {name: value for name, value in header.items() if name not in _ADDED[version]}
+        version -= 1
+    text = json.dumps({"format": FORMAT, "version": version, **header})
     with files.replacing(path) as scratch:
         np.savez(
             scratch, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays
@@ -85,8 +96,10 @@ def load(path: files.StrPath) -> Checkpoint:
             }
         header = json.loads(arrays.pop("header").tobytes())
         checks.choice("format", header["format"], [FORMAT])
-        known = header["version"] == 1 or (header["version"] == 2 and header.keys() & _SINCE_2)
-        settings = Settings(**header["settings"]) if known else None
+        known = header["version"] == 1 or header.keys() & _ADDED.get(header["version"], {})
+        header = _ADDED[2] | _ADDED[3] | header
+        settings = Settings(**header["settings"], anneal=header["anneal"]) if known else None
+        Encoder(**header["encoder"] or {"view": "raw"})
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -102,7 +115,7 @@ def load(path: files.StrPath) -> Checkpoint:
             f"{path} has format version {checks.brief(header['version'])}, "
             f"but is not laid out as this mars-jax writes versions 1 to {VERSION}; upgrade it"
         )
-    return Checkpoint(path, _SINCE_2 | header, settings, arrays)
+    return Checkpoint(path, header, settings, arrays)
 
 
 def load_policy(path: files.StrPath, network: Any = None) -> Any:
@@ -116,21 +129,22 @@ def load_policy(path: files.StrPath, network: Any = None) -> Any:
         raise ValueError(
             f"{found.path} holds several seeds; load one of the policy files beside it"
         )
-    if (module := module_of(found.header["network"], network, found.path)) is not None:
+    encoder = found.header["encoder"] and Encoder(**found.header["encoder"])
+    if (module := module_of(found.header["network"], network, found.path)) is None:
+        reader = Reader(found.settings.network, encoder or Encoder(found.settings.view))
+        inputs = found.arrays.get("weights.params.Dense_0.kernel", np.zeros(1)).shape[:1]
+        features = Features(jnp.zeros(inputs or 1), jnp.ones(cast(Any, reader.read).actions, bool))
+    else:
         shape, dtype, mask = found.header["observation"]
-        reader, batch = (
-            Reader(module, Encoder("raw", mask)),
-            jax.ShapeDtypeStruct((1, *shape), dtype),
+        reader = Reader(module, encoder or Encoder("raw", mask))
+        rows = (1,) * (not encoder or not encoder.agents)
+        features = jax.tree.map(
+            lambda leaf: jnp.zeros(rows + leaf.shape, leaf.dtype),
+            jax.eval_shape(reader.read, jax.ShapeDtypeStruct(shape, dtype)),
         )
-        template = jax.eval_shape(
-            reader.init, jax.random.key(0), Features(cast(Any, batch), jnp.ones(4))
-        )
-        return reader.policy(found.restore({"weights": template})["weights"])
-    network = found.settings.network
-    inputs = found.arrays.get("weights.params.Dense_0.kernel", np.zeros(1)).shape[:1]
-    features = Features(jnp.zeros(inputs or 1), jnp.ones(len(Action), bool))
-    template = jax.eval_shape(network.init, jax.random.key(0), features)
-    return NetworkPolicy(found.restore({"weights": template})["weights"], network)
+    template = jax.eval_shape(reader.init, jax.random.key(0), features)
+    weights = found.restore({"weights": template})["weights"]
+    return reader.policy(weights, encoder.agents if encoder else 0)
 
 
 def module_of(name: Any, given: Any, path: Path) -> Any:

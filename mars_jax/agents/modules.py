@@ -55,6 +55,8 @@ NETWORKS = {"conv": ConvNetwork, "gru": GRUNetwork}
 
 def _channels(observation: jax.Array) -> jax.Array:
     """Kinds of cell become one-hot. A forager's objects past the third share the last channel."""
+    if observation.dtype == jnp.uint8 and observation.ndim == 3:  # An image.
+        return jnp.float32(observation) / 255
     if jnp.issubdtype(observation.dtype, jnp.integer):
         return jax.nn.one_hot(jnp.minimum(observation, 7), 8, dtype=jnp.float32)
     return observation

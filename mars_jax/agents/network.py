@@ -27,11 +27,16 @@ class Features:
     safe: jax.Array
 
 
-def flat_features(observation: jax.Array) -> Features:
+def flat_features(observation: Any) -> Features:
     """The observation as it is, for envs that are not about exploring. No move is masked."""
-    return Features(observation.reshape(-1).astype(jnp.float32), jnp.ones(len(Action), bool))
+    parts = [
+        jnp.float32(x).ravel() / (255 if x.dtype == jnp.uint8 and x.ndim == 3 else 1)
+        for x in jax.tree.leaves(observation)
+    ]
+    return Features(jnp.concatenate(parts), jnp.ones(len(Action), bool))
 
 
+@jax.jit
 def map_features(observation: jax.Array, size: jax.Array | None = None) -> Features:
     """The shares of unexplored and of free cells in blocks round the rover, and the coverage."""
     known = read_map(observation)
@@ -42,13 +47,15 @@ def map_features(observation: jax.Array, size: jax.Array | None = None) -> Featu
 
 
 def block_view(known: KnownMap, blocks: int, block: int) -> jax.Array:
-    """float32[2, blocks, blocks]. The square root keeps a few stray cells in sight."""
+    """float32[2, blocks, blocks]: `block_shares` of the unexplored and of the free cells."""
+    kinds = known.unexplored, known.free
+    return jnp.stack([block_shares(cells, known.position, blocks, block) for cells in kinds])
+
+
+def block_shares(cells: jax.Array, position: jax.Array, blocks: int, block: int) -> jax.Array:
+    """float32[blocks, blocks] round (x, y). The square root keeps a few stray cells in sight."""
     side = blocks * block
-    windows = [
-        bitmap.crop(cells, known.position - side // 2, (side, side))
-        for cells in (known.unexplored, known.free)
-    ]
-    counts = jnp.stack([_bits.count_blocks(window, block) for window in windows])
+    counts = _bits.count_blocks(bitmap.crop(cells, position - side // 2, (side, side)), block)
     return jnp.sqrt(counts.astype(jnp.float32)) / block
 
 
@@ -96,7 +103,8 @@ class NetworkPolicy:
             self.weights
         ):
             raise ValueError(
-                f"this policy was not trained on observations of shape {observation.shape}"
+                "this policy was not trained on observations of shape "
+                f"{jax.tree.map(jnp.shape, observation)}"
             )
         logits, _ = self.network.evaluate(self.weights, features)
         return jax.random.categorical(key, logits).astype(jnp.int32)

@@ -10,13 +10,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mars_jax._host import checks, devices, files
 from mars_jax.agents import _folder, checkpoints
+from mars_jax.agents._encoder import Encoder
 from mars_jax.agents._plan import Plan as Plan
-from mars_jax.agents._plan import configure
+from mars_jax.agents._plan import configure, optimizer_of
 from mars_jax.agents._plan import default_settings as default_settings
+from mars_jax.agents._settings import Settings
 from mars_jax.agents.learner import PPO, TrainState
 from mars_jax.core import _levels, _pytree
 from mars_jax.core.level import Level
@@ -25,6 +27,7 @@ from mars_jax.core.state import EnvState
 STATE_FILE = "checkpoint.npz"
 
 _REPORTS = 100
+_STEPS_BETWEEN_SAVES = 2**17
 
 
 class Run:
@@ -40,8 +43,10 @@ class Run:
         saved: checkpoints.Checkpoint | None = None,
         network: Any = None,
         maps: Any = None,
+        optimizer: Any = None,
     ) -> None:
-        self.folder, self.plan, self._mesh = Path(folder).expanduser(), plan, devices.mesh()
+        self.folder, self.plan = Path(folder).expanduser(), plan
+        self._mesh = _mesh_for(plan.settings)
         self._release: Any = lambda: None
         if plan.settings.num_envs % self._mesh.size:
             raise ValueError(f"num_envs must be a multiple of the {self._mesh.size} devices")
@@ -54,7 +59,13 @@ class Run:
         config = configure(plan, self.maps)
         module = checkpoints.module_of(plan.network, network, self.folder)
         self._ppo = PPO(
-            config.game(), config.params(), plan.settings, self._mesh.axis_names[0], module
+            config.game(),
+            config.params(),
+            plan.settings,
+            self._mesh.axis_names[0],
+            module,
+            optimizer=optimizer_of(plan, optimizer),
+            warns_past_end=False,
         )
         self._check_memory()
         self.metrics: list[dict[str, Any]] = saved.header["metrics"] if saved else []
@@ -70,13 +81,18 @@ class Run:
 
     @classmethod
     def start(
-        cls, folder: files.StrPath, plan: Plan, network: Any = None, maps: Any = None
+        cls,
+        folder: files.StrPath,
+        plan: Plan,
+        network: Any = None,
+        maps: Any = None,
+        optimizer: Any = None,
     ) -> "Run":
         """Begin in a new or empty folder."""
         folder = Path(folder).expanduser()
         _folder.check_empty(folder)
         _folder.check_unclaimed(folder)
-        run = cls(folder, plan, None, network, maps)
+        run = cls(folder, plan, None, network, maps, optimizer)
         cls._check_settings(run)  # Before the folder is made.
         folder.mkdir(parents=True, exist_ok=True)
         cls._lock(run)
@@ -85,7 +101,7 @@ class Run:
         return run
 
     @classmethod
-    def resume(cls, folder: files.StrPath, network: Any = None) -> "Run":
+    def resume(cls, folder: files.StrPath, network: Any = None, optimizer: Any = None) -> "Run":
         path = (folder := Path(folder).expanduser()) / STATE_FILE
         _folder.check_unclaimed(folder)
         if folder.is_dir() and not _folder.contents(folder):
@@ -94,7 +110,7 @@ class Run:
         header = saved.header
         if "metrics" not in header:
             raise ValueError(f"{saved.path} holds only a policy, so no run can go on from it")
-        if header["devices"] != jax.device_count():
+        if header["devices"] != _mesh_for(saved.settings).size:
             raise ValueError(
                 f"the run in {folder} used {header['devices']} device(s), "
                 f"not {jax.device_count()}; "
@@ -104,7 +120,7 @@ class Run:
             field.name: header[field.name] for field in dataclasses.fields(Plan)
         }
         fields["settings"] = saved.settings
-        run = cls(folder, Plan(**fields), saved, network)
+        run = cls(folder, Plan(**fields), saved, network, optimizer=optimizer)
         cls._lock(run)
         if checkpoints.load(path).header != header:
             raise ValueError(f"{folder} was in use by another training process; resume it again")
@@ -143,6 +159,8 @@ class Run:
         if self.plan.network:
             _, shape, dtype = self._ppo.game.observation_space()
             header["observation"] = shape, np.dtype(dtype).name, self._ppo.encoder.mask
+        if (encoder := self._ppo.encoder) != Encoder(encoder.view, encoder.mask):
+            header["encoder"] = dataclasses.asdict(encoder)
         whole = state._asdict()
         if self.maps:
             whole["maps"], header["map_width"] = (
@@ -163,24 +181,20 @@ class Run:
 
     def plot(self) -> None:
         """Write the learning curve to `curve.png`."""
-        from matplotlib.figure import Figure
+        from mars_jax.render import plots
 
-        figure = Figure((11, 2.8), layout="constrained")
+        names = [name for name in ("success", "moves") if name in self._ppo.game.measures]
+        names = ["reward", *names * self._ppo.game.ends, "entropy"]
         steps = [row["steps"] / 1e6 for row in self.metrics]
-        for panel, name in zip(
-            figure.subplots(1, 4), ("reward", "success", "moves", "entropy"), strict=True
-        ):
-            panel.plot(
-                steps,
-                np.array(
-                    [[each[name] for each in row.get("seeds", [row])] for row in self.metrics],
-                    float,
-                ),
-            )
-            panel.set(title="reward per step" if name == "reward" else name, xlabel="million steps")
-            panel.grid(alpha=0.2)
-        with files.replacing(self.folder / "curve.png") as scratch:
-            figure.savefig(scratch, dpi=110)
+        with plots.panels(len(names)) as (figure, panels):
+            for panel, name in zip(panels, names, strict=True):
+                rows = [[each[name] for each in row.get("seeds", [row])] for row in self.metrics]
+                curves = np.array(rows, float).reshape(len(steps), self.plan.seeds).T
+                plots.draw_band(panel, steps, curves)
+                label = "reward per step" if name == "reward" else name
+                panel.set(ylabel=label, xlabel="million steps")
+            plots.explain(figure, {self.plan.seeds}, "seed")
+        plots.save(figure, self.folder / "curve.png")
 
     @property
     def _updates_made(self) -> int:
@@ -188,7 +202,9 @@ class Run:
 
     @property
     def _updates_per_report(self) -> int:
-        return min(20, -(-self.plan.settings.updates // _REPORTS))
+        settings = self.plan.settings
+        most = max(20, _STEPS_BETWEEN_SAVES // settings.steps_per_update)
+        return min(most, -(-settings.updates // _REPORTS))
 
     def _check_settings(self) -> None:
         self._run.eval_shape(self._updates_per_report, self._ppo.params.levels, self.state)
@@ -204,8 +220,8 @@ class Run:
             jax.random.key(0),
         )
         each = (
-            kept.vector.size * kept.vector.dtype.itemsize
-            + ppo.game.cells / ppo.settings.rollout_steps
+            sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(kept))
+            + ppo.game.cells * max(1, ppo.encoder.agents) / ppo.settings.rollout_steps
         )
         devices.check_memory(f"{steps:,} steps an update", steps * each)
 
@@ -229,6 +245,12 @@ class Run:
                 lambda new, old: np.broadcast_to(new, old.shape), given, state.weights
             )
         )
+
+
+def _mesh_for(settings: Settings) -> Mesh:
+    """One life cannot be split between devices."""
+    mesh = devices.mesh()
+    return Mesh(mesh.devices[:1], mesh.axis_names) if settings.num_envs == 1 else mesh
 
 
 def _restored(saved: checkpoints.Checkpoint, template: TrainState) -> TrainState:

@@ -66,8 +66,8 @@ def command(
     from mars_jax.evaluation._playing import play_all
     from mars_jax.evaluation.results import Results
 
-    policy = options.load_agent(agent, network)
     suites = options.load_suites(split, tiers, env_id, maps, episodes, overrides)
+    policy = options.load_player(agent, network, suites)
     chats: Any = functools.partial(
         chats_of, style=style, history=history, view=view, layout=layout, **maps.keywords(overrides)
     )

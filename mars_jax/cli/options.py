@@ -19,7 +19,8 @@ from mars_jax.cli._maps import PATIENCE, Maps
 if TYPE_CHECKING:
     from mars_jax.evaluation.suites import Suite
 
-AGENTS = ("random", "frontier", "utility", "ppo", "scout", "greedy")
+AGENTS: tuple[str, ...] = ("random", "frontier", "utility", "ppo", "scout", "minpos", "coordinated")
+AGENTS += ("greedy", "search_nearest", "search_oracle")
 
 
 def keywords(
@@ -187,6 +188,13 @@ def load_agent(name: str, network: str | None = None) -> Any:
         except ValueError as error:
             raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
     return load_object(name)
+
+
+def load_player(name: str, network: str | None, suites: list["Suite"]) -> Any:
+    """`load_agent`. If the rules have a team and it plays one rover, every rover runs it."""
+    from mars_jax.agents._each import for_team
+
+    return for_team(load_agent(name, network), suites[0].stage.game)
 
 
 def load_network(name: str | None) -> Any:

@@ -82,21 +82,28 @@ def command(
         raise ValueError("a film shows one episode; name a .png for a contact sheet of many")
     if is_sheet:
         options.unused("a contact sheet does not move", "fps")
+    by_chance = suites[0].params.ray_dropout or not suites[0].stage.game.ends
     if moves is not None:
-        options.unused("--moves are filmed as they are", "agent", "seed")
+        options.unused("--moves are filmed as they are", "agent", *["seed"] * (not by_chance))
     checks.choice("mode", mode, render.picture_modes(suites[0].config.game()))
+    key = jax.random.key(seed)
     if moves is None:
-        policy = options.load_agent(agent, network)
+        policy = options.load_player(agent, network, suites)
         with options.blaming(agent):
-            played = [
-                (suite, evaluation.play_suite(policy, suite, jax.random.key(seed), True))
-                for suite in suites
-            ]
+            played = [(suite, evaluation.play_suite(policy, suite, key, True)) for suite in suites]
         moves = played[0][1][0]["moves"]
     if is_sheet:
-        media.save_picture(out, films.sheet(played, mode, scale))
+        media.save_picture(out, films.sheet(played, mode, scale, key))
     else:
         media.save_film(
-            out, films.frames(suites[0], replay.parse_moves(moves), mode, scale=scale), fps
+            out,
+            films.frames(
+                suites[0],
+                replay.parse_moves(moves, bool(suites[0].stage.game.action_shape)),
+                mode,
+                key=key,
+                scale=scale,
+            ),
+            fps,
         )
     click.echo(f"Wrote {out}")

@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Print the first view of TASK, such as mars_small_0000."""
     runtime.start_jax(cpu_only=True)
-    from mars_jax.render import text
+    from mars_jax.render import render, text
     from mars_jax.tasks import _setups
 
     _, config, level = _setups.set_up(
@@ -30,4 +30,4 @@ def command(
         options.unused("--reveal prints the bare map", "layout")
         click.echo("\n".join(text.map_rows(state, reveal=True)))
     else:
-        click.echo(text.describe(state, config.max_steps_in_episode, layout))
+        click.echo(render(config.game(), state, config.params(), "ascii", layout=layout))

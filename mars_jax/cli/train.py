@@ -29,7 +29,12 @@ from mars_jax.cli._maps import Maps, map_options
     multiple=True,
     metavar="SETTING=VALUE",
     callback=options.keywords,
-    help="Such as learning_rate=3e-4 or mask=False. Repeatable.",
+    help="Such as learning_rate=3e-4 or anneal=False. Repeatable.",
+)
+@click.option(
+    "--optimizer",
+    metavar="NAME",
+    help="One of optax's, such as adamw, or yours as FILE.py:NAME.  [default: Adam]",
 )
 @click.option("--init", metavar="PATH", help="Start from the weights of this run or checkpoint.")
 @click.option("--resume", is_flag=True, help="Go on with the run in --out, as it was set up.")
@@ -46,6 +51,7 @@ def command(
     out: str | None,
     steps: int | None,
     tuning: dict[str, Any],
+    optimizer: str | None,
     init: str | None,
     resume: bool,
     seed: int,
@@ -71,9 +77,10 @@ def command(
     overrides, module = maps.keywords(overrides), options.load_network(network)
     if stacked and not (tier or env_id or overrides.keys() & {"max_steps", "max_steps_in_episode"}):
         overrides |= {"max_steps": _setups.map_steps(stacked.shape)}
-    with options.blaming(*filter(None, [network])):
+    own_optimizer = options.load_object(optimizer) if optimizer and ":" in optimizer else None
+    with options.blaming(*filter(None, [network, optimizer])):
         if resume:
-            run = training.Run.resume(folder, module)
+            run = training.Run.resume(folder, module, own_optimizer)
             plan = run.plan
             # The first command may be repeated with --resume, but it may ask for nothing else.
             same = {
@@ -82,6 +89,7 @@ def command(
                 "--steps or --ppo": plan.settings.replace(**tuning) == plan.settings,
                 "--seed": not options.was_given("seed") or seed == plan.seed,
                 "--seeds": not options.was_given("seeds") or seeds == plan.seeds,
+                "--optimizer": optimizer in (None, plan.optimizer),
                 "--init": init in (None, plan.init),
                 "set of levels": sources in ([], [plan.levels]) and _same_maps(stacked, run.maps),
             }
@@ -97,9 +105,17 @@ def command(
             sized = overrides | ({"levels": stacked} if stacked else {})
             settings = training.default_settings(chosen, **sized).replace(**tuning)
             plan = training.Plan(
-                chosen, overrides, settings, seed, init, network, seeds, *sources[:1]
+                chosen,
+                overrides,
+                settings,
+                seed,
+                init,
+                network,
+                seeds,
+                next(iter(sources), None),
+                optimizer,
             )
-            run = training.Run.start(folder, plan, module, stacked)
+            run = training.Run.start(folder, plan, module, stacked, own_optimizer)
     with runtime.progress(range(run.reports_left), lambda _: _status(run.metrics)) as reports:
         for _ in reports:
             run.advance()

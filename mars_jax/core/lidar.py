@@ -57,7 +57,7 @@ class Lidar(Sensor):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fan(Sensor):
-    """The bool[rays] `chosen` rays of a LIDAR, which may be traced. It always shows its own cell."""
+    """The bool[rays] `chosen` rays of a LIDAR, perhaps traced. It always shows its own cell."""
 
     lidar: Lidar
     chosen: Any

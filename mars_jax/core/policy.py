@@ -62,8 +62,8 @@ def as_recurrent(policy: Policy | Recurrent | Tailored, game: BaseGame) -> Recur
     """Any policy in one form, as a pytree."""
     policy = policy.build(game) if isinstance(policy, Tailored) else policy
     if isinstance(policy, Recurrent):
-        return Recurrent(_as_pytree(policy.step), policy.memory)
-    return Recurrent(jax.tree_util.Partial(_without_memory, _as_pytree(policy)), ())
+        return Recurrent(as_pytree(policy.step), policy.memory)
+    return Recurrent(jax.tree_util.Partial(_without_memory, as_pytree(policy)), ())
 
 
 def told_size(policy: Any, game: BaseGame) -> Recurrent | None:
@@ -71,7 +71,7 @@ def told_size(policy: Any, game: BaseGame) -> Recurrent | None:
     built = policy.build(game) if isinstance(policy, Tailored) and policy.takes_size else None
     if built is None or isinstance(built, Recurrent):
         return None
-    return Recurrent(jax.tree_util.Partial(_with_size, _as_pytree(built)), None)
+    return Recurrent(jax.tree_util.Partial(_with_size, as_pytree(built)), None)
 
 
 def _with_size(policy: Callable, key: jax.Array, observation: jax.Array, size: jax.Array) -> tuple:
@@ -82,7 +82,7 @@ def _without_memory(policy: Policy, key: jax.Array, observation: jax.Array, memo
     return policy(key, observation), memory
 
 
-def _as_pytree(function: Callable) -> Callable:
+def as_pytree(function: Callable) -> Callable:
     """A pytree of arrays keeps its weights as arguments, so new ones reuse the compiled loop."""
     if not callable(function):
         raise ValueError(

@@ -10,6 +10,9 @@ import numpy as np
 
 from mars_jax.evaluation._tables import Estimate
 
+# Fewer may lie close together by chance, and so hide how much the scores vary.
+_FEWEST_TO_WINSORISE = 8
+
 
 def mean(scores: np.ndarray, is_rate: bool) -> Estimate:
     centre, tasks = scores.mean(), scores.shape[1]
@@ -27,6 +30,8 @@ def interquartile_mean(scores: np.ndarray, is_rate: bool) -> Estimate:
     influence = scores.clip(middle[0], middle[-1]) * scores.size / len(middle)
     tasks = scores.shape[1]
     margin = _margin(influence.mean(0), tasks - 2 * (tasks // 4) - 1)
+    if len(middle) < _FEWEST_TO_WINSORISE:
+        margin = max(margin, _margin(scores.mean(0)))
     return _estimate(middle.mean(), margin, margin, _margin(influence.mean(1)))
 
 

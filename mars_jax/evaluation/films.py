@@ -29,15 +29,19 @@ def frames(
     mode: str = "world",
     episode: int = 0,
     most: int = MAX_FRAMES,
+    key: jax.Array | None = None,
     **options: Any,
 ) -> Iterator[np.ndarray]:
-    """A picture before the first move and after each; past `most`, after every few."""
+    """A picture before the first move and after each; past `most`, after every few.
+
+    `key` is the one that the episode was played with, for what the rules leave to chance.
+    """
     stride = max(1, math.ceil(_moves.count(moves) / max(1, most - 1)))
     draw: Any = functools.partial(
         render, suite.stage.game, params=suite.params, mode=mode, **options
     )
     trail: list[np.ndarray] = []
-    chunks = _playing.follow(suite.only(episode), [moves], record=_state, keep_state=True)
+    chunks = _playing.follow(suite.only(episode), [moves], key, record=_state, keep_state=True)
     for _, states, ended, last in chunks:
         for i, position in enumerate(states.position):
             if len(trail) % stride == 0 and most > 1:
@@ -52,7 +56,10 @@ def _state(state: Any, step: Any) -> Any:
 
 
 def sheet(
-    played: Sequence[tuple[Suite, Sequence[Row]]], mode: str = "world", scale: int | None = None
+    played: Sequence[tuple[Suite, Sequence[Row]]],
+    mode: str = "world",
+    scale: int | None = None,
+    key: jax.Array | None = None,
 ) -> np.ndarray:
     """The last frame of each episode, from suites and their rows with `moves`."""
     pictures: list[np.ndarray] = []
@@ -62,7 +69,7 @@ def sheet(
         shape = (mode.startswith("aperture") and game.view.aperture) or game.shape
         fitted = scale or max(1, _THUMBNAIL_PIXELS // max(shape))
         for episode, row in enumerate(rows):
-            pictures += frames(suite, row["moves"], mode, episode, most=1, scale=fitted)
+            pictures += frames(suite, row["moves"], mode, episode, most=1, key=key, scale=fitted)
             score = (
                 f"{row['coverage']:.0%}" if "coverage" in game.measures else f"{row['return']:+.0f}"
             )

@@ -55,8 +55,12 @@ class Replayed(NamedTuple):
     overruns: list[str]
 
 
-def parse_moves(moves: Any) -> str:
-    """Letters or words in any case, joined or separated, or a list of them -> letters."""
+def parse_moves(moves: Any, team: bool = False) -> str:
+    """Letters or words in any case, joined or separated, or a list of them -> letters.
+
+    A `team` has a list for each rover, joined by slashes, in which W is a wait.
+    """
+    words, allowed = (_WORDS | {"WAIT": "W"}, LETTERS + "W/") if team else (_WORDS, LETTERS)
     if isinstance(moves, list):
         moves = " ".join(
             LETTERS[m] if type(m) is int and 0 <= m < len(LETTERS) else str(m) for m in moves
@@ -65,8 +69,8 @@ def parse_moves(moves: Any) -> str:
         raise ValueError(f"moves must be a string or a list, not {checks.brief(moves)}")
     letters = ""
     for word in re.findall(r"""[^\s,;|'"\[\]]+""", moves):
-        found = re.sub("|".join(_WORDS), lambda match: _WORDS[match[0]], word.upper())
-        if stray := re.search(f"[^{LETTERS}]", found):
+        found = re.sub("|".join(words), lambda match: words[match[0]], word.upper())
+        if stray := re.search(f"[^{allowed}]", found):
             raise ValueError(
                 f"unknown move {stray[0]!r} in {checks.brief(word)} "
                 f"(move {len(letters) + stray.start() + 1}); "
@@ -83,7 +87,9 @@ def read_recordings(path: StrPath) -> list[Recording]:
         try:
             if "messages" in row and row.get("part"):  # Part 0 of a transcript has all the moves.
                 continue
-            recordings.append(Recording(place, _task(row), parse_moves(row["moves"]), _claim(row)))
+            team = "num_rovers" in _object(row, "rules") or "/" in str(row["moves"])
+            moves = parse_moves(row["moves"], team)
+            recordings.append(Recording(place, _task(row), moves, _claim(row)))
             checks.integer("the number of episodes", len(recordings), 1, MAX_EPISODES)
         except ValueError as error:
             raise ValueError(f"{place}: {error}") from None
@@ -141,6 +147,7 @@ def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
     overruns = {}
     for suite, marks in _suites(recordings, overrides):
         places = suite.places or ()
+        _check_reproducible(suite, [recordings[i] for i in places])
         followed = _playing.follow(suite, [recordings[i].moves for i in places])
         for episode, score, _, _ in _playing.whole(followed):
             place = places[episode]
@@ -162,6 +169,19 @@ def replay(recordings: Sequence[Recording], /, **overrides: Any) -> Replayed:
         if found.claimed is not None and not _agree(found.claimed, row["return"])
     ]
     return Replayed(Results(ordered), mismatches, [overruns[i] for i in sorted(overruns)])
+
+
+def _check_reproducible(suite: Suite, recordings: Sequence[Recording]) -> None:
+    if suite.params.ray_dropout:
+        raise ValueError(
+            f"{recordings[0].place}: with ray_dropout the moves alone cannot reproduce an episode, "
+            "since chance decided which rays were lost; evaluate again with the same key"
+        )
+    for found in recordings:
+        try:
+            _moves.as_actions(found.moves, suite.stage.game.action_shape)
+        except ValueError as error:
+            raise ValueError(f"{found.place}: {error}; is num_rovers right?") from None
 
 
 def _suites(

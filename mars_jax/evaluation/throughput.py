@@ -54,6 +54,8 @@ def subject(env: Any, stream: str) -> Subject:
     """An env from `make`, with "uniform" actions or "safe" ones that seldom crash."""
     safe = checks.choice("action stream", stream, STREAMS) == "safe"
     choose = functools.partial(safe_action, env.action_mask) if safe else uniform_action
+    if shape := env.action_space().shape:
+        choose = functools.partial(_team_action, env.action_mask if safe else None, shape[0])
     return Subject(env.reset, env.step, choose)
 
 
@@ -66,6 +68,15 @@ def safe_action(action_mask: Callable[[Any], jax.Array], state: Any, bits: jax.A
     allowed = action_mask(state) | (bits >> 24 < _LAPSES_PER_256)
     scores = (bits >> np.array([0, 6, 12, 18], np.uint32) & 63) + 1
     return (scores * allowed).argmax().astype(jnp.int32)
+
+
+def _team_action(action_mask: Any, agents: int, state: Any, bits: jax.Array) -> jax.Array:
+    each = (bits ^ bits >> 15) * np.random.RandomState(0).randint(2**32, size=agents, dtype="u4")
+    if action_mask is None:
+        return uniform_action(state, each >> 8)
+    return jax.vmap(lambda mask, bits: safe_action(lambda _: mask[:4], state, bits))(
+        action_mask(state), each
+    )
 
 
 def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Measurement:

@@ -13,6 +13,7 @@ EXPECTED = {
     "object": np.eye(5),
     "color": np.eye(5),
     "rgb": np.float32(np.array(observations.COLORS) / 255),
+    "image": np.uint8(observations.COLORS),
 }
 
 
@@ -38,6 +39,9 @@ def test_each_observation_agrees_with_the_text_and_leaks_nothing(states, kind, a
             (height, width), (x, y) = np.broadcast_to(aperture, 2), state.position.tolist()
             padded = np.pad(cells, [(height // 2,) * 2, (width // 2,) * 2], constant_values=4)
             cells = padded[y : y + height, x : x + width]
+        if kind == "image":
+            scale = -(-36 // min(cells.shape))
+            cells = cells.repeat(scale, 0).repeat(scale, 1)
         expected = EXPECTED[kind][cells]
         if aperture == -1 and kind in ("object", "color"):
             expected = expected[..., :4]

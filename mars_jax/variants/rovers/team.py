@@ -196,7 +196,7 @@ class TeamGame(Game):
         return jax.vmap(_regions.any_cell, (0, None))(keys, region).at[0].set(start)
 
     def _intentions(self, state: TeamState, actions: Any) -> tuple[Any, jax.Array, jax.Array]:
-        """-> the headings and the int32[N, 2] cells that the actions ask for, and their validity."""
+        """-> the headings and the int32[N, 2] cells that the actions ask for, and validity."""
         if jnp.shape(actions := jnp.asarray(actions)) != self.action_shape:
             raise ValueError(
                 f"a team of {self.num_rovers} takes actions of shape {self.action_shape}, one for "

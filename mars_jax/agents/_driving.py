@@ -1,0 +1,61 @@
+"""From a rover's goals to its action, alone or among teammates."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mars_jax.agents._known import KnownMap, read_heading, read_map, read_teammates
+from mars_jax.agents._paths import rank_moves
+from mars_jax.variants.rovers import TeamGame
+
+_CHANCE_OF_A_DETOUR = 0.2
+
+
+@dataclasses.dataclass(frozen=True)
+class Traffic:
+    """How teammates get in a rover's way.
+
+    Attributes:
+        shared: there are teammates, so ties are broken at random, lest all do the same.
+        solid: they block it, so it plans round them.
+        unseen: they may do so out of radio range, so it sometimes steps aside by chance.
+    """
+
+    shared: bool = False
+    solid: bool = False
+    unseen: bool = False
+
+    @classmethod
+    def of(cls, game: TeamGame) -> "Traffic":
+        solid = game.contact == "block" and game.num_rovers > 1
+        deaf = game.radio_range is not None and game.radio_range < 2
+        return cls(game.num_rovers > 1, solid, solid and deaf)
+
+    def roads(self, observation: jax.Array) -> KnownMap:
+        """The map to plan paths on."""
+        known = read_map(observation)
+        if not self.solid:
+            return known
+        return known._replace(free=known.free & ~read_teammates(observation))
+
+    def drive(
+        self, key: jax.Array, observation: jax.Array, goals: jax.Array, ties: Any = None
+    ) -> jax.Array:
+        """The action towards the nearest packed goal. float32[4] `ties` are from 0 to under 1."""
+        ranks = rank_moves(goals, self.roads(observation), read_heading(observation))
+        if self.shared:
+            noise = jax.random.uniform(key, (5,), jnp.float32)
+            ties = noise[:4] if ties is None or self.unseen else ties
+        if self.solid:
+            known = read_map(observation)
+            safe = known.beside_rover(known.free)
+            # Driving at a teammate is no crash, so a rover that is boxed in does that.
+            ranks = jnp.where(safe, jnp.maximum(2 * ranks, 3), 2 * ranks)
+        if self.unseen:
+            ranks = jnp.where((noise[4] < _CHANCE_OF_A_DETOUR) & safe.any(), safe, ranks)
+        return (ranks if ties is None else ranks + ties).argmax().astype(jnp.int32)
+
+
+ALONE = Traffic()

@@ -1,0 +1,65 @@
+"""One look for all plots: sized for a printed page, and readable without colour."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from mars_jax._host import files
+
+DPI = 300
+
+# Okabe and Ito's colours but for the yellow, each with its own dashes.
+_COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9"]
+_DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (7, 2)), (0, (1, 2))]
+_STYLE: Any = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.grid": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": matplotlib.cycler(color=_COLORS, linestyle=_DASHES),
+    "grid.alpha": 0.2,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "text.parse_math": False,  # Names are users' text.
+}
+_COLUMN, _PAGE, _HEIGHT = 3.4, 7.0, 2.6  # Inches.
+
+
+@contextlib.contextmanager
+def panels(
+    count: int, size: tuple[float, float] | None = None, **sharing: Any
+) -> Iterator[tuple[Figure, Any]]:
+    """A row of panels: one is a column wide, and more are a page wide, unless given inches."""
+    with matplotlib.rc_context(_STYLE):
+        size = size or (_COLUMN if count == 1 else _PAGE, _HEIGHT)
+        figure = Figure(size, layout="constrained")
+        yield figure, figure.subplots(1, count, squeeze=False, **sharing)[0]
+
+
+def draw_band(panel: Any, x: Any, curves: np.ndarray, label: str | None = None) -> None:
+    """The mean of float[runs, len(x)] curves, with their middle half shaded."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All-NaN columns.
+        mean, band = np.nanmean(curves, 0), np.nanquantile(curves, [0.25, 0.75], axis=0)
+    (line,) = panel.plot(x, mean, label=label)
+    if len(curves) > 1 and len(x):
+        panel.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+
+
+def explain(figure: Figure, counts: set[int], unit: str) -> None:
+    """Say what `draw_band`'s lines and bands are."""
+    number = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
+    caption = f"Line: mean of {number} {unit}s. Band: their middle half."
+    figure.supxlabel(f"One {unit}." if counts == {1} else caption, fontsize=7)
+
+
+def save(figure: Figure, path: files.StrPath, dpi: int = DPI) -> None:
+    """Atomically, and with the TrueType fonts that publishers ask for."""
+    with matplotlib.rc_context({"pdf.fonttype": 42}), files.replacing(Path(path)) as scratch:
+        figure.savefig(scratch, dpi=dpi)
