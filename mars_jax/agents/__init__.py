@@ -12,6 +12,7 @@ from mars_jax._host import files
 from mars_jax.agents._each import each
 from mars_jax.agents._fitting import for_one_rover
 from mars_jax.agents._scout import scout
+from mars_jax.agents._searches import search_nearest, search_oracle
 from mars_jax.agents._teams import coordinated, minpos
 from mars_jax.agents.planners import frontier, random, utility
 from mars_jax.core.contract import BaseGame
@@ -28,6 +29,8 @@ __all__ = [
     "ppo",
     "random",
     "scout",
+    "search_nearest",
+    "search_oracle",
     "utility",
 ]
 

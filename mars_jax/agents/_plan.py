@@ -48,6 +48,7 @@ def default_settings(env_id: str, /, **overrides: Any) -> Settings:
         return settings
     steps = 3_000_000 if game.cells <= 200 else 8_000_000 if game.cells <= 900 else 20_000_000
     steps = steps if "coverage" in game.measures else settings.total_steps
+    steps //= max(1, sum(game.action_shape))  # A team's step teaches as much as one of each rover.
     scale = 1 if jax.default_backend() == "cpu" else 8
     envs = settings.num_envs * scale
     return settings.replace(total_steps=steps * scale, num_envs=envs + -envs % jax.device_count())

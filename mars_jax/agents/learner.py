@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import lax
 
@@ -74,6 +75,7 @@ class PPO:
             `level_episodes`, `level_success`, `level_return`, `level_value_error` (the mean size
             of the advantage) and `level_regret` (the mean of its positive part).
         warns_past_end: `run` warns if it is asked to go past the end of the annealing.
+            Under `jit` that takes a callback, on a CPU only, which `jax.export` cannot store.
     """
 
     game: Any = None
@@ -137,8 +139,10 @@ class PPO:
         """So many more updates -> the last state, and their metrics as `train` gives them."""
         if self.settings.anneal and self.warns_past_end:
             warn = functools.partial(_warn_if_past_end, self.settings.updates - updates)
-            if _pytree.is_traced(state.update):
-                jax.debug.callback(warn, state.update)
+            if _pytree.is_traced(state.update):  # An accelerator must not wait for the host.
+                warn(np.zeros(()))
+                on_host = functools.partial(jax.debug.callback, warn)
+                lax.platform_dependent(state.update, cpu=on_host, default=lambda _: None)
             else:
                 warn(state.update)
         return self._compiled["run"](state, updates)

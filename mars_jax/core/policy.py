@@ -24,10 +24,12 @@ class Recurrent:
     Attributes:
         step: (key, observation, memory) -> (action, memory), for one episode.
         memory: the pytree that each episode starts with.
+        sees_state: `step` gets the game's state in place of the observation, as an oracle does.
     """
 
     step: Callable[[jax.Array, jax.Array, Any], tuple[jax.Array, Any]]
     memory: Any
+    sees_state: bool = struct.field(pytree_node=False, default=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +64,7 @@ def as_recurrent(policy: Policy | Recurrent | Tailored, game: BaseGame) -> Recur
     """Any policy in one form, as a pytree."""
     policy = policy.build(game) if isinstance(policy, Tailored) else policy
     if isinstance(policy, Recurrent):
-        return Recurrent(as_pytree(policy.step), policy.memory)
+        return Recurrent(as_pytree(policy.step), policy.memory, policy.sees_state)
     return Recurrent(jax.tree_util.Partial(_without_memory, as_pytree(policy)), ())
 
 

@@ -258,7 +258,8 @@ def _step(
     (state, memory, score), stage = slot, program.stage
     key = jax.random.wrap_key_data(spec.key, impl=program.key_impl)
     key = jax.random.fold_in(key, score.length)
-    action, memory = policy.step(key, stage.observe(state), memory)
+    seen = inner(state) if policy.sees_state else stage.observe(state)
+    action, memory = policy.step(key, seen, memory)
     action = checked_action(action, stage.game)
     limit = (
         spec.limit

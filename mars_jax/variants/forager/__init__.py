@@ -3,9 +3,16 @@
 from mars_jax.variants.forager import drawing
 from mars_jax.variants.forager.config import ForagerConfig
 from mars_jax.variants.forager.greedy import greedy
-from mars_jax.variants.forager.objects import Biome, Delay, Kind, Zones
+from mars_jax.variants.forager.objects import Biome, Delay, Kind, Renewal, Zones
 from mars_jax.variants.forager.presets import CONFIGS
-from mars_jax.variants.forager.schedules import Constant, Fourier, Series, Sine, SquareWave
+from mars_jax.variants.forager.schedules import (
+    Constant,
+    Fourier,
+    RandomFourier,
+    Series,
+    Sine,
+    SquareWave,
+)
 from mars_jax.variants.forager.weather import load_series
 
 __all__ = [
@@ -16,6 +23,8 @@ __all__ = [
     "ForagerConfig",
     "Fourier",
     "Kind",
+    "RandomFourier",
+    "Renewal",
     "Series",
     "Sine",
     "SquareWave",

@@ -18,6 +18,7 @@ from mars_jax.variants.config import (
 )
 from mars_jax.variants.forager.game import Foraging
 from mars_jax.variants.forager.objects import Biome, Zones, check_biomes
+from mars_jax.variants.forager.regrowth import TIMINGS
 from mars_jax.variants.forager.sight import ForagerView, WrappedLidar, everything
 
 
@@ -39,11 +40,18 @@ class ForagerConfig(Config):
     random_shift_max_steps: int = option(0, checks.integer, 0, 2**30)
     max_steps_in_episode: int = option(1000, checks.integer, 1, 10**9)
     movement_cost: float = option(0.0, checks.number)
+    timing: str = option("own", checks.choice, TIMINGS)
+    centred_rewards: bool = option(False, checks.boolean)
+    hint: tuple[int, int] | None = option(None, checks.optional(checks.pair), 1, 2**30)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         Zones(self.biomes).index(self.grid_size)
         checks.integer("the number of kinds", len(Zones(self.biomes).kinds), 0, 250)
+        if self.hint and all(kind.blocking for kind in Zones(self.biomes).kinds):
+            raise ValueError("a hint names the best biome, so some biome must have food")
+        if self.hint and self.hint[0] > self.hint[1]:
+            raise ValueError(f"hint is (steps shown, in every so many), not {self.hint}")
         if self.wrap and self.lidar_range:
             checks.integer(
                 "lidar_range, on a map that wraps,", self.lidar_range, 1, min(self.grid_size)
@@ -84,4 +92,7 @@ class ForagerConfig(Config):
             moves_starts=self.moves_starts,
             wrap=self.wrap,
             random_shift=self.random_shift_max_steps,
+            timing=self.timing,
+            centred=self.centred_rewards,
+            hint=self.hint,
         )

@@ -38,10 +38,10 @@ def _as_picture(game: Foraging, state: ForagerState, mode: str, **options: Any) 
 
     xp = _pytree.array_module(state)
     state = jax.device_get(state) if xp is np else state
-    objects, palette = state.objects, xp.array(game.view.colors)
+    objects, palette = state.objects, xp.array(game.view.palette(state), int)
     if mode.endswith("_reward"):
         # Blue pays and red costs. The square root keeps small rewards visible beside large ones.
-        rewards = xp.asarray(game.rewards(state.clock))[:, None]
+        rewards = xp.asarray(game.rewards_in(state))[:, None]
         strength = xp.sqrt(abs(rewards) / xp.maximum(abs(rewards).max(), 1.0))
         shades = _NOTHING + strength * (xp.where(rewards > 0, _GAIN, _LOSS) - _NOTHING)
         colors = xp.where(state.obstacles[..., None], 70, shades[objects])

@@ -16,34 +16,10 @@ from mars_jax.core.rules import decode_action, report
 from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState
 from mars_jax.core.terrain import Terrain
-from mars_jax.variants.forager.objects import LONGEST_WAIT, Kind, Zones
+from mars_jax.variants.forager import regrowth, renewal
+from mars_jax.variants.forager.objects import Kind, Zones
 from mars_jax.variants.forager.sight import ForagerView
-
-
-@_pytree.register
-@dataclasses.dataclass(frozen=True, repr=False)
-class ForagerState(EnvState):
-    """Here `explored` is what is in sight now, and `obstacles` includes blocking objects.
-
-    Attributes:
-        homes: uint8[..., H, W], the object that belongs to each cell, there or on its way.
-        timers: int32[..., H, W], steps until it is back; once it is, minus its age.
-        clock: int32[...], `time` plus the random shift.
-        key: uint32[..., 2], the key data that decides delays and places.
-    """
-
-    pending_rewards: Any = None
-    homes: Any = None
-    timers: Any = None
-    clock: Any = None
-    key: Any = None
-
-    keeps_tally: ClassVar[bool] = False
-
-    @property
-    def objects(self) -> jax.Array:
-        """uint8[..., H, W]: the objects on the map now. Kind i is i + 1, and 0 is none."""
-        return self.homes * (self.timers <= 0)
+from mars_jax.variants.forager.state import ForagerState as ForagerState
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,17 +36,28 @@ class Foraging(BaseGame):
     wrap: bool = False
     random_shift: int = 0
     moves_starts: bool = False
+    timing: str = "own"
+    centred: bool = False
+    hint: tuple[int, int] | None = None
 
     measures: ClassVar[tuple[str, ...]] = ("reward_per_step", "return")
     ends: ClassVar[bool] = False
 
     def column(self, read: Callable[[Kind], Any], none: Any, dtype: type) -> jax.Array:
         """[kinds + 1]: one property of every kind, to index with objects."""
-        return jnp.array([none, *map(read, self.zones.kinds)], dtype)
+        return self.zones.column(read, none, dtype)
 
     def rewards(self, clock: jax.Array) -> jax.Array:
         """float32[kinds + 1]: what each kind pays at this time."""
         return self.column(lambda kind: kind.reward(clock), 0, jnp.float32)
+
+    def rewards_in(self, state: ForagerState) -> jax.Array:
+        """The same in one life: with the rewards that it has drawn, and perhaps centred."""
+        rewards = self._scheduled(state)
+        if not self.centred:
+            return rewards
+        is_food = self.column(lambda kind: not kind.blocking, False, bool)
+        return rewards - is_food * self._means(state, np.zeros(self.shape, np.uint8))[0]
 
     @property
     def _queue_length(self) -> int:
@@ -95,18 +82,21 @@ class Foraging(BaseGame):
     ) -> ForagerState:
         """Sow the biomes on the free cells; without a key, always in the same way."""
         sow_key, clock_key, key = jax.random.split(jax.random.key(0) if key is None else key, 3)
-        homes = self.zones.sow(sow_key, self.shape) * ~(
-            bitmap.unpack(obstacles, self.shape[1]) | self._at(position)
-        )
-        obstacles |= self.zones.blocks(homes)
-        first = rules.first_state(self.sensor, obstacles, position, self.shape)
+        taken = bitmap.unpack(obstacles, self.shape[1])
+        if self.timing == "own":  # In Foragax the rover may begin on any object, even a wall.
+            taken |= regrowth.cell_at(position, self.shape)
+        homes = self.zones.sow(sow_key, self.shape, taken)
+        walls = self.zones.blocks(homes)
+        beside = obstacles | walls & ~bitmap.single(position, self.shape)
+        first = rules.first_state(self.sensor, beside, position, self.shape)
         queue = jnp.zeros(self._queue_length, jnp.float32)
         return ForagerState(
-            **vars(first.replace(pending_rewards=queue)),
+            **vars(first.replace(obstacle_bits=obstacles | walls, pending_rewards=queue)),
             homes=homes,
             timers=jnp.zeros(self.shape, jnp.int32),
             clock=jax.random.randint(clock_key, (), 0, self.random_shift + 1, jnp.int32),
             key=jax.random.bits(key, (2,), jnp.uint32),
+            **renewal.first_fields(self.zones, key),
         )
 
     @jit_method
@@ -125,14 +115,17 @@ class Foraging(BaseGame):
         target = self._wrapped(state.position + direction)
         moves = self.is_open(state, target)
         position = jnp.where(moves, target, state.position)
-        met = state.objects[position[1], position[0]] * moves
+        met = state.objects[position[1], position[0]] * (moves | (self.timing == "foragax"))
+        met *= ~self.zones.are_blocking(met)
 
         due = self.reward_delay + self.column(lambda kind: kind.digestion, 0, jnp.int32)[met]
         queue = (
             state.pending_rewards
-            + (np.arange(len(state.pending_rewards)) == due) * self.rewards(state.clock)[met]
+            + (np.arange(len(state.pending_rewards)) == due) * self.rewards_in(state)[met]
         )
-        after = self._regrow(dataclasses.replace(state, position=position), met)
+        after = regrowth.TIMINGS[self.timing](self.zones, state.replace(position=position), met)
+        collected = self.column(lambda kind: kind.collectable, False, bool)[met]
+        after = renewal.renew(self.zones, after, collected)
         after = dataclasses.replace(
             after,
             explored_bits=self.sensor(after.obstacle_bits, position, self.shape),
@@ -146,91 +139,81 @@ class Foraging(BaseGame):
         info = report(
             after, bitmap.count(after.explored_bits & ~state.explored_bits), valid, params
         )
+        info |= {"hint": self.hinted(after)} if self.hint else {}
         met = (met * acts).astype(jnp.int32)
         return after, reward, info | {"object": met} | self._foragax_info(state, after, met)
 
-    def _foragax_info(self, before: ForagerState, after: ForagerState, met: jax.Array) -> Info:
-        """A biome's mean is that of the rewards on offer in it before the move, or else 0."""
-        biomes, kinds = self.zones.index(self.shape), self.zones.kinds
-        here = jnp.asarray(biomes, jnp.int32)[after.position[1], after.position[0]]
-        members = (biomes.reshape(-1, 1) == np.arange(len(self.zones.biomes) + 1)).astype(
-            np.float32
-        )
-        on_offer = [i for i, kind in enumerate(kinds, 1) if not kind.blocking]
-        present = before.objects.reshape(-1) == np.array(on_offer, np.uint8)[:, None]
+    @jit_method
+    def observe(self, state: ForagerState) -> jax.Array:
+        observation = super().observe(state)
+        if not self._hint_channels:
+            return observation
+        planes = jnp.broadcast_to(self.hinted(state), (*observation.shape[:2], self._hint_channels))
+        return jnp.concatenate([observation, planes], -1)
+
+    def observation_space(self) -> tuple[float, tuple[int, ...], type]:
+        high, shape, dtype = super().observation_space()
+        return high, (*shape[:-1], shape[-1] + self._hint_channels), dtype
+
+    def hinted(self, state: ForagerState) -> jax.Array:
+        """float32[biomes with food]: 1 for the one with the best mean reward, while that shows."""
+        assert self.hint is not None
+        means = self._means(state, self._pastures.index(self.shape))[1:]
+        shows = state.time % self.hint[1] < self.hint[0]
+        return shows * jax.nn.one_hot(means.argmax(), len(means), dtype=jnp.float32)
+
+    @property
+    def _hint_channels(self) -> int:
+        has_room = self.view.encoding not in ("grid", "image")
+        return len(self._pastures.biomes) if self.hint and has_room else 0
+
+    @property
+    def _pastures(self) -> Zones:
+        """The biomes with something to drive onto."""
+        has_food = (b for b in self.zones.biomes if not all(kind.blocking for kind in b.kinds))
+        return Zones(tuple(has_food))
+
+    def _scheduled(self, state: ForagerState) -> jax.Array:
+        rewards = self.rewards(state.clock)
+        if state.waves is None:
+            return rewards
+        drawn = [
+            0.0 if wave is None else kind.reward(state.clock, wave)
+            for kind, wave in zip(self.zones.kinds, state.waves, strict=True)
+        ]
+        return rewards + jnp.array([0.0, *drawn], jnp.float32)
+
+    def _means(self, state: ForagerState, regions: np.ndarray) -> jax.Array:
+        """The mean reward on offer in each of the uint8[H, W] `regions`, or 0, before centring."""
+        members = np.float32(regions.reshape(-1, 1) == np.arange(int(regions.max()) + 1))
+        on_offer = [i for i, kind in enumerate(self.zones.kinds, 1) if not kind.blocking]
+        present = state.objects.reshape(-1) == np.array(on_offer, np.uint8)[:, None]
         counts = jnp.dot(present.astype(jnp.float32), members, precision="highest")
-        totals = (self.rewards(before.clock)[np.array(on_offer, int), None] * counts).sum(0)
-        means = totals / jnp.maximum(counts.sum(0), 1)
+        totals = (self._scheduled(state)[np.array(on_offer, int), None] * counts).sum(0)
+        return totals / jnp.maximum(counts.sum(0), 1)
+
+    def _foragax_info(self, before: ForagerState, after: ForagerState, met: jax.Array) -> Info:
+        """The means are those before the move. Foragax takes them over the biomes with food."""
+        x, y = after.position
+        biomes = self.zones.index(self.shape)
+        regions = self._pastures.index(self.shape) if self.timing == "foragax" else biomes
+        means = self._means(before, regions)
+        mean = means[jnp.asarray(regions)[y, x]]
         collected = self.column(lambda kind: kind.collectable, False, bool)[met]
         return {
             "discount": 1 - after.terminated.astype(jnp.float32),
             "object_collected_id": jnp.where(collected, met, -1),
-            "biome_id": here - 1,
-            "current_biome_mean": means[here],
+            "biome_id": jnp.asarray(biomes, jnp.int32)[y, x] - 1,
+            "current_biome_mean": mean,
             "max_biome_mean": means.max(),
-            "biome_regret": means.max() - means[here],
-            "biome_rank": 1 + (means > means[here]).sum(dtype=jnp.int32),
+            "biome_regret": means.max() - mean,
+            "biome_rank": 1 + (means > mean).sum(dtype=jnp.int32),
         }
 
     @jit_method
     def action_mask(self, state: EnvState) -> jax.Array:
         """bool[4]: the moves that are not blocked."""
         return self.is_open(state, self._wrapped(state.position + DIRECTIONS))
-
-    def _regrow(self, state: ForagerState, met: jax.Array) -> ForagerState:
-        """Age the objects, and take away the one collected and any that expire."""
-        kinds, here = self.zones.kinds, self._at(state.position)
-        key = jax.random.fold_in(
-            jax.random.wrap_key_data(state.key, impl="threefry2x32"), state.time
-        )
-        draws = jax.random.bits(key, (3,), jnp.uint32)
-        # An object waits for the rover to leave its cell before it comes back.
-        timers = jnp.maximum(
-            state.timers - 1, jnp.where(here & (state.timers > 0), 1, -LONGEST_WAIT)
-        )
-        homes, obstacles = state.homes, state.obstacle_bits
-        if any(kind.expiry for kind in kinds):
-            expired = (
-                -timers >= self.column(lambda kind: kind.expiry or 2**30, 2**30, jnp.int32)[homes]
-            )
-            each = jax.random.bits(jax.random.fold_in(key, 1), (2, *self.shape), jnp.uint32)
-            timers = jnp.where(expired, self._delays(homes, *each), timers)
-            obstacles = obstacles & ~self.zones.blocks(homes) | self.zones.blocks(
-                homes * (timers <= 0)
-            )
-
-        collected = self.column(lambda kind: kind.collectable, False, bool)[met]
-        home = here
-        if any(kind.anywhere for kind in kinds):
-            roams = self.column(lambda kind: kind.anywhere, False, bool)[met]
-            home = self._at(jnp.where(roams, self._free_cell(state, draws[2]), state.position))
-            homes = jnp.where(collected & home, met, homes * ~(collected & here))
-        timers = jnp.where(collected & home, self._delays(met, *draws[:2]), timers)
-        return dataclasses.replace(state, homes=homes, timers=timers, obstacle_bits=obstacles)
-
-    def _delays(self, objects: jax.Array, bits: jax.Array, more_bits: jax.Array) -> jax.Array:
-        """int32 respawn delays for objects, from two random words each."""
-        low = self.column(lambda kind: kind.respawn.low, 1, jnp.uint32)[objects]
-        high = self.column(lambda kind: kind.respawn.high, 1, jnp.uint32)[objects]
-        deviation = self.column(lambda kind: kind.respawn.deviation, 0, jnp.float32)[objects]
-        normal = jax.scipy.special.ndtri(((more_bits >> 9).astype(jnp.float32) + 0.5) / 2**23)
-        noise = jnp.round(deviation * normal).astype(jnp.int32)
-        return jnp.maximum((low + bits % (high - low + 1)).astype(jnp.int32) + noise, 1)
-
-    def _free_cell(self, state: ForagerState, bits: jax.Array) -> jax.Array:
-        """int32[2]: a uniform choice among the rover's cell and the vacant ones of its biome."""
-        biomes = jnp.asarray(self.zones.index(self.shape))
-        vacant = (state.homes == 0) & ~state.obstacles | self._at(state.position)
-        vacant &= biomes == biomes[state.position[1], state.position[0]]
-        totals = vacant.sum(1, dtype=jnp.int32).cumsum()
-        rank = (bits % totals[-1].astype(jnp.uint32)).astype(jnp.int32)
-        y = (totals <= rank).sum(dtype=jnp.int32)
-        in_row = vacant[y].cumsum(dtype=jnp.int32)
-        return jnp.stack([(totals[y] - in_row[-1] + in_row <= rank).sum(dtype=jnp.int32), y])
-
-    def _at(self, position: jax.Array) -> jax.Array:
-        y, x = np.ogrid[: self.shape[0], : self.shape[1]]
-        return (y == position[1]) & (x == position[0])
 
     def _wrapped(self, position: jax.Array) -> jax.Array:
         return position % np.array(self.shape[::-1], np.int32) if self.wrap else position

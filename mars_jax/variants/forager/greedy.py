@@ -10,6 +10,7 @@ from mars_jax.core.contract import BaseGame
 from mars_jax.core.observations import Cell
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.variants.forager.game import Foraging
+from mars_jax.variants.forager.schedules import RandomFourier
 
 
 def greedy(game: BaseGame) -> tuple[functools.partial, tuple[np.int32, np.int32]]:
@@ -21,6 +22,10 @@ def greedy(game: BaseGame) -> tuple[functools.partial, tuple[np.int32, np.int32]
     """
     if not isinstance(game, Foraging):
         raise ValueError("greedy plays the MarsForager ids; pass one with --env")
+    if any(
+        kind.random_color or isinstance(kind.reward, RandomFourier) for kind in game.zones.kinds
+    ):
+        raise ValueError("greedy cannot know random colours or rewards; use search_oracle")
     return functools.partial(_step, game), (np.int32(0), np.int32(0))
 
 
@@ -31,7 +36,9 @@ def _step(
     scale = game.view.scale(game.shape)
     observation = observation[::scale, ::scale]
     looks = game.view.encode(jnp.arange(game.view.kinds, dtype=jnp.uint8)[None])[0]
-    matches = (jnp.atleast_3d(observation)[:, :, None] == looks.reshape(len(looks), -1)).all(-1)
+    looks = looks.reshape(len(looks), -1)
+    without_hint = jnp.atleast_3d(observation)[..., : looks.shape[1]]
+    matches = (without_hint[:, :, None] == looks).all(-1)
     rewards = jnp.concatenate([jnp.zeros(len(Cell), jnp.float32), game.rewards(clock)[1:]])
     solid = np.array(
         [cell in (Cell.OBSTACLE, Cell.OFF_MAP) for cell in Cell]

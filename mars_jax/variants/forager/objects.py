@@ -1,7 +1,7 @@
 """Kinds of object, and the biomes in which they grow."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Self
 
 import jax
@@ -79,6 +79,7 @@ class Kind(Checked):
         anywhere: once collected, it comes back on any free cell of its biome.
         expiry: after so many steps on the map it goes, and is back in place after `respawn`.
         digestion: steps by which its reward is late.
+        random_color: in "rgb" and "image", each life and each renewal gives it a new colour.
     """
 
     name: str
@@ -90,16 +91,43 @@ class Kind(Checked):
     anywhere: bool = option(False, checks.boolean)
     expiry: int | None = option(None, checks.optional(checks.integer), 1, LONGEST_WAIT)
     digestion: int = option(0, checks.integer, 0, 1024)
+    random_color: bool = option(False, checks.boolean)
 
 
-def _frequencies(name: str, value: Any) -> tuple[tuple[Kind, float], ...]:
+@dataclasses.dataclass(frozen=True)
+class Renewal(Checked):
+    """Once `after` objects have been collected in a biome, all but its blocking ones are resown.
+
+    Its kinds then draw their `random_color` and their `RandomFourier` anew. That happens at most
+    so many `times`, or for ever.
+    """
+
+    after: int = option(1000, checks.integer, 1, 2**30)
+    times: int | None = option(None, checks.optional(checks.integer), 1, 2**30)
+
+
+def _renewal(name: str, value: Any) -> Renewal | None:
+    return value if isinstance(value, Renewal | None) else Renewal(value)
+
+
+def _by_kind(name: str, value: Any, what: str) -> tuple:
     pairs = tuple(value.items()) if isinstance(value, Mapping) else value
     if not isinstance(pairs, tuple) or not all(
         isinstance(pair, tuple) and isinstance(pair[0], Kind) for pair in pairs
     ):
-        raise ValueError(
-            f"{name} must map each Kind to a share of the cells, not {checks.brief(value)}"
-        )
+        raise ValueError(f"{name} must map each Kind to {what}, not {checks.brief(value)}")
+    return pairs
+
+
+def _counts(name: str, value: Any) -> tuple[tuple[Kind, int], ...]:
+    return tuple(
+        (kind, checks.integer(f"the count of {kind.name}", count, 0, MAX_SIDE**2))
+        for kind, count in _by_kind(name, value, "a number of objects")
+    )
+
+
+def _frequencies(name: str, value: Any) -> tuple[tuple[Kind, float], ...]:
+    pairs = _by_kind(name, value, "a share of the cells")
     pairs = tuple(
         (kind, checks.number(f"the frequency of {kind.name}", share, 0, 1)) for kind, share in pairs
     )
@@ -110,16 +138,39 @@ def _frequencies(name: str, value: Any) -> tuple[tuple[Kind, float], ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Biome(Checked):
-    """A rectangle from `start` (x, y) up to but not including `stop`, with `{kind: frequency}`."""
+    """A rectangle from `start` (x, y) up to but not including `stop`, with `{kind: frequency}`.
+
+    Attributes:
+        counts: `{kind: number}`, in place of frequencies, for exactly so many objects.
+        overlay: it is sown last, on the cells that the other biomes have left vacant.
+        renewal: a `Renewal`, or just its number of objects.
+    """
 
     start: tuple[int, int] = option((0, 0), checks.pair, 0, MAX_SIDE)
     stop: tuple[int, int] = option((1, 1), checks.pair, 1, MAX_SIDE)
     frequencies: Any = option((), _frequencies)
+    counts: Any = option((), _counts)
+    overlay: bool = option(False, checks.boolean)
+    renewal: Any = option(None, _renewal)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.start[0] >= self.stop[0] or self.start[1] >= self.stop[1]:
             raise ValueError(f"the biome from {self.start} to {self.stop} has no cells")
+        if self.frequencies and self.counts:
+            raise ValueError("give a biome frequencies or counts, not both")
+        cells = (self.stop[0] - self.start[0]) * (self.stop[1] - self.start[1])
+        checks.integer("a biome's number of objects", sum(n for _, n in self.counts), 0, cells)
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return tuple(kind for kind, _ in self.frequencies or self.counts)
+
+    def cells(self, shape: Shape) -> np.ndarray:
+        """bool[H, W]: its rectangle."""
+        cells = np.zeros(shape, bool)
+        cells[self.start[1] : self.stop[1], self.start[0] : self.stop[0]] = True
+        return cells
 
 
 def check_biomes(name: str, value: Any) -> tuple[Biome, ...]:
@@ -141,7 +192,11 @@ class Zones(Checked, Terrain):
     @property
     def kinds(self) -> tuple[Kind, ...]:
         """In order of first mention. On a map of objects, kind i is i + 1, and 0 is none."""
-        return tuple(dict.fromkeys(kind for biome in self.biomes for kind, _ in biome.frequencies))
+        return tuple(dict.fromkeys(kind for biome in self.biomes for kind in biome.kinds))
+
+    def column(self, read: Callable[[Kind], Any], none: Any, dtype: type) -> jax.Array:
+        """[kinds + 1]: one property of every kind, to index with objects."""
+        return jnp.array([none, *map(read, self.kinds)], dtype)
 
     def index(self, shape: Shape) -> np.ndarray:
         """uint8[H, W]: each cell's biome, from 1; 0 for none."""
@@ -156,19 +211,54 @@ class Zones(Checked, Terrain):
             index[top:bottom, left:right] = number
         return index
 
-    def sow(self, key: jax.Array, shape: Shape) -> jax.Array:
-        """uint8[H, W] objects, each cell drawn on its own."""
-        shares = np.zeros((len(self.biomes) + 1, len(self.kinds)), np.float32)
-        for number, biome in enumerate(self.biomes, 1):
+    def sow(self, key: jax.Array, shape: Shape, taken: Any = False) -> jax.Array:
+        """uint8[H, W] objects, on the cells that are not bool[H, W] `taken`."""
+        ground = Zones(tuple(biome for biome in self.biomes if not biome.overlay))
+        objects = self._by_frequency(key, ground.biomes, ground.index(shape)) * ~jnp.asarray(taken)
+        for number, biome in enumerate(ground.biomes, 1):
+            if biome.counts:
+                sown = self.scatter(key, biome, jnp.broadcast_to(~jnp.asarray(taken), shape))
+                objects = jnp.where(ground.index(shape) == number, sown, objects)
+        for biome in self.biomes:
+            if biome.overlay:
+                objects += self.scatter(key, biome, (objects == 0) & ~jnp.asarray(taken))
+        return objects
+
+    def scatter(self, key: jax.Array, biome: Biome, vacant: Any, walls: bool = True) -> jax.Array:
+        """uint8[H, W]: one biome's objects on the `vacant` cells, with or without blocking ones."""
+        key, inside = (
+            jax.random.fold_in(key, 1 + self.biomes.index(biome)),
+            biome.cells(vacant.shape),
+        )
+        if not biome.counts:
+            objects = self._by_frequency(key, (biome,), inside.astype(np.uint8)) * vacant
+            return objects if walls else objects * ~self.are_blocking(objects)
+        kinds = [1 + self.kinds.index(kind) for kind, _ in biome.counts]
+        counts = [n * (walls or not kind.blocking) for kind, n in biome.counts]
+        cells = np.flatnonzero(inside).astype(np.int32)
+        luck = jax.random.uniform(key, cells.shape, jnp.float32) - ~vacant.ravel()[cells]
+        places = jnp.asarray(cells)[jax.lax.top_k(luck, sum(counts))[1]]
+        objects = jnp.zeros(vacant.size, jnp.uint8).at[places].set(np.uint8(kinds).repeat(counts))
+        return objects.reshape(vacant.shape) * vacant
+
+    def are_blocking(self, objects: jax.Array) -> jax.Array:
+        return jnp.array([False, *(kind.blocking for kind in self.kinds)])[objects]
+
+    def _by_frequency(self, key: jax.Array, biomes: tuple, index: np.ndarray) -> jax.Array:
+        """Each cell is drawn on its own, as the biome that `index` gives it, from 1, says."""
+        shares = np.zeros((len(biomes) + 1, len(self.kinds)), np.float32)
+        for number, biome in enumerate(biomes, 1):
             for kind, share in biome.frequencies:
                 shares[number, self.kinds.index(kind)] += share
         # The shares of each kind and all after it: a draw lies below as many as its kind's number.
-        tails = shares[:, ::-1].cumsum(1)[:, ::-1][self.index(shape)]
-        return (jax.random.uniform(key, (*shape, 1), jnp.float32) < tails).sum(-1, dtype=jnp.uint8)
+        tails = shares[:, ::-1].cumsum(1)[:, ::-1][index]
+        return (jax.random.uniform(key, (*index.shape, 1), jnp.float32) < tails).sum(
+            -1, dtype=jnp.uint8
+        )
 
     def blocks(self, objects: jax.Array) -> jax.Array:
         """uint8[H, W] objects -> the blocking ones, packed."""
-        return bitmap.pack(jnp.array([False, *(kind.blocking for kind in self.kinds)])[objects])
+        return bitmap.pack(self.are_blocking(objects))
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         return self.blocks(self.sow(key, shape)) & ~around((0, 0), shape)

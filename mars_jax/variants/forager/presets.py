@@ -1,6 +1,7 @@
 """The forager ids."""
 
 from mars_jax.core.observations import COLORS, Cell
+from mars_jax.variants.forager import foragax
 from mars_jax.variants.forager.config import ForagerConfig
 from mars_jax.variants.forager.objects import Biome, Delay, Kind
 from mars_jax.variants.forager.schedules import Fourier, SquareWave
@@ -52,4 +53,5 @@ CONFIGS = {
     "MarsForager-Big-v0": ForagerConfig(
         grid_size=(29, 29), biomes=tuple(_QUARTERS), max_steps_in_episode=10_000
     ),
+    **foragax.CONFIGS,
 }

@@ -81,6 +81,49 @@ class Fourier(Checked):
         return (weights * jnp.sin(orders * _angle(clock, self.period) + phases)).sum()
 
 
+@dataclasses.dataclass(frozen=True)
+class RandomFourier(Checked):
+    """A sum of harmonics that each life draws for itself, and draws again when its biome renews.
+
+    It spans −`amplitude` to `amplitude`. Each value holds for `hold` steps, and a cycle has a
+    number of values that is uniform from `shortest` to `longest`.
+    """
+
+    shortest: int = option(10, checks.integer, 2, 2048)
+    longest: int = option(1000, checks.integer, 2, 2048)
+    hold: int = option(1000, checks.integer, 1, _LONGEST_PERIOD)
+    terms: int = option(10, checks.integer, 1, 100)
+    amplitude: float = option(1.0, checks.number)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.integer("longest", self.longest, self.shortest, 2048)
+
+    def draw(self, key: jax.Array) -> jax.Array:
+        """float32[3 + 2 terms]: the period, the sum's least and greatest value, and its weights."""
+        period_key, weights_key = jax.random.split(key)
+        period = jax.random.randint(period_key, (), self.shortest, self.longest + 1, jnp.int32)
+        weights = jax.random.normal(weights_key, (2 * self.terms,), jnp.float32) / self._orders
+        values = self._sum(weights, np.linspace(0, 2 * np.pi, 1000, dtype=np.float32)[:, None])
+        return jnp.concatenate([jnp.stack([period, values.min(), values.max()]), weights])
+
+    def __call__(self, clock: jax.Array, wave: jax.Array | None = None) -> jax.Array:
+        """The reward under a `wave` from `draw`. Without one it is the mean over all, 0."""
+        if wave is None:
+            return jnp.float32(0)
+        period, low, high = wave[:3]
+        angle = 2 * np.pi * jnp.float32(clock // self.hold % jnp.int32(period)) / period
+        return self.amplitude * (2 * (self._sum(wave[3:], angle) - low) / (high - low) - 1)
+
+    @property
+    def _orders(self) -> np.ndarray:
+        return np.tile(np.arange(1, self.terms + 1, dtype=np.float32), 2)
+
+    def _sum(self, weights: jax.Array, angle: Any) -> jax.Array:
+        cosines_first = np.repeat(np.float32([np.pi / 2, 0]), self.terms)
+        return (weights * jnp.sin(self._orders * angle + cosines_first)).sum(-1)
+
+
 def _values(name: str, values: Any) -> tuple[float, ...]:
     numbers = tuple(checks.number("each of a series' values", value) for value in values)
     if len(set(numbers)) < 2:

@@ -44,11 +44,20 @@ class ForagerView(View):
     wrap: bool = False
 
     def __call__(self, state: Any) -> jax.Array:
-        return self.show(
-            aperture_of(
-                self.cells(state), state.position, self.aperture, np.uint8(Cell.OFF_MAP), self.wrap
-            )
+        cells = aperture_of(
+            self.cells(state), state.position, self.aperture, np.uint8(Cell.OFF_MAP), self.wrap
         )
+        if state.colors is None or self.encoding not in ("rgb", "image"):
+            return self.show(cells)
+        scale, pixels = self.scale(state.shape), self.palette(state)[cells]
+        if self.encoding == "rgb":
+            return jnp.float32(pixels) / 255
+        return pixels.repeat(scale, 0).repeat(scale, 1)
+
+    def palette(self, state: Any) -> jax.Array:
+        """uint8[kinds of cell, 3], with the colours that this life has drawn."""
+        usual = jnp.array(self.colors, jnp.uint8)
+        return usual if state.colors is None else usual.at[len(Cell) :].set(state.colors)
 
     def cells(self, state: Any) -> jax.Array:
         """uint8[H, W] for the whole map."""

@@ -1,0 +1,77 @@
+"""The foragers' search baselines. They read the state, and so see the whole world."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.core.contract import BaseGame
+from mars_jax.core.policy import Recurrent, Tailored
+from mars_jax.core.state import DIRECTIONS
+from mars_jax.variants.forager.game import Foraging
+from mars_jax.variants.forager.regrowth import cell_at
+from mars_jax.variants.forager.state import ForagerState
+
+
+class _Search(NamedTuple):
+    """`edge` is uint8[H, W]: bit a is set if action a begins a shortest path to the cell."""
+
+    edge: jax.Array
+    unreached: jax.Array
+    best: jax.Array
+    first_moves: jax.Array
+
+
+@jax.jit(static_argnums=(0, 1))
+def _step(
+    game: Foraging, greatest: bool, key: jax.Array, state: ForagerState, memory: Any
+) -> tuple:
+    """Paths go round walls and objects that cost. With nothing to head for, it wanders."""
+    worth = game.rewards_in(state)[state.objects] * ~state.obstacles
+    here = cell_at(state.position, game.shape)
+    passable = ~state.obstacles & (worth >= 0) & ~here
+    appeal = (worth if greatest else jnp.sign(worth)) * passable
+
+    def arrive(search: _Search, edge: jax.Array) -> _Search:
+        edge *= search.unreached
+        best = (appeal * (edge > 0)).max()
+        moves = lax.reduce_or(edge * (appeal == best), (0, 1))
+        moves = jnp.where(best > search.best, moves, search.first_moves)
+        return _Search(edge, search.unreached & (edge == 0), jnp.maximum(best, search.best), moves)
+
+    def spread(search: _Search) -> _Search:
+        up, down, left, right = (_moved(search.edge, *way, game.wrap) for way in DIRECTIONS)
+        return arrive(search, up | down | left | right)
+
+    beside = sum(_moved(jnp.uint8(here) << a, *way, game.wrap) for a, way in enumerate(DIRECTIONS))
+    first = arrive(_Search(jnp.uint8(here), passable, jnp.float32(0), jnp.uint8(0)), beside)
+    last = lax.while_loop(lambda x: (x.best < appeal.max()) & x.edge.any(), spread, first)
+    bits = np.arange(len(DIRECTIONS), dtype=np.uint8)
+    on_path, harmless = last.first_moves >> bits & 1, lax.reduce_or(first.edge, (0, 1)) >> bits & 1
+    scores = 4 * on_path + 2 * harmless + game.action_mask(state)
+    return (scores + jax.random.uniform(key, (4,), jnp.float32) / 2).argmax().astype(
+        jnp.int32
+    ), memory
+
+
+def _moved(cells: jax.Array, dx: int, dy: int, wrap: bool) -> jax.Array:
+    if wrap:
+        return jnp.roll(cells, (int(dy), int(dx)), (0, 1))
+    return lax.pad(cells, np.uint8(0), [(int(by), -int(by), 0) for by in (dy, dx)])
+
+
+@functools.lru_cache(maxsize=32)
+def _built(greatest: bool, game: BaseGame) -> Recurrent:
+    if not isinstance(game, Foraging):
+        raise ValueError("the searches play the MarsForager ids; pass one with --env or env_id=")
+    return Recurrent(functools.partial(_step, game, greatest), (), sees_state=True)
+
+
+search_nearest = Tailored(functools.partial(_built, False))
+"""Heads for the nearest object that pays."""
+
+search_oracle = Tailored(functools.partial(_built, True))
+"""Heads for the object that pays most."""

@@ -1,0 +1,74 @@
+"""Biomes that are sown anew once enough is eaten, and the colours and rewards that they draw."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax.core import _pytree, batching
+from mars_jax.variants.forager.objects import Zones
+from mars_jax.variants.forager.schedules import RandomFourier
+from mars_jax.variants.forager.state import ForagerState
+
+_STREAM = 0x4E3
+
+
+def first_fields(zones: Zones, key: jax.Array) -> dict[str, Any]:
+    """What a first state needs for all that, and nothing for a world without it."""
+    renews = any(biome.renewal for biome in zones.biomes)
+    counts = jnp.zeros(len(zones.biomes), jnp.int32) if renews else None
+    return {"eaten": counts, "renewals": counts, **_drawn(zones, jax.random.fold_in(key, _STREAM))}
+
+
+def renew(zones: Zones, state: ForagerState, collected: jax.Array) -> ForagerState:
+    """Count an object that the rover has just `collected`, and renew its biome if that is due."""
+    if state.eaten is None:
+        return state
+    rules = [biome.renewal for biome in zones.biomes]
+    after = np.int32([rule.after if rule else 1 for rule in rules])
+    times = np.int32([rule.times or 2**31 - 1 if rule else 0 for rule in rules])
+    here = jnp.asarray(zones.index(state.shape))[state.position[1], state.position[0]]
+    counts = collected & (here == np.arange(1, len(rules) + 1)) & (state.renewals < times)
+    due = state.eaten + counts >= after
+    state = state.replace(eaten=(state.eaten + counts) * ~due, renewals=state.renewals + due)
+
+    def resown(key: jax.Array, state: ForagerState, due: jax.Array) -> dict[str, Any]:
+        key = jax.random.fold_in(jax.random.wrap_key_data(key, impl="threefry2x32"), _STREAM)
+        return _resown(zones, jax.random.fold_in(key, state.time), state, due)
+
+    fields = {name: getattr(state, name) for name in ("homes", "timers", "colors", "waves")}
+    return state.replace(**batching.replace_if(due.any(), resown, state.key, fields, state, due))
+
+
+def _resown(zones: Zones, key: jax.Array, state: ForagerState, due: jax.Array) -> dict[str, Any]:
+    sow_key, draw_key = jax.random.split(key)
+    homes, timers, redrawn = state.homes, state.timers, jnp.zeros(len(zones.kinds), bool)
+    for biome, is_due in zip(zones.biomes, due, strict=True):
+        if biome.renewal:
+            cleared = is_due & biome.cells(state.shape) & ~zones.are_blocking(homes)
+            sown = zones.scatter(sow_key, biome, cleared & ~state.obstacles, walls=False)
+            homes, timers = jnp.where(cleared, sown, homes), timers * ~cleared
+            redrawn |= is_due & np.array([kind in biome.kinds for kind in zones.kinds])
+    new = _drawn(zones, draw_key)
+    if state.colors is not None:
+        new["colors"] = jnp.where(redrawn[:, None], new["colors"], state.colors)
+    if state.waves is not None:
+        new["waves"] = tuple(map(_pytree.select, redrawn, new["waves"], state.waves))
+    return {"homes": homes, "timers": timers, **new}
+
+
+def _drawn(zones: Zones, key: jax.Array) -> dict[str, Any]:
+    kinds, found = zones.kinds, dict[str, Any](colors=None, waves=None)
+    if any(kind.random_color for kind in kinds):
+        is_random = np.array([[kind.random_color] for kind in kinds])
+        colors = jax.random.bits(key, (len(kinds), 3), jnp.uint8)
+        found["colors"] = jnp.where(is_random, colors, np.uint8([kind.color for kind in kinds]))
+    if any(isinstance(kind.reward, RandomFourier) for kind in kinds):
+        found["waves"] = tuple(
+            kind.reward.draw(jax.random.fold_in(key, number))
+            if isinstance(kind.reward, RandomFourier)
+            else None
+            for number, kind in enumerate(kinds, 1000)
+        )
+    return found
