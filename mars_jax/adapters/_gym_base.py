@@ -12,7 +12,7 @@ from mars_jax import registry, tasks
 from mars_jax._host import checks
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.level import as_level
-from mars_jax.core.state import EnvParams, EnvState, Outcome
+from mars_jax.core.state import EnvParams, EnvState, Outcome, is_success
 from mars_jax.render import render
 
 RENDER_MODES = ["rgb_array", "ansi"]
@@ -39,12 +39,14 @@ class Base:
         self.render_mode = render_mode and checks.choice("render_mode", render_mode, RENDER_MODES)
         self.config = registry.configure(env_id, **overrides)
         self.game, self.params = self.config.game(), self.config.params()
+        self.state: EnvState | None = None
+        self._own_limit = bool(overrides.keys() & {"max_steps", "max_steps_in_episode"})
+
+    def check_one_agent(self) -> None:
         if self.game.action_shape:
             raise ValueError(
                 "Gymnasium has one agent; for a team, use mars_jax.adapters.pettingzoo.parallel_env"
             )
-        self.state: EnvState | None = None
-        self._own_limit = bool(overrides.keys() & {"max_steps", "max_steps_in_episode"})
 
     def observation_space(self) -> gymnasium.spaces.Box:
         high, shape, dtype = self.game.observation_space()
@@ -57,11 +59,13 @@ class Base:
 
     def longest(self) -> int | None:
         """The most steps of an episode, if they are bounded."""
-        return (
-            self.params.max_steps_in_episode + self.config.steps_past_limit
-            if self.game.ends
-            else None
-        )
+        if not self.game.ends:
+            return self.cut_off()
+        return self.params.max_steps_in_episode + self.config.steps_past_limit
+
+    def cut_off(self) -> int | None:
+        """Where a life without an end is truncated: at `max_steps`, if that is given."""
+        return self.params.max_steps_in_episode if self._own_limit and not self.game.ends else None
 
     def current(self) -> EnvState:
         if self.state is None:
@@ -84,8 +88,9 @@ class Base:
             raise ValueError("give the option task or level, not both")
         return given[0] if given else (None, None)
 
-    def begin(self, option: str, value: Any) -> EnvState:
+    def begin(self, option: str, value: Any, key_data: Any = None) -> EnvState:
         """On a level, or on a task by its id or its index in this tier's `train` split."""
+        key = None if key_data is None else as_key(key_data)
         if option == "task":
             index, split = value, "train"
             if isinstance(value, str):
@@ -94,7 +99,11 @@ class Base:
                     raise ValueError(f"{value} is a task of {found.env_id}, not of {self.env_id}")
                 index, split = found.index, found.split
             value = self.config.task_level(index, split, self.params)
-        return self.game.reset_level(as_level(value).check_starts(), self.params)
+            key = self.config.task_key(index, split)
+        level = as_level(value).check_starts()
+        if key is None:
+            return self.game.reset_level(level, self.params)
+        return self.game.begin_level(level.padded_to(self.game.shape), key)
 
     def draw(self, state: EnvState) -> Any:
         mode = "ascii" if self.render_mode == "ansi" else self.picture
@@ -105,6 +114,13 @@ class Base:
 def first(game: BaseGame, state: EnvState) -> tuple[jax.Array, dict[str, jax.Array]]:
     """A reset's observation and info."""
     return game.observe(state), {"action_mask": game.action_mask(state)}
+
+
+def with_success(game: BaseGame, info: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    """stable-baselines3 logs `is_success`."""
+    return (
+        info | {"is_success": is_success(info["outcome"])} if "success" in game.measures else info
+    )
 
 
 def check_started(states: EnvState) -> None:

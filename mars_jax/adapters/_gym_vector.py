@@ -70,6 +70,7 @@ class GymVectorEnv(VectorEnv):
         **overrides: Any,
     ) -> None:
         self._shared = base.Base(env_id, render_mode, picture, overrides)
+        self._shared.check_one_agent()
         self.num_envs = checks.integer("num_envs", num_envs, 1, 2**26)
         self.render_mode = render_mode
         modes = [mode.value for mode in AutoresetMode]
@@ -82,6 +83,7 @@ class GymVectorEnv(VectorEnv):
             None if unlimited else checks.integer("max_episode_steps", max_episode_steps, 1, 10**9)
         )
         self._shared.allow(self._cut_off)
+        self._cut_off = min(filter(None, [self._cut_off, self._shared.cut_off()]), default=None)
         self.single_observation_space = self._shared.observation_space()
         each = 8 * self.single_observation_space.low.nbytes + self._shared.game.cells
         devices.check_memory(f"{num_envs:,} environments", num_envs * each, on_host=True)
@@ -235,6 +237,13 @@ def _step_all(game: BaseGame, same_step: bool, params: EnvParams, *batch: Any) -
         moved = game.step(key, state, action, params, restart, base.as_key(reset_key))
         final = (game.observe(moved.last), game.action_mask(moved.last)) if same_step else None
         mask = game.action_mask(moved.state)
-        return moved.state, moved.observation, moved.reward, moved.info, mask, final
+        return (
+            moved.state,
+            moved.observation,
+            moved.reward,
+            base.with_success(game, moved.info),
+            mask,
+            final,
+        )
 
     return jax.vmap(step)(*batch)

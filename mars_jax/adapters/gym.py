@@ -1,6 +1,7 @@
 """Gymnasium's `Env` and `VectorEnv`, under the same ids. They take and return NumPy."""
 
 import dataclasses
+import math
 import sys
 from typing import Any
 
@@ -27,6 +28,7 @@ class GymEnv(gymnasium.Env):
         self, env_id: str, render_mode: str | None = None, picture: str = "world", **overrides: Any
     ) -> None:
         self._shared = base.Base(env_id, render_mode, picture, overrides)
+        self._shared.check_one_agent()
         self.render_mode = render_mode
         self.observation_space = self._shared.observation_space()
         self.action_space = gymnasium.spaces.Discrete(self._shared.game.num_actions)
@@ -66,7 +68,8 @@ class GymEnv(gymnasium.Env):
         self._turns += 1
         observation, reward, info = base.to_numpy(rest)
         info = {name: value if value.ndim else value.item() for name, value in info.items()}
-        return observation, float(reward), info.pop("terminated"), info.pop("truncated"), info
+        truncated = info.pop("truncated") or self._turns >= (shared.cut_off() or math.inf)
+        return observation, float(reward), info.pop("terminated"), truncated, info
 
     def action_masks(self) -> np.ndarray:
         """bool[4]: the moves that do not crash."""
@@ -83,4 +86,5 @@ def _step(game: BaseGame, numbers: jax.Array, state: EnvState, params: EnvParams
     observation, state, reward, info, *_ = game.step(
         key, state, numbers[3].astype(np.int32), params, restart=False
     )
+    info = base.with_success(game, info)
     return state, observation, reward, info | {"action_mask": game.action_mask(state)}

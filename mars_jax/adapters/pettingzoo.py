@@ -1,0 +1,116 @@
+"""A team as PettingZoo's `ParallelEnv`, in NumPy. It needs the `pettingzoo` extra."""
+
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mars_jax._host import checks
+from mars_jax.adapters import _gym_base as base
+from mars_jax.adapters._team import team_config
+from mars_jax.core.contract import BaseGame, jit_method
+from mars_jax.core.state import EnvParams, is_success
+
+ParallelEnv: Any = checks.extra("pettingzoo", "pettingzoo").ParallelEnv
+
+
+def parallel_env(env_id: str, render_mode: str | None = None, **overrides: Any) -> "TeamEnv":
+    """Takes the keywords of `mars_jax.make`, of which `num_rovers` is needed."""
+    return TeamEnv(env_id, render_mode, **overrides)
+
+
+class TeamEnv(ParallelEnv):
+    """Every agent gets the team's reward, and finds its `action_mask` in its info."""
+
+    def __init__(
+        self, env_id: str, render_mode: str | None = None, picture: str = "world", **overrides: Any
+    ) -> None:
+        team_config(env_id, overrides)
+        self._shared = base.Base(env_id, render_mode, picture, overrides)
+        self.metadata = {"name": env_id, "render_modes": base.RENDER_MODES, "render_fps": 12}
+        self.metadata["is_parallelizable"] = True
+        self.render_mode, game = render_mode, self._shared.game
+        self.possible_agents = [f"agent_{i}" for i in range(game.action_shape[0])]
+        self.agents: list[str] = []
+        self.state_space = space = self._shared.observation_space()
+        self.observation_spaces = {
+            agent: gymnasium.spaces.Box(space.low[0], space.high[0], dtype=space.dtype.type)
+            for agent in self.possible_agents
+        }
+        self.action_spaces = {
+            agent: gymnasium.spaces.Discrete(game.num_actions) for agent in self.possible_agents
+        }
+        self._random = np.random.default_rng()
+
+    @property
+    def max_cycles(self) -> int:
+        """PettingZoo's name for the step limit."""
+        return self._shared.params.max_steps_in_episode
+
+    @max_cycles.setter
+    def max_cycles(self, steps: int) -> None:
+        limit = checks.integer("max_cycles", steps, 1, 10**9)
+        self._shared.params = self._shared.params.replace(max_steps_in_episode=limit)
+
+    def observation_space(self, agent: str) -> gymnasium.spaces.Box:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gymnasium.spaces.Discrete:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple:
+        """`options` may give a `task` or a `level`. PettingZoo has any others ignored."""
+        shared = self._shared
+        self._random = self._random if seed is None else np.random.default_rng(seed)
+        known = {name: x for name, x in (options or {}).items() if name in ("task", "level")}
+        (option, value), key = shared.chosen(known), base.draw_keys(self._random)
+        state = (
+            shared.begin(option, value, key)
+            if option
+            else base.reset(shared.game, key, shared.params)
+        )
+        base.check_started(state)
+        shared.state, self.agents = state, list(self.possible_agents)
+        return self._by_agent(*base.to_numpy(base.first(shared.game, state)))
+
+    def step(self, actions: dict[str, Any]) -> tuple:
+        shared, state, agents = self._shared, self._shared.current(), self.agents
+        if not agents:
+            return {}, {}, {}, {}, {}
+        if missing := [agent for agent in agents if agent not in actions]:
+            raise ValueError(f"there is no action for {missing[0]}")
+        listed = [actions[agent] for agent in agents]
+        joint = base.checked_actions(listed, shared.game.action_shape, shared.game.num_actions)
+        key = base.draw_keys(self._random)
+        shared.state, *rest = _step(shared.game, key, state, joint, shared.params)
+        observations, reward, info = base.to_numpy(rest)
+        ends = bool(info.pop("terminated")), bool(info.pop("truncated"))
+        observations, infos = self._by_agent(observations, info)
+        self.agents = [] if any(ends) else agents
+        return observations, *(dict.fromkeys(agents, x) for x in (float(reward), *ends)), infos
+
+    def state(self) -> np.ndarray:
+        """All the agents' observations."""
+        return np.array(self._shared.game.observe(self._shared.current()))
+
+    def render(self) -> Any:
+        return self.render_mode and self._shared.draw(self._shared.current())
+
+    def _by_agent(self, observations: np.ndarray, info: dict[str, np.ndarray]) -> tuple:
+        info["action_mask"] = info["action_mask"].astype(np.int8)  # As `Discrete.sample` wants.
+        infos = {
+            agent: {name: value[i] if value.ndim else value.item() for name, value in info.items()}
+            for i, agent in enumerate(self.agents)
+        }
+        return dict(zip(self.agents, observations, strict=True)), infos
+
+
+@jit_method
+def _step(game: BaseGame, key: jax.Array, state: Any, actions: Any, params: EnvParams) -> tuple:
+    made = game.step(base.as_key(key), state, actions, params, restart=False)
+    more = {
+        "action_mask": game.action_mask(made.state),
+        "is_success": is_success(made.state.outcome),
+    }
+    return made.state, made.observation, made.reward, made.info | more
