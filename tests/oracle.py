@@ -21,10 +21,10 @@ def terrain(seed, height, width, count, smallest, largest):
     return cells
 
 
-def scan(obstacles, height, width, position, reach, rays):
-    """The set of (x, y) cells in sight."""
+def scan(obstacles, height, width, position, reach, rays, chosen=None):
+    """The set of (x, y) cells in sight, along all the rays or the chosen ones."""
     seen = set()
-    for ray in range(rays):
+    for ray in range(rays) if chosen is None else chosen:
         angle = 2 * math.pi * ray / rays
         cos, sin = math.cos(angle), math.sin(angle)
         for sample in range(15 * reach + 1):
