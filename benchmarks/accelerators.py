@@ -71,7 +71,7 @@ def evaluation_loop(batch: int) -> Program:
     (suite,) = evaluation.choose_suites("train", None, LARGE, batch, {})
     program = _rollout.Program(suite.stage, None, False, 256, devices.mesh(), "threefry2x32")
     shared = suite.params, as_recurrent(agents.frontier, suite.stage.game)
-    specs = _playing.episode_specs(suite, np.zeros((batch, 2), np.uint32))
+    specs = _playing.episode_specs(suite, jax.random.key(0))
     slots = jax.eval_shape(functools.partial(_rollout.begin_all, program), *shared, specs)
     advance = jax.jit(functools.partial(_rollout.play_on_device, program))
     return advance, ((*shared, np.int32(1)), (slots, specs, np.ones(batch, bool)))

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from mars_jax.adapters.text_episode import TextEpisode
     from mars_jax.core.level import Level, stack_levels
     from mars_jax.core.observations import Cell
-    from mars_jax.core.policy import Recurrent
+    from mars_jax.core.policy import PythonPolicy, Recurrent
     from mars_jax.core.state import Action, EnvParams, EnvState, Outcome
     from mars_jax.env import MarsExplorer
     from mars_jax.evaluation import collect, evaluate
     from mars_jax.evaluation.comparison import aggregate, compare
+    from mars_jax.evaluation.plotting import plot
     from mars_jax.evaluation.results import Results
     from mars_jax.registry import make
     from mars_jax.tasks.maps import load_map, load_maps
@@ -32,6 +33,7 @@ __all__ = [
     "Level",
     "MarsExplorer",
     "Outcome",
+    "PythonPolicy",
     "Recurrent",
     "Results",
     "TextEpisode",
@@ -43,6 +45,7 @@ __all__ = [
     "load_map",
     "load_maps",
     "make",
+    "plot",
     "registry",
     "stack_levels",
     "tasks",
@@ -57,6 +60,8 @@ _HOMES = {
     "Level": "core.level",
     "MarsExplorer": "env",
     "Outcome": "core.state",
+    "PythonPolicy": "core.policy",
+    "plot": "evaluation.plotting",
     "Recurrent": "core.policy",
     "Results": "evaluation.results",
     "TextEpisode": "adapters.text_episode",
@@ -81,7 +86,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted([*__all__, *_FOLDERS])
 
 
 _released.install()

@@ -13,7 +13,8 @@ from mars_jax.core.contract import BaseGame, Info
 from mars_jax.core.level import Level, as_level
 from mars_jax.core.params import check_params
 from mars_jax.core.state import EnvParams, EnvState, Outcome
-from mars_jax.render import render
+from mars_jax.render import render, render_level
+from mars_jax.variants import beliefs
 from mars_jax.variants.config import Config
 
 Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
@@ -112,6 +113,15 @@ class MarsExplorer(environment.Environment):
         """Start on bool[H, W] obstacles, at `start` (x, y) or else the env's own start."""
         return self.reset_level(level_on(self.game, obstacles, start), params)
 
+    def state_from(self, observation: Any, obstacles: Any = None, time: Any = 0) -> EnvState:
+        """What a whole-map observation shows, and a guess at the rest, as a state to plan on.
+
+        Args:
+            obstacles: bool[H, W], used where the map is unexplored; by default there are none.
+            time: the steps taken, which an observation does not show.
+        """
+        return beliefs.state_from(self.game, observation, obstacles, time)
+
     def step(
         self, key: jax.Array, state: EnvState, action: Any, params: EnvParams | None = None
     ) -> Any:
@@ -165,12 +175,14 @@ class MarsExplorer(environment.Environment):
 
     def render(
         self,
-        state: EnvState,
+        state: EnvState | Level,
         params: EnvParams | None = None,
         render_mode: str = "ascii",
         **options: Any,
     ) -> Any:
-        """Draw one episode: a string for `"ascii"`, else uint8[h, w, 3], also under `jit`."""
+        """Draw an episode or a level: a string for `"ascii"`, else uint8[h, w, 3], jittable."""
+        if isinstance(state, Level):
+            return render_level(self.game, state, self._or_default(params), render_mode, **options)
         return render(self.game, state, self._or_default(params), render_mode, **options)
 
     def _observed(self, state: EnvState) -> tuple[jax.Array, EnvState]:

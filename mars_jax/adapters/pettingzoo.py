@@ -33,12 +33,12 @@ class TeamEnv(ParallelEnv):
         self.render_mode, game = render_mode, self._shared.game
         self.possible_agents = [f"agent_{i}" for i in range(game.action_shape[0])]
         self.agents: list[str] = []
-        self.state_space = space = self._shared.observation_space()
+        self.state_space = self._shared.observation_space()
+        high, shape, dtype = game.observation_space()
         self.observation_spaces = {
-            agent: gymnasium.spaces.Box(space.low[0], space.high[0], dtype=space.dtype.type)
-            for agent in self.possible_agents
+            agent: gymnasium.spaces.Box(0, high, shape[1:], dtype) for agent in self.possible_agents
         }
-        self.action_spaces = {
+        self.action_spaces: dict[str, gymnasium.spaces.Discrete] = {
             agent: gymnasium.spaces.Discrete(game.num_actions) for agent in self.possible_agents
         }
         self._random = np.random.default_rng()

@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from mars_jax import tasks
 from mars_jax._host import checks, devices
@@ -24,7 +24,7 @@ class MarsEnv:
         devices.keep_to_cpu()
         self._options = options
         if options.get("drive"):
-            self.__class__ = _driving(type(self))
+            self.__class__ = _driving(cast(Any, type(self)))
         self.episode = TextEpisode("mars_small_0000", **options)  # Bad options fail at once.
 
     def reset(self, task: Any = None, **row: Any) -> str:

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from mars_jax.agents import planners
 from mars_jax.agents._driving import Traffic
 from mars_jax.agents._teams import coordinated, minpos
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Recurrent, Tailored, as_pytree, as_recurrent
+from mars_jax.core.policy import PythonPolicy, Recurrent, Tailored, as_pytree, as_recurrent
+from mars_jax.evaluation.suites import Suite
 from mars_jax.variants.rovers import TeamGame
 
 _HEED_TRAFFIC = planners.frontier, planners.utility
@@ -22,6 +23,8 @@ def each(policy: Any) -> Any:
 
     A rover's observation shows teammates as 5, which the shipped agents take for free ground.
     """
+    if isinstance(policy, PythonPolicy):
+        return _each_planner(policy)
     direct = None
     if callable(policy):
         shared = {"traffic": Traffic(shared=True)} if _heeds_traffic(policy) else {}
@@ -29,17 +32,34 @@ def each(policy: Any) -> Any:
     return Tailored(functools.partial(_built, policy), direct)
 
 
-def for_team(policy: Any, game: BaseGame) -> Any:
+def for_team(policy: Any, suite: Suite) -> Any:
     """The policy itself if it gives an action for every rover, or else `each` of it."""
+    game = suite.stage.game
     if not isinstance(game, TeamGame) or any(policy is team for team in (coordinated, minpos)):
         return policy
-    observation = jax.ShapeDtypeStruct(*game.observation_space()[1:])
     try:
-        player = as_recurrent(policy, game)
-        action, _ = jax.eval_shape(player.step, jax.random.key(0), observation, player.memory)
+        if isinstance(policy, PythonPolicy):
+            first = jax.tree.map(lambda leaf: leaf[0], suite.only(0).first_states())
+            action = np.asarray(policy.begin()(np.array(game.observe(first))))
+        else:
+            player = as_recurrent(policy, game)
+            observation = jax.ShapeDtypeStruct(*game.observation_space()[1:])
+            action, _ = jax.eval_shape(player.step, jax.random.key(0), observation, player.memory)
     except Exception:  # One for a single rover can fail in any way. A real fault will recur.
         return each(policy)
-    return policy if jnp.shape(action) == game.action_shape else each(policy)
+    return policy if np.shape(action) == game.action_shape else each(policy)
+
+
+def _each_planner(policy: PythonPolicy) -> PythonPolicy:
+    class Team:
+        def __init__(self) -> None:
+            self.planners: list[Callable] = []
+
+        def __call__(self, observations: np.ndarray) -> list[Any]:
+            self.planners = self.planners or [policy.begin() for _ in observations]
+            return [plan(seen) for plan, seen in zip(self.planners, observations, strict=True)]
+
+    return PythonPolicy(Team)
 
 
 def _heeds_traffic(policy: Any) -> bool:
@@ -54,6 +74,8 @@ def _built(policy: Any, game: BaseGame) -> Any:
         built = _in_traffic(built, Traffic.of(game))
     if not isinstance(built, Recurrent):
         return jax.tree_util.Partial(_act_each, as_pytree(built))
+    if built.sees_state:
+        raise ValueError("each takes a policy that reads a rover's observation, not the state")
     memory = jax.vmap(lambda: built.memory, axis_size=game.num_rovers)()
     return Recurrent(jax.tree_util.Partial(_act_each, as_pytree(built.step)), memory)
 

@@ -60,7 +60,7 @@ class Encoder:
                 f"this policy was trained for a team of {self.agents}, "
                 f"not on observations of shape {shape}"
             )
-        return jax.vmap(self._of_one)(observation, np.eye(self.agents, dtype=np.float32))
+        return jax.vmap(self._of_one)(observation, jnp.eye(self.agents, dtype=jnp.float32))
 
     def _of_one(self, observation: Any, identity: jax.Array | None = None) -> Features:
         cells = read_cells(observation, self.scale) if self.mask or self.view == "map" else None

@@ -51,8 +51,7 @@ def sees_any(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape
 
 def shows_neighbours(lidar: Lidar) -> bool:
     """Whether every scan reveals the four cells beside the rover."""
-    seen = ray_masks(lidar).any(0)
-    return all(seen[y, x] for x, y in lidar.reach + DIRECTIONS)
+    return all(ray_masks(lidar)[:, y, x].any() for x, y in lidar.reach + DIRECTIONS)
 
 
 def model_of(sensor: Any, usual_reach: int) -> Lidar:

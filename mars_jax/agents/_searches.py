@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mars_jax.core import bitmap
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Recurrent, Tailored
 from mars_jax.core.state import DIRECTIONS
@@ -43,10 +44,12 @@ def _step(
         return _Search(edge, search.unreached & (edge == 0), jnp.maximum(best, search.best), moves)
 
     def spread(search: _Search) -> _Search:
-        up, down, left, right = (_moved(search.edge, *way, game.wrap) for way in DIRECTIONS)
+        up, down, left, right = (_moved(search.edge, way, game.wrap) for way in DIRECTIONS)
         return arrive(search, up | down | left | right)
 
-    beside = sum(_moved(jnp.uint8(here) << a, *way, game.wrap) for a, way in enumerate(DIRECTIONS))
+    beside = bitmap.union(
+        _moved(jnp.uint8(here) << a, way, game.wrap) for a, way in enumerate(DIRECTIONS)
+    )
     first = arrive(_Search(jnp.uint8(here), passable, jnp.float32(0), jnp.uint8(0)), beside)
     last = lax.while_loop(lambda x: (x.best < appeal.max()) & x.edge.any(), spread, first)
     bits = np.arange(len(DIRECTIONS), dtype=np.uint8)
@@ -57,10 +60,11 @@ def _step(
     ), memory
 
 
-def _moved(cells: jax.Array, dx: int, dy: int, wrap: bool) -> jax.Array:
+def _moved(cells: jax.Array, direction: np.ndarray, wrap: bool) -> jax.Array:
+    dx, dy = direction.tolist()
     if wrap:
-        return jnp.roll(cells, (int(dy), int(dx)), (0, 1))
-    return lax.pad(cells, np.uint8(0), [(int(by), -int(by), 0) for by in (dy, dx)])
+        return jnp.roll(cells, (dy, dx), (0, 1))
+    return lax.pad(cells, np.uint8(0), [(by, -by, 0) for by in (dy, dx)])
 
 
 @functools.lru_cache(maxsize=32)

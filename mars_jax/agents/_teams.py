@@ -69,11 +69,11 @@ def _survey(cells: jax.Array, traffic: Traffic) -> _Survey:
 
     maps, positions, groups, moves = jax.vmap(of_one)(cells)
     grouped = jax.vmap(bitmap.get, (0, None))(groups, positions)
-    closer = sum(
+    closer: Any = sum(
         (grouped[:, j, None, None] & (moves[j] > 0) & (moves[j] < moves)).astype(jnp.int32)
         for j in range(len(cells))
     )
-    return _Survey(KnownMap(*maps, cells.shape[1:]), grouped, moves, closer)  # type: ignore
+    return _Survey(KnownMap._make([*maps, cells.shape[1:]]), grouped, moves, closer)
 
 
 @jax.jit(static_argnames="rules")
@@ -136,10 +136,12 @@ def _gains_in(
     claimed: jax.Array, goal: jax.Array, obstacles: jax.Array, lidar: Lidar, shape: bitmap.Shape
 ) -> jax.Array:
     """int32[H, W] gains in the cells of one scan from `goal`. They lie within twice its reach."""
-    height, width = window = tuple(min(side, 4 * lidar.reach + 1) for side in shape)
-    corner = jnp.clip(goal - 2 * lidar.reach, 0, np.int32([shape[1] - width, shape[0] - height]))
+    height, width = (min(side, 4 * lidar.reach + 1) for side in shape)
+    corner = jnp.clip(
+        goal - 2 * lidar.reach, 0, np.array([shape[1] - width, shape[0] - height], np.int32)
+    )
     obstacles, claimed = (bitmap.crop(x, corner, (height, width)) for x in (obstacles, claimed))
-    gains = _gains.count_in_sight(lidar, obstacles, claimed, window)
+    gains = _gains.count_in_sight(lidar, obstacles, claimed, (height, width))
     return lax.dynamic_update_slice(jnp.zeros(shape, jnp.int32), gains, (corner[1], corner[0]))
 
 

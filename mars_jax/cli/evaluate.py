@@ -20,6 +20,14 @@ from mars_jax.cli._maps import Maps, map_options
 @options.rows_out
 @click.option("--moves", is_flag=True, help="Add each episode's moves to the rows, for replay.")
 @click.option(
+    "--milestone",
+    "milestones",
+    multiple=True,
+    type=float,
+    metavar="SHARE",
+    help="Also report the moves to this coverage, such as 0.9. Repeatable.",
+)
+@click.option(
     "--transcripts",
     metavar="FILE",
     callback=options.output(".jsonl"),
@@ -43,6 +51,7 @@ def command(
     episodes: int | None,
     out: str | None,
     moves: bool,
+    milestones: tuple[float, ...],
     transcripts: str | None,
     style: str,
     history: int | None,
@@ -77,7 +86,13 @@ def command(
     with runtime.episode_progress(count) as progress, options.blaming(agent):
         recorded = moves or bool(transcripts)
         play = functools.partial(
-            play_all, policy, suites, jax.random.key(seed), recorded, progress=progress
+            play_all,
+            policy,
+            suites,
+            jax.random.key(seed),
+            recorded,
+            progress=progress,
+            milestones=milestones,
         )
         rows = runtime.interruptible(play).episodes
     if not runtime.is_first_process():

@@ -82,7 +82,7 @@ agent = click.option(
     "--agent",
     default="frontier",
     metavar="NAME",
-    help=f"{', '.join(AGENTS)}; a checkpoint; or module:function.",
+    help=f"{', '.join(AGENTS)}; a checkpoint; or FILE.py:NAME for your policy or planner.",
 )
 network = click.option(
     "--network",
@@ -174,6 +174,7 @@ def load_setting(task: str | None, maps: Maps, overrides: dict[str, Any]) -> Any
 def load_agent(name: str, network: str | None = None) -> Any:
     """A built-in agent, a checkpoint, or `module:function`, where the module may be a file."""
     from mars_jax import agents
+    from mars_jax.core.policy import PythonPolicy
 
     is_checkpoint = name not in AGENTS and (
         name.endswith(".npz") or Path(name).expanduser().exists()
@@ -187,14 +188,27 @@ def load_agent(name: str, network: str | None = None) -> Any:
             checks.choice("agent", name, AGENTS)
         except ValueError as error:
             raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
-    return load_object(name)
+    found = load_object(name)
+    return PythonPolicy(found) if _is_planner(found) else found
+
+
+def _is_planner(found: Any) -> bool:
+    """A class, or a function of the observation alone, is plain Python."""
+    if not inspect.isfunction(found):
+        return inspect.isclass(found)
+    try:
+        inspect.signature(found).bind("key", "observation")
+    except TypeError:
+        return True
+    needed = [p for p in inspect.signature(found).parameters.values() if p.default is p.empty]
+    return len(needed) == 1 and needed[0].kind != inspect.Parameter.VAR_POSITIONAL
 
 
 def load_player(name: str, network: str | None, suites: list["Suite"]) -> Any:
     """`load_agent`. If the rules have a team and it plays one rover, every rover runs it."""
     from mars_jax.agents._each import for_team
 
-    return for_team(load_agent(name, network), suites[0].stage.game)
+    return for_team(load_agent(name, network), suites[0])
 
 
 def load_network(name: str | None) -> Any:
@@ -239,6 +253,14 @@ def blaming(*agents: str) -> Iterator[None]:
             f" (line {frame.lineno})" for frame in frames if Path(frame.filename).stem in modules
         ]
         cause = str(error).strip().partition("\n")[0]
+        if notes := [n for n in getattr(error, "__notes__", ()) if n.startswith("The planner")]:
+            ours = Path(__file__).parents[1]
+            own_frames = [
+                frame for frame in frames if not Path(frame.filename).is_relative_to(ours)
+            ]
+            click.echo("Traceback (most recent call last):", err=True)
+            click.echo("".join(traceback.format_list(own_frames[-20:])), err=True, nl=False)
+            cause += f" ({notes[0]})"
         raise ValueError(
             f"agent {' or '.join(own)}{''.join(places[-1:])}: {type(error).__name__}: {cause}"
         ) from error

@@ -57,12 +57,39 @@ class Tailored:
         return self.default(key, observation, **options)
 
 
+@dataclasses.dataclass(frozen=True)
+class PythonPolicy:
+    """A planner in plain Python, which JAX never traces. Its episodes are played one by one.
+
+    Attributes:
+        planner: (NumPy observation) -> action, or a class of such, for one instance an episode.
+            For a team it gets all the observations, and returns an action for each rover.
+    """
+
+    planner: Callable[..., Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.planner):
+            raise ValueError(
+                "a planner is a function of the observation, or a class, "
+                f"not {checks.brief(self.planner)}"
+            )
+
+    def begin(self) -> Callable[[np.ndarray], Any]:
+        """The planner for one episode."""
+        return self.planner() if isinstance(self.planner, type) else self.planner
+
+
 _Numeric = jax.Array | np.ndarray | np.generic | int | float
 
 
 def as_recurrent(policy: Policy | Recurrent | Tailored, game: BaseGame) -> Recurrent:
     """Any policy in one form, as a pytree."""
     policy = policy.build(game) if isinstance(policy, Tailored) else policy
+    if isinstance(policy, PythonPolicy):
+        raise ValueError(
+            "a PythonPolicy cannot be compiled; use evaluate, or step the env yourself"
+        )
     if isinstance(policy, Recurrent):
         return Recurrent(as_pytree(policy.step), policy.memory, policy.sees_state)
     return Recurrent(jax.tree_util.Partial(_without_memory, as_pytree(policy)), ())
@@ -90,11 +117,24 @@ def as_pytree(function: Callable) -> Callable:
         raise ValueError(
             f"a policy is a function of (key, observation), not {checks.brief(function)}"
         )
+    if isinstance(function, type):
+        raise ValueError(f"{function.__name__} is a class; wrap it in mars_jax.PythonPolicy")
     leaves = jax.tree.leaves(function)
     if all(isinstance(leaf, _Numeric) for leaf in leaves):
         return function
     hashable = function if isinstance(function, Hashable) else functools.partial(function)
     return jax.tree_util.Partial(hashable)
+
+
+def act(policy: Recurrent, key: jax.Array, seen: Any, memory: Any, game: BaseGame) -> tuple:
+    """-> a checked action, and the next memory."""
+    try:
+        action, memory = policy.step(key, seen, memory)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        hint = "This policy cannot be traced. If it is plain Python or NumPy, wrap it in "
+        error.args = (f"{hint}mars_jax.PythonPolicy.\n{error}",)
+        raise
+    return checked_action(action, game), memory
 
 
 def checked_action(action: Any, game: BaseGame) -> jax.Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from mars_jax.core.policy import Policy, Recurrent, Tailored
+from mars_jax.core.policy import Policy, PythonPolicy, Recurrent, Tailored
 from mars_jax.core.state import EnvParams
 from mars_jax.evaluation import suites
 from mars_jax.evaluation._collection import collect
@@ -26,7 +26,7 @@ __all__ = [
 
 
 def evaluate(
-    policy: Policy | Recurrent | Tailored,
+    policy: Policy | Recurrent | Tailored | PythonPolicy,
     key: jax.Array | None = None,
     *,
     split: str = "train",
@@ -38,12 +38,13 @@ def evaluate(
     episodes: int | None = None,
     record_moves: bool = False,
     curves: bool = False,
+    milestones: Iterable[float] = (),
     **overrides: Any,
 ) -> Results:
     """Play every task of a split once, or episodes of an env, or each of some levels.
 
     Args:
-        policy: `policy(key, obs) -> action` for one episode, or a `Recurrent`.
+        policy: `policy(key, obs) -> action` for one episode, a `Recurrent` or a `PythonPolicy`.
         key: the policy's randomness; `jax.random.key(0)` by default. It never changes a map.
         tiers: some of "small", "medium" and "large"; all by default.
         env_id: any registered id, instead of the tiers.
@@ -51,7 +52,9 @@ def evaluate(
         levels: stacked, a list, or a dict by name. Without an env, the rules for maps hold.
         episodes: how many to play on an env (100 by default), or on each level (1).
         record_moves: give each row `moves`, a string of U, D, L and R.
-        curves: keep each episode's coverage after every move, in `results.curves`.
+        curves: keep each episode's coverage after every move, in `results.curves`; for a game
+            without coverage, its reward in bins of steps.
+        milestones: shares of coverage. For 0.9, each row gets `moves_to_90`, or None.
         **overrides: keywords of `make`.
 
     Raises:
@@ -60,7 +63,7 @@ def evaluate(
     chosen = choose_suites(
         split, tiers, env_id, episodes, overrides, env=env, params=params, levels=levels
     )
-    return play_all(policy, chosen, key, record_moves, curves)
+    return play_all(policy, chosen, key, record_moves, curves, milestones=milestones)
 
 
 def play_suite(

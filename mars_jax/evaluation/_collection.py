@@ -7,22 +7,44 @@ import jax
 
 from mars_jax._host import checks, devices
 from mars_jax.core import _pytree
-from mars_jax.core.policy import Recurrent, as_recurrent, checked_action
+from mars_jax.core.policy import Recurrent, act, as_recurrent
 from mars_jax.core.state import EnvParams
-from mars_jax.evaluation._stages import Stage, stage_of
+from mars_jax.evaluation._stages import Stage, inner, stage_of
 
 
-class Steps(NamedTuple):
-    """Each is [steps, num_envs, ...]. `obs` is what the policy saw when it chose `action`.
-
-    After an end, the next `obs` is the first of a new episode.
-    """
-
+class _Fields(NamedTuple):
     obs: Any
     action: jax.Array
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Steps(_Fields):
+    """Each is [steps, num_envs, ...]. `obs` is what the policy saw when it chose `action`.
+
+    After an end, the next `obs` is the first of a new episode. It unpacks as those five fields.
+
+    Attributes:
+        next_obs: what each action led to, before any reset. It is None if a wrapper hides that,
+            as a user's may unless it passes on the `final_observation` of a six-value step.
+    """
+
+    next_obs: Any = None
+
+    def with_next_obs(self, next_obs: Any) -> "Steps":
+        steps = Steps(*self)
+        steps.next_obs = next_obs
+        return steps
+
+    def tree_flatten_with_keys(self) -> tuple[list, None]:
+        names = *self._fields, "next_obs"
+        return [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in names], None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, fields: Any) -> "Steps":
+        return cls(*fields[:-1]).with_next_obs(fields[-1])
 
 
 def collect(
@@ -39,7 +61,7 @@ def collect(
     count *= checks.integer("steps", steps, 1, 10**9)
     shapes = jax.tree.leaves(jax.eval_shape(env.reset, key, params)[0])
     devices.check_memory(
-        f"{count:,} steps", count * sum(x.size * x.dtype.itemsize + 10 for x in shapes)
+        f"{count:,} steps", count * sum(2 * x.size * x.dtype.itemsize + 10 for x in shapes)
     )
     found = _collect(
         stage, steps, jax.random.split(key, num_envs), as_recurrent(policy, stage.game), params
@@ -61,11 +83,15 @@ def _collect(
     def step(carry: tuple, key: jax.Array) -> tuple[tuple, Steps]:
         (state, memory), (policy_key, step_key) = carry, jax.random.split(key)
         observation = stage.observe(state)
-        action, memory = policy.step(policy_key, observation, memory)
-        state, made, _ = stage.step(step_key, state, checked_action(action, stage.game), params)
+        seen = inner(state) if policy.sees_state else observation
+        action, memory = act(policy, policy_key, seen, memory, stage.game)
+        after, made, last = stage.step(step_key, state, action, params)
+        following = stage.final_observation(state, step_key, made, last, params)
         memory = _pytree.select(made.done, policy.memory, memory)
         ends = made.done & ~made.truncated, made.truncated
-        return (state, memory), Steps(observation, action, made.reward, *ends)
+        return (after, memory), Steps(observation, action, made.reward, *ends).with_next_obs(
+            following
+        )
 
     def run(key: jax.Array) -> Steps:
         reset_key, key = jax.random.split(key)

@@ -1,5 +1,6 @@
 """Which measures some rows have, and how each is read from a row."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 
 from mars_jax.core.rules import Game
 from mars_jax.core.state import is_success
+from mars_jax.evaluation import _milestones
 from mars_jax.evaluation._tables import Estimate
 from mars_jax.tasks.routes import best_routes
 
@@ -44,6 +46,10 @@ _MEASURES = {
 
 def measure(name: str) -> Measure:
     """One of ours, or else a game's own, which is a column."""
+    if _milestones.is_moves(name):
+        return Measure(functools.partial(_milestones.read, name), 0)
+    if _milestones.is_rate(name):
+        return Measure(functools.partial(_milestones.read, name), 0, 1, True)
     return _MEASURES.get(name) or Measure(operator.itemgetter(name))
 
 
@@ -63,7 +69,7 @@ def measures_of(rows: Sequence[Row]) -> tuple[str, ...]:
     official = all(
         row["task"] in best_routes() and not row.keys() & {"changed", "spec"} for row in rows
     )
-    return names + ("efficiency",) * official
+    return (*names, *_milestones.measures(rows), *["efficiency"] * official)
 
 
 def _declared(row: Row) -> tuple[str, ...]:

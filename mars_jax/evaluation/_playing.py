@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core.policy import Recurrent, as_recurrent, told_size
+from mars_jax.core.policy import PythonPolicy, Recurrent, as_recurrent, told_size
 from mars_jax.core.state import Outcome, share
-from mars_jax.evaluation import _identity, _measures, _moves
+from mars_jax.evaluation import _curves, _identity, _measures, _milestones, _moves
+from mars_jax.evaluation._python_rollout import python_rollout
 from mars_jax.evaluation._rollout import Chunk, EpisodeSpec, Progress, Score, rollout
 from mars_jax.evaluation._selection import Suite, digest
 from mars_jax.evaluation._sizes import at_own_sizes
@@ -28,33 +29,54 @@ def play_all(
     record_moves: bool = False,
     curves: bool = False,
     progress: Progress | None = None,
+    milestones: Any = (),
 ) -> Results:
     rows: dict[int, Row] = {}
-    coverages: dict[str, np.ndarray] = {}
-    record = moves_and_coverage if record_moves or curves else None
+    chosen, found = list(chosen), dict[str, np.ndarray]()
+    for suite in chosen:
+        milestones = _milestones.checked(milestones, suite.stage.game, suite.params.coverage_goal)
+    covers = all("coverage" in suite.stage.game.measures for suite in chosen)
+    width = None if covers or not curves else _curves.bin_steps(chosen)
+    record = moves_and_reward if width else moves_and_coverage if record_moves or curves else None
     for suite in (part for each in chosen for part in at_own_sizes(each, policy)):
         places = suite.places or range(len(rows), len(rows) + len(suite.names))
-        for episode, score, records, _ in whole(play(policy, suite, key, record, progress)):
+        chunks = play(policy, suite, key, record, progress, milestones)
+        chunks = _curves.binned(chunks, width, record_moves) if width else chunks
+        for episode, score, records, _ in whole(chunks):
             rows[places[episode]] = row = row_of(suite, episode, score)
+            row |= _milestones.columns(milestones, score.reached, suite.limit_of(episode))
             if record_moves:
                 row["moves"] = _moves.as_letters(records[0])
-            if curves:
-                coverages[row["task"]] = _exact(np.append(records[1], score.coverage), score.cells)
+            if curves and covers:
+                found[row["task"]] = _exact(np.append(records[1], score.coverage), score.cells)
+            elif curves:
+                found[row["task"]] = records[1]
     ordered = [rows[place] for place in sorted(rows)]
-    return Results(
-        ordered, {row["task"]: coverages[row["task"]] for row in ordered} if curves else None
-    )
+    if not curves:
+        return Results(ordered)
+    goal = float(chosen[0].params.coverage_goal) if covers else None
+    return Results(ordered, {row["task"]: found[row["task"]] for row in ordered}, width, goal)
 
 
 def play(
-    policy: Any, suite: Suite, key: jax.Array | None, record: Any, progress: Progress | None = None
+    policy: Any,
+    suite: Suite,
+    key: jax.Array | None,
+    record: Any,
+    progress: Progress | None = None,
+    milestones: tuple[float, ...] = (),
 ) -> Iterator[Chunk]:
     key, game = _typed(key), suite.stage.game
-    specs = episode_specs(suite, key)
+    specs, key_impl = episode_specs(suite, key), jax.random.key_impl(key)
+    options: dict[str, Any] = {"record": record, "progress": progress, "milestones": milestones}
+    if isinstance(policy, PythonPolicy):
+        return python_rollout(
+            suite.stage, suite.params, policy, specs, suite.names, key_impl, **options
+        )
     if sized := suite.tells_size and told_size(policy, game):
         specs = specs._replace(memory=suite.starts.level.size)
-    player, key_impl = sized or as_recurrent(policy, game), jax.random.key_impl(key)
-    return rollout(suite.stage, suite.params, player, specs, key_impl, record, progress=progress)
+    player = sized or as_recurrent(policy, game)
+    return rollout(suite.stage, suite.params, player, specs, key_impl, **options)
 
 
 def follow(
@@ -108,6 +130,10 @@ def whole(chunks: Iterable[Chunk]) -> Iterator[tuple[int, Score, Any, Any]]:
 
 def moves_and_coverage(state: Any, step: Step) -> tuple[jax.Array, jax.Array]:
     return step.action.astype(jnp.uint8), share(*state.progress())
+
+
+def moves_and_reward(state: Any, step: Step) -> tuple[jax.Array, jax.Array]:
+    return step.action.astype(jnp.uint8), step.reward
 
 
 def row_of(suite: Suite, episode: int, score: Score) -> Row:

@@ -19,7 +19,8 @@ from jax.sharding import Mesh, NamedSharding
 
 from mars_jax._host import devices
 from mars_jax.core import _pytree
-from mars_jax.core.policy import Recurrent, checked_action
+from mars_jax.core.policy import Recurrent, act
+from mars_jax.core.scoring import cells_for_goal
 from mars_jax.core.state import EnvParams, share
 from mars_jax.evaluation._identity import fingerprint
 from mars_jax.evaluation._measures import own_measures
@@ -64,6 +65,7 @@ class Score(NamedTuple):
         measures: the game's own, from the last `info`.
         last_gain: the `time` at which a cell was last new.
         fingerprint: of its map and its start.
+        reached: int32[milestones], the `time` at which it reached each, or -1.
     """
 
     running: Any
@@ -78,6 +80,7 @@ class Score(NamedTuple):
     measures: dict[str, Any]
     last_gain: Any
     fingerprint: Any
+    reached: Any
 
 
 class Chunk(NamedTuple):
@@ -111,6 +114,7 @@ class Program:
     longest_chunk: int
     mesh: Mesh
     key_impl: Any
+    milestones: tuple[float, ...] = ()
 
 
 def rollout(
@@ -123,6 +127,7 @@ def rollout(
     keep_state: bool = False,
     cells_at_once: int = 2**16,
     progress: Progress | None = None,
+    milestones: tuple[float, ...] = (),
 ) -> Iterator[Chunk]:
     """Play on all devices. An episode depends on its spec alone, not on its slot or neighbours.
 
@@ -134,7 +139,7 @@ def rollout(
     cells = stage.game.cells * int(np.prod(stage.game.action_shape))
     batch = mesh.size * _slots_per_device(-(-count // mesh.size), cells, cells_at_once)
     longest = int(np.clip(2**24 // (batch * cells), 1, 256)) if keep_state else 256
-    program = Program(stage, record, keep_state, longest, mesh, key_impl)
+    program = Program(stage, record, keep_state, longest, mesh, key_impl, milestones)
     shared = jax.device_get((params, policy))
     if jax.process_count() == 1:  # Across processes this would first compare every value.
         shared = jax.device_put(shared, NamedSharding(mesh, devices.WHOLE))
@@ -211,6 +216,7 @@ def begin_all(program: Program, params: EnvParams, policy: Recurrent, specs: Epi
             measures={name: jnp.float32(0) for name in own_measures(game.measures)},
             last_gain=jnp.int32(own.time),
             fingerprint=fingerprint(own),
+            reached=jnp.int32(_has_reached(program, share(covered, cells), cells)) - 1,
         )
         return Slot(state, policy.memory if spec.memory is None else spec.memory, score)
 
@@ -232,7 +238,7 @@ def play_on_device(program: Program, shared: tuple, batch: tuple) -> tuple[Slot,
     def refill() -> Slot:
         return jax.vmap(_pytree.select)(fresh, begin_all(program, params, policy, specs), slots)
 
-    step_all = jax.jit(jax.vmap(functools.partial(_step, program, params, policy)))
+    step_all = jax.jit(jax.vmap(functools.partial(step_slot, program, params, policy)))
 
     def unfinished(carry: _Carry) -> jax.Array:
         return (carry.steps < steps) & carry.slots.score.running.any()
@@ -252,15 +258,14 @@ def play_on_device(program: Program, shared: tuple, batch: tuple) -> tuple[Slot,
     return lax.while_loop(unfinished, advance, _Carry(jnp.int32(0), slots, records))[1:]
 
 
-def _step(
+def step_slot(
     program: Program, params: EnvParams, policy: Recurrent, slot: Slot, spec: EpisodeSpec
 ) -> tuple[Slot, Any]:
     (state, memory, score), stage = slot, program.stage
     key = jax.random.wrap_key_data(spec.key, impl=program.key_impl)
     key = jax.random.fold_in(key, score.length)
     seen = inner(state) if policy.sees_state else stage.observe(state)
-    action, memory = policy.step(key, seen, memory)
-    action = checked_action(action, stage.game)
+    action, memory = act(policy, key, seen, memory, stage.game)
     limit = (
         spec.limit
         if spec.patience is None
@@ -284,9 +289,21 @@ def _step(
         measures={name: _measure(step, name) for name in score.measures},
         last_gain=jnp.where(step.info["coverage"] > score.coverage, step.time, score.last_gain),
         fingerprint=score.fingerprint,
+        reached=jnp.where(
+            (score.reached < 0) & _has_reached(program, step.info["coverage"], score.cells),
+            step.time,
+            score.reached,
+        ),
     )
     record = program.record and program.record(inner(state), step)
     return Slot(after, memory, _pytree.select(score.running, scored, score)), record
+
+
+def _has_reached(program: Program, coverage: jax.Array, cells: jax.Array) -> jax.Array:
+    """bool[milestones], by the rule that decides a win."""
+    return jnp.round(coverage * cells) >= cells_for_goal(
+        np.array(program.milestones, np.float32), cells
+    )
 
 
 def _measure(step: Step, name: str) -> jax.Array:

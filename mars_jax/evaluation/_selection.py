@@ -66,6 +66,10 @@ class Suite:
         """The batch of states that the episodes start from."""
         return inner(_begin_all(self.stage, self.starts, self.params))
 
+    def limit_of(self, episode: int) -> int:
+        usual = min(self.params.max_steps_in_episode, 10**9)
+        return int(usual if self.limits is None else self.limits[episode])
+
     def only(self, episode: int) -> "Suite":
         """One of its episodes."""
         return _pytree.changed(self.select([episode]), places=None)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from mars_jax.core.policy import as_recurrent, told_size
+from mars_jax.core.policy import PythonPolicy, as_recurrent, told_size
 from mars_jax.core.rules import Game
 
 if TYPE_CHECKING:
@@ -47,9 +47,11 @@ def _trimmed(suite: "Suite", policy: Any) -> "Suite | None":
     level = suite.starts.level.trimmed()
     try:
         setting = suite.resized(level.shape)
-        game, player = setting["stage"].game, as_recurrent(policy, setting["stage"].game)
-        observation = jax.ShapeDtypeStruct(*game.observation_space()[1:])
-        jax.eval_shape(player.step, jax.random.key(0), observation, player.memory)
+        game = setting["stage"].game
+        if not isinstance(policy, PythonPolicy):
+            observation = jax.ShapeDtypeStruct(*game.observation_space()[1:])
+            player = as_recurrent(policy, game)
+            jax.eval_shape(player.step, jax.random.key(0), observation, player.memory)
     except Exception:  # Each library has its own error for weights of another shape.
         return None
     starts = suite.starts._replace(level=level.padded_to(game.shape))

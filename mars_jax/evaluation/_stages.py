@@ -56,6 +56,12 @@ class OnGame:
             last,
         )
 
+    def final_observation(
+        self, before: Any, key: jax.Array, step: Step, last: Any, params: EnvParams
+    ) -> Any:
+        """What a step led to, before any restart."""
+        return self.observe(last)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OnEnv:
@@ -98,6 +104,22 @@ class OnEnv:
         time = jnp.where(done, last, inner(after).time)
         made = Step(info.get("action", action), jnp.float32(reward), done, truncated, time, info)
         return (observation, after), made, None
+
+    def final_observation(
+        self, before: Any, key: jax.Array, step: Step, last: Any, params: EnvParams
+    ) -> Any:
+        """The same, or None if a wrapper may have changed it in a way that cannot be known."""
+        from mars_jax import wrappers
+        from mars_jax.env import MarsExplorer
+
+        env, flattens = self.env, False
+        while type(env) in (wrappers.FlattenObservation, wrappers.EpisodeStatistics):
+            env, flattens = env.env, flattens or type(env) is wrappers.FlattenObservation
+        if type(env) is not MarsExplorer:
+            return step.info.get("final_observation")
+        sure = params.replace(slip=None)  # The step's action is the one made, after any slip.
+        seen = self.game.step(key, inner(before), step.action, sure, restart=False).observation
+        return seen.reshape(*self.game.action_shape, -1) if flattens else seen
 
 
 Stage = OnGame | OnEnv

@@ -6,6 +6,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mars_jax.evaluation import _milestones
+
+_MEASURES_ACROSS = 5
 _FORMATS = {
     "success": ".1%",
     "moves": ".1f",
@@ -35,10 +38,13 @@ def estimates_text(estimates: Estimates) -> str:
         tier: (count, {name: value for name, value in found.items() if name != "efficiency"})
         for tier, (count, found) in estimates.items()
     }
-    header, *body = _cells(usual)
-    lines: list[Sequence[str]] = [[name for name, _ in header]]
-    for cells in body:
-        lines += zip(*cells, strict=True)
+    table, blocks = _cells(usual), []
+    for first in range(1, max(2, len(table[0])), _MEASURES_ACROSS):
+        header, *body = [[line[0], *line[first : first + _MEASURES_ACROSS]] for line in table]
+        lines: list[Sequence[str]] = [[name for name, _ in header]]
+        for cells in body:
+            lines += zip(*cells, strict=True)
+        blocks.append(text_table(lines))
     shares = [
         " ".join([tier, *_format(found["efficiency"], _FORMATS["efficiency"])]).strip()
         for tier, (_, found) in estimates.items()
@@ -48,7 +54,7 @@ def estimates_text(estimates: Estimates) -> str:
         "efficiency: " + ", ".join(share.replace(" ", "_") for share in shares), 80
     )
     return "\n".join(
-        [text_table(lines), *(printable(line.replace("_", " ")) for line in below if shares)]
+        ["\n\n".join(blocks), *(printable(line.replace("_", " ")) for line in below if shares)]
     )
 
 
@@ -72,8 +78,7 @@ def _cells(estimates: Estimates) -> list[list[tuple[str, str]]]:
     table = [[(name, "") for name in ("tier", *names)]]
     for tier, (count, found) in estimates.items():
         cells = [
-            _format(found[name], _FORMATS.get(name, ".3f")) if name in found else ("", "")
-            for name in names
+            _format(found[name], _style(name)) if name in found else ("", "") for name in names
         ]
         table.append([(tier, f"n={count}"), *cells])
     return table
@@ -87,6 +92,12 @@ def text_table(lines: Sequence[Sequence[str]]) -> str:
         "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
         for line in lines
     )
+
+
+def _style(name: str) -> str:
+    if _milestones.is_moves(name) or _milestones.is_rate(name):
+        name = "success" if _milestones.is_rate(name) else "moves"
+    return _FORMATS.get(name, ".3f")
 
 
 def _format(estimate: Estimate, style: str) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """Played episodes -> their frames, a contact sheet, or curves of coverage."""
 
 import functools
-import itertools
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from mars_jax.evaluation import _moves, _playing
+from mars_jax.evaluation import _moves, _playing, plotting
 from mars_jax.evaluation.results import Row
 from mars_jax.evaluation.suites import Suite
 from mars_jax.render import media, render
@@ -79,41 +78,19 @@ def sheet(
 
 def coverage_curves(policy: Any, suite: Suite, key: jax.Array | None = None) -> np.ndarray:
     """float[episodes, moves + 1]: coverage after each move, level once an episode ends."""
-    return _levelled(policy, [suite], key)
-
-
-def _levelled(policy: Any, suites: Sequence[Suite], key: jax.Array | None) -> np.ndarray:
-    curves = (_playing.play_all(policy, suites, key, curves=True).curves or {}).values()
-    longest = max(map(len, curves))
-    return np.array([np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves], float)
+    curves = _playing.play_all(policy, [suite], key, curves=True).curves or {}
+    return plotting.levelled(curves.values())
 
 
 def plot_coverage(
-    policies: Mapping[str, Any], suites: Sequence[Suite], key: jax.Array | None = None
+    policies: Mapping[str, Any],
+    suites: Sequence[Suite],
+    key: jax.Array | None = None,
+    **options: Any,
 ) -> "Figure":
-    """Mean coverage against moves, with the middle half of the episodes shaded; a panel a tier."""
-    from matplotlib import figure, style, ticker
-
-    tiers = {
-        tier: list(group) for tier, group in itertools.groupby(suites, lambda suite: suite.tier)
+    """Play each policy, and `plot` the results with these options."""
+    results = {
+        name: _playing.play_all(policy, suites, key, curves=True)
+        for name, policy in policies.items()
     }
-    with style.context("tableau-colorblind10"):
-        plot = figure.Figure((3.6 * len(tiers) + 0.6, 3.2), layout="constrained")
-        panels = plot.subplots(1, len(tiers), sharey=True, squeeze=False)[0]
-    for panel, (tier, group) in zip(panels, tiers.items(), strict=True):
-        curves = {name: _levelled(policy, group, key) for name, policy in policies.items()}
-        # A rare episode that runs to the step limit should not squeeze the rest into a corner.
-        means = [found.mean(0) for found in curves.values()]
-        length = 2 + int(1.1 * max(np.argmax(mean >= mean[-1] - 0.002) for mean in means))
-        for name, found in curves.items():
-            found = np.pad(found, ((0, 0), (0, length)), "edge")[:, :length]
-            (line,) = panel.plot(found.mean(0), label=name.replace("$", r"\$"))
-            band = np.quantile(found, [0.25, 0.75], axis=0)
-            panel.fill_between(range(length), *band, color=line.get_color(), alpha=0.2, linewidth=0)
-        panel.set_title(tier, parse_math=False)
-        panel.set(xlabel="moves", ylim=(0, 1))
-        panel.grid(alpha=0.2)
-    panels[0].set_ylabel("coverage")
-    panels[0].yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    panels[-1].legend(loc="lower right", frameon=False)
-    return plot
+    return plotting.plot(results, **options)

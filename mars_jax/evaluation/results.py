@@ -12,7 +12,7 @@ import numpy as np
 
 from mars_jax._host import checks, files, reading
 from mars_jax.core.state import Outcome
-from mars_jax.evaluation import _measures
+from mars_jax.evaluation import _measures, _milestones
 from mars_jax.evaluation._measures import CRASHES, Row
 from mars_jax.evaluation._tables import (
     Estimate,
@@ -37,7 +37,15 @@ __all__ = [
 # scipy.stats has both intervals, but importing it would add half a second to every command.
 _Z95 = statistics.NormalDist().inv_cdf(0.975)
 _NUMBERS = ("return", "steps", "coverage")
-_COUNTS = ("steps", "epoch", "repeat", "input_tokens", "output_tokens", "invalid_calls")
+_COUNTS = (
+    "steps",
+    "epoch",
+    "repeat",
+    "input_tokens",
+    "output_tokens",
+    "invalid_calls",
+    "step_limit",
+)
 
 
 def mean_of(values: Sequence[float]) -> Estimate:
@@ -67,18 +75,25 @@ class Results:
     """What `evaluate` returns. It prints as a table, in a terminal or a notebook.
 
     Attributes:
-        curves: with `curves=True`, {task: float[moves + 1] coverage, from the first scan}.
+        curves: with `curves=True`, {task: float[moves + 1] coverage, from the first scan}. For a
+            game without coverage, the mean reward in each of up to 1,000 bins of steps.
+        bin_steps: the steps in such a bin; None for curves of coverage.
+        goal: the coverage that won, if there are curves of it.
     """
 
     episodes: Sequence[Row]
     curves: Mapping[str, Any] | None = dataclasses.field(default=None, compare=False)
+    bin_steps: int | None = dataclasses.field(default=None, compare=False)
+    goal: float | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Results":
         """The rows that `save`, `eval`, `llm` or `replay` wrote."""
         rows: dict[tuple, Row] = {}
         required, numbers = ("task", "tier", "termination", *_NUMBERS), {*_NUMBERS, *_COUNTS}
-        for place, found in reading.read_rows(path, required, [*numbers, "reward_per_step"], _own):
+        for place, found in reading.read_rows(
+            path, required, [*numbers, "reward_per_step"], _more_numbers
+        ):
             try:
                 row = _typed(found)
                 if rows.setdefault((row["task"], row.get("epoch")), row) is not row:
@@ -103,8 +118,8 @@ class Results:
 
     def moves_to(self, coverage: float) -> dict[str, int | None]:
         """Per task: the moves that it took to reach this coverage, or None if it never did."""
-        if self.curves is None:
-            raise ValueError("moves_to needs the curves; evaluate with curves=True")
+        if self.curves is None or self.bin_steps:
+            raise ValueError("moves_to needs the curves of coverage; evaluate with curves=True")
         goal = checks.number("coverage", coverage, 0, 1)
         firsts = {task: np.flatnonzero(curve >= goal) for task, curve in self.curves.items()}
         return {task: int(first[0]) if len(first) else None for task, first in firsts.items()}
@@ -122,6 +137,8 @@ class Results:
             notes.append(
                 "Repeats of a map count once." if several else "They hold for this map alone."
             )
+        if self.episodes and _milestones.measures(self.episodes):
+            notes.append("An episode that never reaches a milestone counts at its step limit.")
         endings = collections.Counter(str(row["termination"]) for row in self.episodes)
         if left_out := endings.pop(_measures.NEVER_PLAYED, 0):
             notes.append(f"{left_out} episode(s) could not start, and are left out.")
@@ -159,6 +176,10 @@ def _own(row: Row) -> list[str]:
     return _measures.own_measures(str(row.get("measures") or "").lower().split())
 
 
+def _more_numbers(row: Row) -> list[str]:
+    return _own(row) + _milestones.columns_of(row)
+
+
 def _typed(found: dict[str, Any]) -> Row:
     """A row from a file, as `evaluate` would have made it."""
     row = {
@@ -179,5 +200,10 @@ def _typed(found: dict[str, Any]) -> Row:
         name: json.loads(row[name]) for name in ("spec", "rules") if isinstance(row.get(name), str)
     }
     row |= {"stopped": True} if str(row.get("stopped")).lower() == "true" else {}
+    if _milestones.LIMIT in row:
+        for name in _milestones.columns_of(found):
+            row[name] = None if found[name] is None else int(checks.number(name, found[name], 0))
+    elif listed := _milestones.columns_of(row):
+        raise ValueError(f"{listed[0]!r} needs {_milestones.LIMIT!r}, for episodes that fall short")
     checks.number("coverage", row["coverage"], 0, 1)
     return row | {"termination": str(row["termination"]).lower()}

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from mars_jax._host import checks
-from mars_jax.core import _pytree
+from mars_jax.core import _pytree, bitmap
 from mars_jax.core.contract import BaseGame
+from mars_jax.core.level import Level
 from mars_jax.core.state import EnvParams, EnvState
 from mars_jax.render import text
 
@@ -27,6 +28,17 @@ def render(game: BaseGame, state: EnvState, params: EnvParams, mode: str, **opti
             raise ValueError('text is made on the host; under jit or vmap use render_mode="world"')
         return as_text(game, state, params, **options)
     return as_picture(game, state, mode, **options)
+
+
+def render_level(game: BaseGame, level: Level, params: EnvParams, mode: str, **options: Any) -> Any:
+    """The whole map, with the rover on its start."""
+    state = game.reset_level(level)
+    state = state.replace(
+        explored_bits=~bitmap.padding(state.size, game.shape) & bitmap.full_row(game.shape[1])
+    )
+    if mode == "ascii" and not _pytree.is_traced(state) and game.ends:
+        return "\n".join(text.map_rows(state))
+    return render(game, state, params, mode, **options)
 
 
 @functools.singledispatch

@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import rcsetup
 from matplotlib.figure import Figure
 
 from mars_jax._host import files
@@ -23,7 +24,7 @@ _STYLE: Any = {
     "axes.grid": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=_COLORS, linestyle=_DASHES),
+    "axes.prop_cycle": rcsetup.cycler(color=_COLORS, linestyle=_DASHES),
     "grid.alpha": 0.2,
     "legend.frameon": False,
     "lines.linewidth": 1.3,

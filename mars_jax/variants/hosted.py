@@ -105,7 +105,8 @@ class HostedConfig(ExplorationConfig):
         return self._with_rovers(game) if self.num_rovers or self.field_of_view else game
 
     def _with_rovers(self, game: Game) -> Game:
-        parts = vars(game) | {"view": view.widened(game.view, self.field_of_view is not None)}
+        parts = dict(vars(game))
+        parts["view"] = view.widened(game.view, self.field_of_view is not None)
         kind = team.TeamGame if self.num_rovers else heading.HeadingGame
         keywords = {field.name for field in dataclasses.fields(kind)} - parts.keys()
         return kind(**parts, **{name: getattr(self, name) for name in keywords})

@@ -238,7 +238,11 @@ class Zones(Checked, Terrain):
         cells = np.flatnonzero(inside).astype(np.int32)
         luck = jax.random.uniform(key, cells.shape, jnp.float32) - ~vacant.ravel()[cells]
         places = jnp.asarray(cells)[jax.lax.top_k(luck, sum(counts))[1]]
-        objects = jnp.zeros(vacant.size, jnp.uint8).at[places].set(np.uint8(kinds).repeat(counts))
+        objects = (
+            jnp.zeros(vacant.size, jnp.uint8)
+            .at[places]
+            .set(np.array(kinds, np.uint8).repeat(counts))
+        )
         return objects.reshape(vacant.shape) * vacant
 
     def are_blocking(self, objects: jax.Array) -> jax.Array:

@@ -26,8 +26,8 @@ def renew(zones: Zones, state: ForagerState, collected: jax.Array) -> ForagerSta
     if state.eaten is None:
         return state
     rules = [biome.renewal for biome in zones.biomes]
-    after = np.int32([rule.after if rule else 1 for rule in rules])
-    times = np.int32([rule.times or 2**31 - 1 if rule else 0 for rule in rules])
+    after = np.array([rule.after if rule else 1 for rule in rules], np.int32)
+    times = np.array([rule.times or 2**31 - 1 if rule else 0 for rule in rules], np.int32)
     here = jnp.asarray(zones.index(state.shape))[state.position[1], state.position[0]]
     counts = collected & (here == np.arange(1, len(rules) + 1)) & (state.renewals < times)
     due = state.eaten + counts >= after
@@ -63,7 +63,9 @@ def _drawn(zones: Zones, key: jax.Array) -> dict[str, Any]:
     if any(kind.random_color for kind in kinds):
         is_random = np.array([[kind.random_color] for kind in kinds])
         colors = jax.random.bits(key, (len(kinds), 3), jnp.uint8)
-        found["colors"] = jnp.where(is_random, colors, np.uint8([kind.color for kind in kinds]))
+        found["colors"] = jnp.where(
+            is_random, colors, np.array([kind.color for kind in kinds], np.uint8)
+        )
     if any(isinstance(kind.reward, RandomFourier) for kind in kinds):
         found["waves"] = tuple(
             kind.reward.draw(jax.random.fold_in(key, number))

@@ -120,7 +120,7 @@ class RandomFourier(Checked):
         return np.tile(np.arange(1, self.terms + 1, dtype=np.float32), 2)
 
     def _sum(self, weights: jax.Array, angle: Any) -> jax.Array:
-        cosines_first = np.repeat(np.float32([np.pi / 2, 0]), self.terms)
+        cosines_first = np.repeat(np.array([np.pi / 2, 0], np.float32), self.terms)
         return (weights * jnp.sin(self._orders * angle + cosines_first)).sum(-1)
 
 

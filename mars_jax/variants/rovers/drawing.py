@@ -1,5 +1,6 @@
 """Teams and headings as text and as pictures."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -90,7 +91,7 @@ def _team_as_picture(
         canvas.draw_trail([*(step[i] for step in trail), positions[i]], (0.75 * COLORS[i]).tolist())
     if game.radio_range is not None:
         linked = radio.links(positions, game.radio_range)
-        for i, j in zip(*np.tril_indices(game.num_rovers, -1), strict=True):
+        for i, j in itertools.combinations(range(game.num_rovers), 2):
             canvas.draw_link(positions[i], positions[j], linked[i, j])
     for i in reversed(range(game.num_rovers)):
         ahead = None if state.headings is None else _arrows(state.headings)[i]

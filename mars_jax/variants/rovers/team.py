@@ -46,7 +46,8 @@ class TeamState(EnvState):
         """One episode as one of its rovers knows it."""
         known = self.explored_bits if self.known_bits is None else self.known_bits[rover]
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(EnvState)}
-        return EnvState(**fields | {"explored_bits": known, "position": self.position[rover]})
+        fields.update(explored_bits=known, position=self.position[rover])
+        return EnvState(**fields)
 
     def on_level(self, level: Level) -> Self:
         inside = ~bitmap.padding(level.size, self.shape)

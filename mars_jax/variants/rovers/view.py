@@ -1,6 +1,7 @@
 """The kinds of cell that teams and headings add to an observation."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +43,7 @@ def observe(
 ) -> jax.Array:
     """What one rover sees of its own state, and of the packed cells on which its `group` stands."""
     if view.aperture:
-        place = np.array(view.aperture[::-1], np.int32) // 2
+        place: Any = np.array(view.aperture[::-1], np.int32) // 2
         cells = known_cells(state, view.aperture)
         group = None if group is None else bitmap.crop(group, state.position - place, view.aperture)
     else:  # Without the rover, a map that a team shares is unpacked once for all.
