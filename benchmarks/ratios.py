@@ -74,7 +74,14 @@ def families() -> Ratios:
         yield f"rate of {name} against Large, safe actions", rate / found[0], "≥ 0.5"
 
 
-GROUPS = {group.__name__: group for group in (plain, batches, sides, levels, families)}
+def teams() -> Ratios:
+    envs = [mars_jax.make(LARGE, num_rovers=count) for count in (None, 4, 32)]
+    one, four, many = rates([subject(env, "safe") for env in envs], 256, steps=20)
+    yield "cost of a step of 4 rovers against one", one / four, "≤ 5"
+    yield "cost of a step of 32 rovers against 4", four / many, "≤ 10"
+
+
+GROUPS = {group.__name__: group for group in (plain, batches, sides, levels, families, teams)}
 
 
 @click.command(help=__doc__)

@@ -1,7 +1,7 @@
-"""Prioritised level replay, all inside one `jit`: `python level_replay.py [ROUNDS]`.
+"""Level replay with mutation, all inside one `jit`: `python level_replay.py [ROUNDS]`.
 
-After each round of PPO the levels are ranked by how much the policy leaves unexplored, and the
-next round draws the worst most often.
+After each round of PPO, the levels on which it had most to learn are drawn most often, and a
+mutated copy of the best of them replaces the one on which it had least.
 """
 
 import sys
@@ -12,45 +12,46 @@ import jax.numpy as jnp
 import mars_jax
 from mars_jax.agents import PPO, Settings
 
-LEVELS, UPDATES, MOVES = 256, 4, 20
+LEVELS, UPDATES, FLIPS = 64, 4, 3
 rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 16
-env = mars_jax.make(
-    "MarsExplorer-Small-v0", start="random", num_obstacles=12, coverage_of="reachable"
-)
+env = mars_jax.make("MarsExplorer-Small-v0", num_obstacles=12, coverage_of="reachable")
 settings = Settings(total_steps=rounds * UPDATES * Settings().steps_per_update)
 
 
-def unexplored(policy: object, level: mars_jax.Level, key: jax.Array) -> jax.Array:
-    def move(carry: tuple, key: jax.Array) -> tuple:
-        obs, state = carry
-        return env.step_env(key, state, policy(key, obs))[:2], None
+def trainer(levels: mars_jax.Level, weights: jax.Array) -> PPO:
+    params = env.default_params.replace(levels=levels, level_weights=weights)
+    return PPO(env, params, settings, score_levels=True)
 
-    (_, state), _ = jax.lax.scan(move, env.reset_level(level), jax.random.split(key, MOVES))
-    return 1 - state.coverage
+
+def mutated(key: jax.Array, level: mars_jax.Level) -> mars_jax.Level:
+    """Some cells flipped. The first row and column stay free, and with them the start."""
+    y, x = jax.random.randint(key, (2, FLIPS), 1, level.shape[0])
+    return level.replace(obstacles=level.obstacles.at[y, x].set(~level.obstacles[y, x]))
+
+
+def one_round(carry: tuple, key: jax.Array) -> tuple:
+    state, levels, weights = carry
+    state, metrics = trainer(levels, weights).run(state, UPDATES)
+    # A level that was not played has no score, and counts as the middle one.
+    regret = jnp.nanmean(metrics["level_regret"], 0)
+    regret = jnp.nan_to_num(regret, nan=jnp.nanmedian(regret))
+    best, worst = regret.argmax(), regret.argmin()
+    levels = levels.at[worst].set(mutated(key, levels[best]))
+    priorities = 1 / (1 + (-regret.at[worst].set(regret[best])).argsort().argsort())
+    # An even share for all keeps the easy levels from being forgotten.
+    weights = 0.5 * priorities / priorities.sum() + 0.5 / LEVELS
+    return (state, levels, weights), jnp.nanmean(metrics["episode_moves"])
 
 
 @jax.jit
 def train(key: jax.Array) -> tuple:
-    level_key, init_key, score_key = jax.random.split(key, 3)
+    level_key, init_key, mutation_key = jax.random.split(key, 3)
     levels = jax.vmap(env.sample_level)(jax.random.split(level_key, LEVELS))
-
-    def trainer(weights: jax.Array) -> PPO:
-        return PPO(env, env.default_params.replace(levels=levels, level_weights=weights), settings)
-
-    def one_round(carry: tuple, key: jax.Array) -> tuple:
-        state, weights = carry
-        state, _ = (ppo := trainer(weights)).run(state, UPDATES)
-        keys = jax.random.split(key, LEVELS)
-        scores = jax.vmap(unexplored, (None, 0, 0))(ppo.policy(state), levels, keys)
-        priorities = 1 / (1 + (-scores).argsort().argsort())
-        # An even share for all keeps the easy levels from being forgotten.
-        return (state, 0.5 * priorities / priorities.sum() + 0.5 / LEVELS), scores.mean()
-
     even = jnp.full(LEVELS, 1 / LEVELS, jnp.float32)
-    first = trainer(even).init(init_key), even
-    return jax.lax.scan(one_round, first, jax.random.split(score_key, rounds))
+    first = trainer(levels, even).init(init_key), levels, even
+    return jax.lax.scan(one_round, first, jax.random.split(mutation_key, rounds))
 
 
-(_, weights), left = train(jax.random.key(0))
-print(f"unexplored after {MOVES} moves, by round:", *(f"{share:.1%}" for share in left))
-print(f"the hardest level is {weights.argmax()}, with weight {weights.max():.3f}")
+(_, levels, weights), moves = train(jax.random.key(0))
+print("moves an episode, by round:", *(f"{mean:.1f}" for mean in moves))
+print(f"the hardest level is {weights.argmax()}:", env.render(levels[weights.argmax()]), sep="\n")

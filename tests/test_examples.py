@@ -3,6 +3,7 @@
 import json
 import runpy
 import sys
+import warnings
 
 import pytest
 from helpers import ROOT
@@ -23,6 +24,16 @@ CASES = {
     "text_step": ([], "seed 2: out_of_bounds"),
     "forager_film": (["30"], "Wrote forager.mp4"),
     "paper_scaling": (["1"], "Wrote scaling.png"),
+    "tour_planner": (["small"], "100.0%"),
+    "tree_search": (["4"], "Against frontier"),
+    "team_ippo": (["2"], "update 2"),
+    "forager_paper": (["--steps=10240", "--seeds=1", "--aperture=3"], "Wrote forager_paper.png"),
+}
+NEEDS = {
+    "train_rejax": "rejax",
+    "forager_paper": "rejax",
+    "tree_search": "mctx",
+    "team_ippo": "jaxmarl",
 }
 RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo", "small_model"}
 RUN_ELSEWHERE |= {"own_game", "own_sensor"}
@@ -41,8 +52,9 @@ def test_no_example_is_left_out():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_script(name, monkeypatch, capsys):
-    if name == "train_rejax":
-        pytest.importorskip("rejax")
+    if name in NEEDS:
+        with warnings.catch_warnings(action="ignore"):
+            pytest.importorskip(NEEDS[name])
     arguments, expected = CASES[name]
     monkeypatch.setattr(sys, "argv", [name, *arguments])
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")

@@ -30,11 +30,25 @@ class _Search(NamedTuple):
 def _step(
     game: Foraging, greatest: bool, key: jax.Array, state: ForagerState, memory: Any
 ) -> tuple:
-    """Paths go round walls and objects that cost. With nothing to head for, it wanders."""
-    worth = game.rewards_in(state)[state.objects] * ~state.obstacles
-    here = cell_at(state.position, game.shape)
-    passable = ~state.obstacles & (worth >= 0) & ~here
-    appeal = (worth if greatest else jnp.sign(worth)) * passable
+    worth = game.rewards_in(state)[state.objects]
+    return search(key, worth, state.obstacles, state.position, game.wrap, greatest), memory
+
+
+def search(
+    key: jax.Array,
+    worth: jax.Array,
+    walls: jax.Array,
+    position: jax.Array,
+    wrap: bool,
+    greatest: bool,
+) -> jax.Array:
+    """The first move to the nearest cell of positive, or of the `greatest`, float32[H, W] `worth`.
+
+    Paths go round walls and cells that cost. With nothing to head for, it wanders.
+    """
+    here = cell_at(position, (worth.shape[0], worth.shape[1]))
+    passable = ~walls & (worth >= 0) & ~here
+    appeal = jnp.where(passable, worth if greatest else jnp.sign(worth), 0)
 
     def arrive(search: _Search, edge: jax.Array) -> _Search:
         edge *= search.unreached
@@ -44,20 +58,19 @@ def _step(
         return _Search(edge, search.unreached & (edge == 0), jnp.maximum(best, search.best), moves)
 
     def spread(search: _Search) -> _Search:
-        up, down, left, right = (_moved(search.edge, way, game.wrap) for way in DIRECTIONS)
+        up, down, left, right = (_moved(search.edge, way, wrap) for way in DIRECTIONS)
         return arrive(search, up | down | left | right)
 
     beside = bitmap.union(
-        _moved(jnp.uint8(here) << a, way, game.wrap) for a, way in enumerate(DIRECTIONS)
+        _moved(jnp.uint8(here) << a, way, wrap) for a, way in enumerate(DIRECTIONS)
     )
     first = arrive(_Search(jnp.uint8(here), passable, jnp.float32(0), jnp.uint8(0)), beside)
     last = lax.while_loop(lambda x: (x.best < appeal.max()) & x.edge.any(), spread, first)
     bits = np.arange(len(DIRECTIONS), dtype=np.uint8)
     on_path, harmless = last.first_moves >> bits & 1, lax.reduce_or(first.edge, (0, 1)) >> bits & 1
-    scores = 4 * on_path + 2 * harmless + game.action_mask(state)
-    return (scores + jax.random.uniform(key, (4,), jnp.float32) / 2).argmax().astype(
-        jnp.int32
-    ), memory
+    is_open = lax.reduce_or(beside * ~walls, (0, 1)) >> bits & 1
+    scores = 4 * on_path + 2 * harmless + is_open + jax.random.uniform(key, (4,), jnp.float32) / 2
+    return scores.argmax().astype(jnp.int32)
 
 
 def _moved(cells: jax.Array, direction: np.ndarray, wrap: bool) -> jax.Array:

@@ -1,0 +1,171 @@
+"""Our three Foragax worlds beside the real ones: whether they agree, and which is faster.
+
+Foragax needs an older gymnax, so run this in an environment of its own:
+
+    uv run --isolated --no-project --with continual-foragax==0.55.0,gymnax==0.0.9,six \\
+        --with wrapt,psutil,filelock,click python -m benchmarks.forager_worlds [speed|agreement]
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import click
+import jax
+import jax.numpy as jnp
+import numpy as np
+from foragax.registry import make
+
+from benchmarks.timing import in_turns
+from mars_jax import registry
+from mars_jax.agents._searches import search
+from mars_jax.evaluation import throughput
+from mars_jax.evaluation.results import mean_of, text_table
+from mars_jax.variants.forager import Renewal
+
+WORLDS = {
+    "TwoBiomeLarge": "ForagaxTwoBiomeLarge-v1",
+    "Relearning": "ForagaxSquareWaveTwoBiome-v11",
+    "Unending": "ForagaxBig-v5",
+}
+THEIR_ACTIONS = np.array([2, 0, 3, 1])
+LIVES, STEPS = 60, 3000
+# So that the middle of a short life has the swap, and most lives have a renewal.
+FIRST_CLOCK, RENEWAL = 250_000 - STEPS // 2, 100
+MEASURES = "reward, first half", "reward, second half", "pays", "blocked", "renewals", "objects"
+
+
+class World(NamedTuple):
+    """`look` gives the worth and the walls of all cells, the position, and the renewals so far."""
+
+    reset: Callable
+    step: Callable
+    look: Callable
+
+
+def ours(name: str) -> World:
+    config = registry.configure(f"MarsForager-{name}-v0")
+    sooner = [
+        dataclasses.replace(x, renewal=x.renewal and Renewal(RENEWAL, 1)) for x in config.biomes
+    ]
+    game, params = config.replace(biomes=sooner).game(), config.params()
+
+    def look(state: Any) -> tuple:
+        renewals = 0 if state.renewals is None else state.renewals.sum()
+        return game.rewards_in(state)[state.objects], state.obstacles, state.position, renewals
+
+    return World(
+        lambda key: game.reset(key).replace(clock=jnp.int32(FIRST_CLOCK)),
+        lambda key, state, action: game.step(key, state, action, params)[1:3],
+        look,
+    )
+
+
+def theirs(name: str) -> World:
+    env = make(WORLDS[name], biome_consumption_threshold=RENEWAL)
+
+    def look(state: Any) -> tuple:
+        objects = state.object_state
+        walls, worth = env.object_blocking[objects.object_id], env._reward_grid(state, objects)
+        worth = jnp.where(walls | (objects.object_id == 0), 0, worth)
+        return worth, walls, state.pos, state.biome_state.generation.sum()
+
+    return World(
+        lambda key: env.reset(key)[1].replace(offset=jnp.int32(FIRST_CLOCK)),
+        lambda key, state, action: env.step(key, state, jnp.asarray(THEIR_ACTIONS)[action])[1:3],
+        look,
+    )
+
+
+def live(world: World, policy: str, key: jax.Array) -> jax.Array:
+    """One life -> its `MEASURES`."""
+
+    def step(carry: tuple, key: jax.Array) -> tuple:
+        (state, action), (turn_key, policy_key, step_key) = carry, jax.random.split(key, 3)
+        worth, walls, position, _ = world.look(state)
+        if policy in ("nearest", "oracle"):
+            action = search(policy_key, worth, walls, position, True, policy == "oracle")
+        else:
+            turns = jax.random.uniform(turn_key) < (1 if policy == "random" else 0.2)
+            action = jnp.where(turns, jax.random.randint(policy_key, (), 0, 4), action)
+        state, reward = world.step(step_key, state, action)
+        return (state, action), (reward, (world.look(state)[2] == position).all())
+
+    first = world.reset(jax.random.fold_in(key, 1)), jnp.int32(0)
+    (last, _), (rewards, blocked) = jax.lax.scan(step, first, jax.random.split(key, STEPS))
+    worth, _, _, renewals = world.look(last)
+    shares = (abs(rewards) > 1e-5).mean(), blocked.mean()
+    return jnp.array([*rewards.reshape(2, -1).mean(1), *shares, renewals, (worth != 0).sum()])
+
+
+def agreement() -> None:
+    lines = [("world", "policy", "measure", "ours", "Foragax", "standard errors apart")]
+    for name in WORLDS:
+        for policy in "random", "straight on", "nearest", "oracle":
+            found = []
+            for seed, world in enumerate([ours(name), theirs(name)]):
+                keys = jax.random.split(jax.random.key(seed), LIVES)
+                found.append(np.array(jax.lax.map(functools.partial(live, world, policy), keys)))
+            for measure, a, b in zip(MEASURES, found[0].T, found[1].T, strict=True):
+                if error := np.sqrt((a.var(ddof=1) + b.var(ddof=1)) / LIVES):
+                    cells = ("{:.3f} [{:.3f},{:.3f}]".format(*mean_of(x.tolist())) for x in (a, b))
+                    lines.append((name, policy, measure, *cells, f"{(a - b).mean() / error:.1f}"))
+    print(text_table(lines))
+
+
+def speed() -> None:
+    lines = [("world", "lives", "our steps/s", "Foragax's", "ratio")]
+    for name, their_id in WORLDS.items():
+        config, env = registry.configure(f"MarsForager-{name}-v0"), make(their_id, "rgb")
+        game, params = config.replace(observation_type="rgb").game(), config.params()
+
+        def our_step(
+            key: Any, state: Any, action: Any, game: Any = game, params: Any = params
+        ) -> tuple:
+            return *game.step(key, state, action, params)[:3], False
+
+        def our_reset(key: jax.Array, game: Any = game) -> tuple:
+            return game.observe(state := game.reset(key)), state
+
+        pairs = (our_reset, our_step), (env.reset, env.step)
+        for lives, steps in (1, 2000), (32, 100):
+            rates = throughput_of(pairs, lives, steps)
+            lines.append(
+                (name, str(lives), *(f"{x:,.0f}" for x in rates), f"{rates[0] / rates[1]:.1f}")
+            )
+    print(text_table(lines), throughput.hardware(), sep="\n")
+
+
+def throughput_of(pairs: tuple, lives: int, steps: int) -> list[float]:
+    """Steps a second, in turns. One life runs without `vmap`, which would cost Foragax most."""
+
+    def run(step: Callable, carry: tuple, keys: jax.Array) -> tuple:
+        def advance(carry: tuple, key: jax.Array) -> tuple:
+            seen = sum(leaf.sum() for leaf in jax.tree.leaves(carry[0])).astype(jnp.uint32)
+            action = throughput.uniform_action(None, jax.random.key_data(key)[0] + seen)
+            observation, state, reward, *_ = step(key, carry[1], action)
+            return (observation, state), reward
+
+        return jax.lax.scan(advance, carry, keys)
+
+    keys, works = jax.random.split(jax.random.key(0), (lives, steps)), []
+    for reset, step in pairs:
+        batched = jax.vmap if lives > 1 else lambda function: function
+        own_keys = keys if lives > 1 else keys[0]
+        first = jax.jit(batched(reset))(own_keys[..., 0])
+        works.append(
+            functools.partial(jax.jit(batched(functools.partial(run, step))), first, own_keys)
+        )
+    return [lives * steps / seconds for seconds in in_turns(works)]
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(["speed", "agreement"]))
+def main(parts: tuple[str, ...]) -> None:
+    for part in parts or ("speed", "agreement"):
+        {"speed": speed, "agreement": agreement}[part]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""This checkout against any commit, on one core: `python -m benchmarks.race COMMIT [WORKLOAD]...`.
+
+Each side has a process of its own, and the two take short turns.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.workloads import WORKLOADS
+
+ROOT = Path(__file__).parent.parent
+
+
+def start(tree: Path, name: str) -> subprocess.Popen:
+    variables = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
+    command = [sys.executable, "-P", str(ROOT / "benchmarks" / "workloads.py"), name]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, cwd=tree, env=variables | {"PYTHONPATH": str(tree)}, **pipes)
+
+
+def turn(worker: subprocess.Popen) -> float:
+    print(file=worker.stdin, flush=True)
+    if not (answer := worker.stdout.readline()):
+        raise click.ClickException("a workload failed; its error is above")
+    return float(answer)
+
+
+@click.command(help=__doc__)
+@click.argument("commit")
+@click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
+def main(commit: str, names: tuple[str, ...]) -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(
+            ["git", "archive", commit], cwd=ROOT, stdout=subprocess.PIPE, check=True
+        )
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "compileall", "-q", folder, ROOT / "mars_jax"], check=True
+        )
+        print(f"{'microseconds each':20}{commit[:10]:>14}{'this':>14}{'speed-up':>10}")
+        for name in names or WORKLOADS:
+            with start(Path(folder), name) as old, start(ROOT, name) as new:
+                rounds = [(turn(old), turn(new)) for _ in range(WORKLOADS[name][1] + 1)][1:]
+            then, now = (1e6 * statistics.median(each) for each in zip(*rounds, strict=True))
+            ratio = statistics.median(a / b for a, b in rounds)
+            print(f"{name:20}{then:14,.3f}{now:14,.3f}{ratio:10.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""What `benchmarks.race` times. As a script, it times one workload for each line of its input.
+
+Other commits run this file too, so it keeps to released names.
+"""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+LARGE = "MarsExplorer-Large-v0"
+Work = tuple[Callable[[], Any], int]
+"""A function, and how many steps, moves or commands a call of it makes."""
+
+
+def step(**keywords: Any) -> Work:
+    import jax
+
+    import mars_jax
+
+    env, batch, steps = mars_jax.make(LARGE, **keywords), 1024, 40
+    keys = jax.random.split(jax.random.key(0), (steps, batch))
+
+    def advance(carry: tuple, keys: jax.Array) -> tuple:
+        bits, probes = jax.random.key_data(keys).T
+        # A random cell of each observation decides the action, so each is written in full.
+        cells = jax.vmap(lambda seen, at: seen.ravel()[at % seen.size])(carry[0], probes)
+        seen, states, rewards, *_ = jax.vmap(env.step)(
+            keys, carry[1], ((bits ^ cells) % 4).astype(int)
+        )
+        return (seen, states), rewards.sum()
+
+    run = jax.jit(lambda carry, keys: jax.lax.scan(advance, carry, keys))
+    return functools.partial(run, jax.vmap(env.reset)(keys[0]), keys), batch * steps
+
+
+def ppo() -> Work:
+    import jax
+
+    import mars_jax
+
+    trainer = mars_jax.agents.PPO(mars_jax.make(LARGE))
+    run = jax.jit(lambda state: trainer.run(state, 2))
+    return functools.partial(
+        run, trainer.init(jax.random.key(0))
+    ), 2 * trainer.settings.steps_per_update
+
+
+def moves(name: str) -> Work:
+    import jax
+
+    import mars_jax
+
+    agent, env = getattr(mars_jax.agents, name), mars_jax.make(LARGE)
+    return functools.partial(mars_jax.collect, agent, env, jax.random.key(0), 64, 150), 64 * 150
+
+
+def direct(name: str) -> Work:
+    import jax
+
+    import mars_jax
+
+    seen, _ = mars_jax.make(LARGE).reset(key := jax.random.key(0))
+    return functools.partial(getattr(mars_jax.agents, name), key, seen), 1
+
+
+def cold(*words: str) -> Work:
+    def run() -> None:
+        with tempfile.TemporaryDirectory() as cache:
+            command, variables = (
+                [sys.executable, "-m", "mars_jax", *words],
+                {"XDG_CACHE_HOME": cache},
+            )
+            subprocess.run(
+                command, env=os.environ | variables, stdout=subprocess.DEVNULL, check=True
+            )
+
+    return run, 1
+
+
+WORKLOADS: dict[str, tuple[Callable[[], Work], int]] = {
+    "step": (step, 31),
+    "step-aperture": (functools.partial(step, aperture_size=11), 31),
+    "ppo": (ppo, 11),
+    **{name: (functools.partial(moves, name), 7) for name in ("frontier", "utility", "scout")},
+    **{
+        f"direct-{x}": (functools.partial(direct, x), 9)
+        for x in ("frontier", "utility", "ppo", "scout")
+    },
+    "eval": (functools.partial(cold, "eval"), 3),
+    "eval-scout": (functools.partial(cold, "eval", "--agent", "scout"), 2),
+}
+"""Each with its number of turns."""
+
+
+if __name__ == "__main__":
+    import jax
+
+    prepare = functools.cache(WORKLOADS[sys.argv[1]][0])
+    for _ in sys.stdin:
+        work, count = prepare()
+        began = time.perf_counter()
+        jax.block_until_ready(work())
+        print((time.perf_counter() - began) / count, flush=True)
