@@ -67,7 +67,7 @@ def theirs(name: str) -> World:
 
     def look(state: Any) -> tuple:
         objects = state.object_state
-        walls, worth = env.object_blocking[objects.object_id], env._reward_grid(state, objects)
+        walls, worth = env.object_blocking[objects.object_id], env._reward_grid(state, objects)  # noqa: SLF001
         worth = jnp.where(walls | (objects.object_id == 0), 0, worth)
         return worth, walls, state.pos, state.biome_state.generation.sum()
 

@@ -1,4 +1,4 @@
-"""Independent PPO through JaxMARL's interface (the `jaxmarl` extra): `python team_ippo.py [UPDATES]`."""
+"""Independent PPO through JaxMARL (the `jaxmarl` extra): `python team_ippo.py [UPDATES]`."""
 
 import sys
 

@@ -108,10 +108,12 @@ def test_a_state_from_an_observation_holds_only_what_was_seen(rules):
     blind = env.state_from(seen, obstacles=np.ones(true.shape, bool))
     np.testing.assert_array_equal(env.get_obs(blind), seen)
     np.testing.assert_array_equal(blind.obstacles, true.obstacles | ~true.explored)
-    lucky = env.state_from(seen, true.obstacles, time=1)
+    lucky = env.state_from(seen, true.obstacles, time=true.time)
     assert jax.tree.structure(lucky) == jax.tree.structure(true)
     found, expected = (env.step_env(KEY, state, down) for state in (lucky, true))
-    chex.assert_trees_all_equal((found[0], found[2], found[1].time), (expected[0], expected[2], 2))
+    chex.assert_trees_all_equal(
+        (found[0], found[2], found[1].time), (expected[0], expected[2], expected[1].time)
+    )
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl"])

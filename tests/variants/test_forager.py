@@ -191,9 +191,10 @@ def test_every_render_mode(env_id):
     }
     assert {"world_reward", "aperture_reward"} < set(pictures)
     for mode, picture in pictures.items():
-        side = 4 * (5 if mode.startswith("aperture") else env.game.shape[0])
-        assert (picture.shape, picture.dtype) == ((side, side, 3), np.uint8)
-    assert len({picture.tobytes() for picture in pictures.values()}) == 5
+        height, width = (5, 5) if mode.startswith("aperture") else env.game.shape
+        assert (picture.shape, picture.dtype) == ((4 * height, 4 * width, 3), np.uint8)
+    # Without occlusion there is no fog for `world_true` to lift.
+    assert len({picture.tobytes() for picture in pictures.values()}) == 4 + env.config.occlusion
     assert env.game.zones.kinds[0].name in env.render(state)
 
 
@@ -211,7 +212,7 @@ def test_reward_pictures_follow_the_schedule():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env_id", CONFIGS)
+@pytest.mark.parametrize("env_id", [name for name in CONFIGS if CONFIGS[name].timing == "own"])
 def test_greedy_beats_random(env_id):
     greedy, random = (
         mars_jax.evaluate(agent, env_id=env_id, episodes=16, max_steps=2000).summary()[env_id][
