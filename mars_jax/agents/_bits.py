@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.core.bitmap import EMPTY, WORD, pack_on_host, unpack
+from mars_jax.core.bitmap import EMPTY, WORD, crop, pack_on_host, padding, unpack
+
+_WORDS_WORTH_A_CROP = 128
 
 
 def count_blocks(packed: jax.Array, block: int) -> jax.Array:
@@ -18,6 +20,22 @@ def count_blocks(packed: jax.Array, block: int) -> jax.Array:
         lax.population_count(packed[:, i, None] & bands[:, i]) for i in range(packed.shape[1])
     )
     return jnp.reshape(per_row, (-1, block, side // block)).sum(1, dtype=jnp.int32)
+
+
+def count_around(packed: jax.Array, position: jax.Array, blocks: int, block: int) -> jax.Array:
+    """[blocks, blocks]: the cells set in each square block of a window centred on (x, y)."""
+    side = blocks * block
+    if block == 1 or packed.size > _WORDS_WORTH_A_CROP:
+        return count_blocks(crop(packed, position - side // 2, (side, side)), block)
+    # No crop: count each row under each band of columns, and add rows by a product of matrices.
+    x, y = position[:, None] - side // 2 + block * np.arange(blocks + 1, dtype=np.int32)
+    before = ~padding(jnp.stack([jnp.ones_like(x), x], 1), (1, WORD * packed.shape[1]))[:, 0]
+    bands = before[1:] & ~before[:-1]
+    words = range(packed.shape[1])
+    per_row = sum(lax.population_count(packed[:, i] & bands[:, i, None]) for i in words)
+    rows = np.arange(len(packed), dtype=np.int32)
+    within = (rows >= y[:-1, None]) & (rows < y[1:, None])
+    return jnp.dot(jnp.float32(within), jnp.float32(per_row).T, precision="highest")
 
 
 def only_cell(packed: jax.Array) -> jax.Array:

@@ -40,9 +40,12 @@ def rank_moves(goals: jax.Array, known: KnownMap, heading: Any = -1) -> jax.Arra
     """
     on_path, _ = descent(known, (goals & known.free)[None], (0,))
     free, unknown = map(known.beside_rover, (known.free, known.unexplored))
+    plain = (4 * on_path + 2 * free + unknown).astype(jnp.int32)
+    if isinstance(heading, int) and heading < 0:
+        return plain
     ahead = np.arange(len(free)) == heading
     steering = jnp.where(ahead, 5 * on_path - ~free, 8 * unknown + 4 * on_path)
-    return jnp.where(heading < 0, 4 * on_path + 2 * free + unknown, steering).astype(jnp.int32)
+    return jnp.where(heading < 0, plain, steering).astype(jnp.int32)
 
 
 class _Descent(NamedTuple):
@@ -89,35 +92,48 @@ def distances(known: KnownMap, beyond: int) -> jax.Array:
 
 def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
     """int32[H, W] gains -> the (x, y) with the most per move from the rover, first of equals."""
-    height, width = known.shape
-    places = np.arange(height * width, dtype=np.int32)
-
-    def ahead(a: tuple, b: tuple) -> tuple:
-        # Cross-multiplied, since a GPU's division is approximate and would break ties otherwise.
-        lead = a[0] * b[1] - b[0] * a[1]
-        return jax.tree.map(
-            functools.partial(jnp.where, (lead > 0) | (lead == 0) & (a[2] < b[2])), a, b
-        )
+    cells, width = gains.size, known.shape[1]
 
     def search(carry: tuple) -> tuple:
         flood, _, radius = carry
         flood = flood.spread_while(lambda x: x.moves < radius, known)
-        moves = flood.distances(known)
-        cells = jnp.where(moves > 0, gains, 0).ravel(), jnp.maximum(moves, 1).ravel(), places
-        gain, distance, place = lax.reduce(
-            cells, (np.int32(0), np.int32(1), np.int32(0)), ahead, (0,)
-        )
+        moves = flood.distances(known).ravel()
+        gain, distance, place = _best_ratio(gains.ravel() * (moves > 0), jnp.maximum(moves, 1))
         # Beyond this radius, even the largest gain on the map is worth less.
-        enough = jnp.where(gain > 0, gains.max() * distance // jnp.maximum(gain, 1), len(places))
+        enough = jnp.where(gain > 0, gains.max() * distance // jnp.maximum(gain, 1), cells)
         unsure = (flood.moves < enough) & _any(flood.edge)
         return flood, place, jnp.where(unsure, jnp.minimum(enough, 4 * radius), 0)
 
     flood, zero = _Flood.start(known), jnp.int32(0)
-    if len(places) <= _FLOODED_WHOLE:
-        place = search((flood, zero, len(places)))[1]
+    if cells <= _FLOODED_WHOLE:
+        place = search((flood, zero, cells))[1]
     else:
         place = lax.while_loop(lambda carry: carry[2] > 0, search, (flood, zero, zero + 32))[1]
     return jnp.stack([place % width, place // width])
+
+
+def _best_ratio(gains: jax.Array, moves: jax.Array) -> tuple[jax.Array, ...]:
+    """int32[n] each -> the gain, the moves and the place of the first greatest ratio, exactly."""
+    places = np.arange(len(gains), dtype=np.int32)
+
+    def ahead(a: tuple, b: tuple) -> tuple:
+        lead = a[0] * b[1] - b[0] * a[1]
+        first = (lead > 0) | (lead == 0) & (a[2] < b[2])
+        return jax.tree.map(functools.partial(jnp.where, first), a, b)
+
+    def by_products() -> tuple[jax.Array, ...]:
+        none = np.int32(0), np.int32(1), np.int32(0)
+        return tuple(lax.reduce((gains, moves, places), none, ahead, (0,)))
+
+    def by_quotients() -> tuple[jax.Array, ...]:
+        ratios = jnp.float32(gains) / jnp.float32(moves)
+        place = jnp.int32(jnp.where(ratios == ratios.max(), np.float32(places), np.inf).min())
+        return gains[place], moves[place], place
+
+    # Quotients are quicker, but only a CPU rounds them exactly, and only small ones stay apart.
+    if len(gains) > _FLOODED_WHOLE:
+        return by_products()
+    return lax.platform_dependent(cpu=by_quotients, default=by_products)
 
 
 class _Flood(NamedTuple):

@@ -14,7 +14,7 @@ from mars_jax import tasks
 from mars_jax.agents import _gains
 from mars_jax.agents._driving import Traffic
 from mars_jax.agents._fitting import check_sees_ahead
-from mars_jax.agents._known import KnownMap, read_cells, read_heading, read_map, read_teammates
+from mars_jax.agents._known import KnownMap, read_cells, read_map, read_teammates
 from mars_jax.agents._paths import distances
 from mars_jax.core import bitmap
 from mars_jax.core.contract import BaseGame
@@ -155,7 +155,7 @@ def _drive_all(
     key: jax.Array, cells: jax.Array, goals: jax.Array, ties: Any, traffic: Traffic
 ) -> jax.Array:
     def drive(key: jax.Array, cells: jax.Array, goals: jax.Array, ties: Any) -> jax.Array:
-        known, heading = read_map(cells), read_heading(cells)
+        known, heading = read_map(cells), traffic.heading(cells)
         unknown = known.beside_rover(known.unexplored) & (np.arange(WAIT) != heading)
         busy = (bitmap.count(goals) > 0) | (heading >= 0) & unknown.any() | traffic.unseen
         return jnp.where(busy, traffic.drive(key, cells, goals, ties), WAIT)

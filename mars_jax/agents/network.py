@@ -10,7 +10,6 @@ from flax import struct
 
 from mars_jax.agents import _bits
 from mars_jax.agents._known import KnownMap, read_map
-from mars_jax.core import bitmap
 from mars_jax.core.state import Action
 
 SCALES = ((11, 1), (9, 3), (9, 9))
@@ -54,8 +53,7 @@ def block_view(known: KnownMap, blocks: int, block: int) -> jax.Array:
 
 def block_shares(cells: jax.Array, position: jax.Array, blocks: int, block: int) -> jax.Array:
     """float32[blocks, blocks] round (x, y). The square root keeps a few stray cells in sight."""
-    side = blocks * block
-    counts = _bits.count_blocks(bitmap.crop(cells, position - side // 2, (side, side)), block)
+    counts = _bits.count_around(cells, position, blocks, block)
     return jnp.sqrt(counts.astype(jnp.float32)) / block
 
 

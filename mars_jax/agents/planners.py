@@ -10,7 +10,7 @@ from mars_jax import tasks
 from mars_jax.agents import _gains
 from mars_jax.agents._driving import ALONE, Traffic
 from mars_jax.agents._fitting import for_one_rover
-from mars_jax.agents._known import KnownMap, read_heading, read_map
+from mars_jax.agents._known import KnownMap, read_map
 from mars_jax.agents._paths import most_per_move, step_towards
 from mars_jax.core import bitmap
 from mars_jax.core.policy import Policy
@@ -35,7 +35,7 @@ def _frontier(
 
 
 def _frontier_for(game: Game) -> Policy:
-    return _frontier
+    return functools.partial(_frontier, traffic=Traffic.of(game))
 
 
 frontier = for_one_rover(_frontier_for, _frontier)
@@ -59,7 +59,7 @@ def _utility(
     sensor = sensor or (tier.game().sensor if observation.shape == tier.grid_size else None)
     model = _gains.model_of(sensor, tier.lidar_range)
     # A gain that never comes would hold the rover for ever. At a frontier one is certain.
-    certain = (model == sensor) & (read_heading(observation) < 0)
+    certain = (model == sensor) & (traffic.heading(observation) < 0)
     wanted = bitmap.unpack(jnp.where(certain, known.free, known.frontiers), known.shape[1])
     gains = _gains.count_in_sight(model, known.obstacles, known.unexplored, known.shape)
     best = most_per_move(gains * wanted, traffic.roads(observation))
@@ -67,7 +67,7 @@ def _utility(
 
 
 def _utility_for(game: Game) -> Policy:
-    return functools.partial(_utility, sensor=game.sensor)
+    return functools.partial(_utility, sensor=game.sensor, traffic=Traffic.of(game))
 
 
 utility = for_one_rover(_utility_for, _utility)

@@ -143,11 +143,22 @@ def crop(packed: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
 
 def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     """An empty map with the window's top left at `corner` (x, y), cut off at the edges."""
-    # A gather would be shorter, but a CPU then computes the window anew for each row it reads.
-    source = np.arange(shape[0], dtype=np.int32) - corner[1]
-    matches = source == np.arange(len(window), dtype=np.int32)[:, None]
-    rows = lax.reduce_or(jnp.where(matches, window.T[..., None], EMPTY), (1,))
-    return _slide(rows.T, corner[0], shape[1])
+
+    def by_slice(window: jax.Array, corner: jax.Array) -> jax.Array:
+        rows = jnp.pad(_slide(window, corner[0], shape[1]), ((shape[0], shape[0]), (0, 0)))
+        size, across = shape[0] * rows.shape[1], rows.shape[1]
+        first = across * jnp.clip(shape[0] - corner[1], 0, shape[0] + len(window))
+        part = lax.dynamic_slice(rows.ravel(), (first,), (size,), allow_negative_indices=False)
+        return part.reshape(-1, across)
+
+    def by_selects(window: jax.Array, corner: jax.Array) -> jax.Array:
+        """These fuse into one kernel on an accelerator."""
+        source = np.arange(shape[0], dtype=np.int32) - corner[1]
+        matches = source == np.arange(len(window), dtype=np.int32)[:, None]
+        rows = lax.reduce_or(jnp.where(matches, window.T[..., None], EMPTY), (1,))
+        return _slide(rows.T, corner[0], shape[1])
+
+    return lax.platform_dependent(window, corner, cpu=by_slice, default=by_selects)
 
 
 def grow(packed: jax.Array) -> jax.Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax._host import checks
+from mars_jax.core import _random
 from mars_jax.core.policy import PythonPolicy, Recurrent, as_recurrent, told_size
 from mars_jax.core.state import Outcome, share
 from mars_jax.evaluation import _curves, _identity, _measures, _milestones, _moves
@@ -106,7 +107,7 @@ def _recite(script: jax.Array, key: jax.Array, observation: jax.Array, place: ja
 
 def episode_specs(suite: Suite, key: jax.Array) -> EpisodeSpec:
     # A key per episode, from its name, so that it plays alike in any selection of tasks.
-    keys = np.asarray(_fold_all(key, np.array([digest(name) for name in suite.names], np.uint32)))
+    keys = _fold_all(key, np.array([digest(name) for name in suite.names], np.uint32))
     usual = min(suite.params.max_steps_in_episode, 10**9)
     limits = np.full(len(keys), usual if suite.limits is None else suite.limits, np.int32)
     horizons = suite.stage.game.horizon(suite.params.replace(max_steps_in_episode=limits))
@@ -191,6 +192,11 @@ def _typed(key: Any) -> jax.Array:
         ) from error
 
 
-@jax.jit
-def _fold_all(key: jax.Array, digests: np.ndarray) -> jax.Array:
-    return jax.random.key_data(jax.vmap(functools.partial(jax.random.fold_in, key))(digests))
+def _fold_all(key: jax.Array, digests: np.ndarray) -> np.ndarray:
+    """Key data. On the host if that can be, since JAX would compile for each number of them."""
+    if jax.random.key_impl(key) == "threefry2x32":
+        return np.stack(
+            _random.threefry(np.asarray(jax.random.key_data(key)), 0 * digests, digests), 1
+        )
+    keys = jax.vmap(functools.partial(jax.random.fold_in, key))(digests)
+    return np.asarray(jax.random.key_data(keys))

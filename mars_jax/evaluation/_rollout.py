@@ -186,14 +186,15 @@ def _next_chunk_length(steps: int, seconds: float, most: int) -> int:
 
 def _idle_slots(program: Program, shared: tuple, specs: EpisodeSpec) -> Slot:
     shapes = jax.eval_shape(functools.partial(begin_all, program), *shared, specs)
-    leaves, structure = jax.tree.flatten(shapes)
-    return jax.tree.unflatten(structure, _zeros(tuple(leaves), program.mesh))
 
+    def zeros(like: jax.ShapeDtypeStruct) -> jax.Array:
+        sharding = NamedSharding(program.mesh, devices.SPLIT)
+        if jnp.issubdtype(like.dtype, jax.dtypes.prng_key) or like.weak_type:
+            return jnp.zeros_like(like, device=sharding)
+        on_host = np.zeros(like.shape, like.dtype)  # JAX would compile to make them.
+        return jax.make_array_from_callback(like.shape, sharding, on_host.__getitem__)
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _zeros(shapes: tuple, mesh: Mesh) -> Any:
-    zeros = [jnp.zeros_like(shape) for shape in shapes]
-    return lax.with_sharding_constraint(zeros, NamedSharding(mesh, devices.SPLIT))
+    return jax.tree.map(zeros, shapes)
 
 
 def begin_all(program: Program, params: EnvParams, policy: Recurrent, specs: EpisodeSpec) -> Slot:
