@@ -221,9 +221,9 @@ def padding(size: Any, shape: Shape) -> Any:
     xp: Any = np if isinstance(size, np.ndarray) else jnp
     height, width = size[..., 0, None, None], size[..., 1, None, None]
     rows = np.arange(shape[0], dtype=np.int32)[:, None]
-    inside = xp.where(rows < height, width - WORD * np.arange(words(shape[1]), dtype=np.int32), 0)
-    past = ~EMPTY << xp.clip(inside, 0, WORD - 1).astype(np.uint32)
-    return xp.where(inside < WORD, past, EMPTY) & full_row(shape[1])
+    inside = width - WORD * np.arange(words(shape[1]), dtype=np.int32)
+    past = xp.where(inside < WORD, ~EMPTY << xp.clip(inside, 0, WORD - 1).astype(np.uint32), EMPTY)
+    return xp.where(rows < height, past, ~EMPTY) & full_row(shape[1])
 
 
 def complement(packed: jax.Array, width: int) -> jax.Array:

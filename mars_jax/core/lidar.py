@@ -37,17 +37,29 @@ class Lidar(Sensor):
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
         return self.scan(obstacles, position, shape, None)
 
+    def within(
+        self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Any
+    ) -> jax.Array:
+        if type(self) is not Lidar:  # A subclass may see otherwise.
+            return super().within(obstacles, position, shape, size)
+        return self.scan(obstacles, position, shape, None, size)
+
     def with_dropout(self, key: jax.Array | None, chance: Any) -> Sensor:
         every_ray = Fan(self, np.ones(self.rays, bool))
         return self if chance is None else every_ray.with_dropout(key, chance)
 
-    def scan(self, obstacles: jax.Array, position: jax.Array, shape: Shape, cast: Any) -> jax.Array:
+    def scan(
+        self, obstacles: jax.Array, position: jax.Array, shape: Shape, cast: Any, size: Any = None
+    ) -> jax.Array:
         """With only the rays in uint32[ray words] `cast`, or with all if that is None."""
         side = 2 * self.reach + 1
         corner = position - self.reach
         # A ray that leaves the map never returns, so off-map cells can pass for free ones.
         window = bitmap.crop(obstacles, corner, (side, side))
-        return bitmap.paste(self.sweep(window, cast), corner, shape)
+        seen = self.sweep(window, cast)
+        if size is not None:  # Padding is cheaper to cut from the window than from the map.
+            seen &= ~bitmap.padding(size - corner[::-1], (side, side))
+        return bitmap.paste(seen, corner, shape)
 
     def sweep(self, window: jax.Array, cast: Any = None) -> jax.Array:
         """The packed obstacles of the (2 reach + 1)² window -> its cells in sight, packed."""

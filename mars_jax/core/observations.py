@@ -109,21 +109,16 @@ def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
     """uint8[h, w] of `Cell` values: the whole map, or the aperture centred on the rover."""
     explored, obstacles, position = state.explored_bits, state.obstacle_bits, state.position
     shape = aperture or state.shape
-    corner = position - np.array([shape[1] // 2, shape[0] // 2], np.int32)
+    corner: Any = np.zeros(2, np.int32)
     if aperture:
+        corner = position - np.array([shape[1] // 2, shape[0] // 2], np.int32)
         explored, obstacles = (bitmap.crop(bits, corner, shape) for bits in (explored, obstacles))
-        position = position - corner
-    else:  # A whole map has no kind for padding, so it shows as wall.
-        explored |= bitmap.padding(state.size, shape)
-    cells = bitmap.unpack_kinds(explored, obstacles, position, shape[1])
-    if not aperture:
-        return cells
-    y, x = (
-        np.arange(size, dtype=np.int32) + at for size, at in zip(shape, corner[::-1], strict=True)
-    )
-    height, width = state.size
-    off_map = ((y < 0) | (y >= height))[:, None] | (x < 0) | (x >= width)
-    return jnp.where(off_map, np.uint8(Cell.OFF_MAP), cells)
+    cells = bitmap.unpack_kinds(explored, obstacles, position - corner, shape[1])
+    y, x = np.indices(shape, np.int32, sparse=True)
+    (height, width), y, x = state.size, y + corner[1], x + corner[0]
+    off_map = (y < 0) | (y >= height) | (x < 0) | (x >= width)
+    # A whole map has no kind for padding, so it shows as wall.
+    return jnp.where(off_map, np.uint8(Cell.OFF_MAP if aperture else Cell.OBSTACLE), cells)
 
 
 def aperture_of(cells: Any, position: Any, aperture: Shape | None, off_map: Any, wrap: bool) -> Any:
