@@ -194,6 +194,7 @@ class BaseGame(abc.ABC):
         start = jnp.where(level.start < 0, level.start, self.start_on(key, level.bits))
         return _pytree.changed(level, start=start)
 
+    @functools.partial(jax.jit, static_argnums=(0, 3))
     def start_on(self, key: jax.Array, obstacles: jax.Array, connected: bool = False) -> jax.Array:
         """int32[2]: the fixed start, or a random cell of the largest free region."""
         if self.start != "random":
@@ -224,6 +225,7 @@ class BaseGame(abc.ABC):
     def _draws_one_region(self, params: EnvParams | None) -> bool:
         return (params is None or check_params(params).levels is None) and self.terrain.connected
 
+    @jit_method
     def _restart_if(
         self, needed: jax.Array, key: jax.Array, state: Any, params: EnvParams | None
     ) -> Any:

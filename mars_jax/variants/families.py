@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -18,6 +19,17 @@ from mars_jax.variants._noise import Noise, scaled
 from mars_jax.variants.config import Checked, option
 
 
+def _compiled(method: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """Compile a terrain's method once for each shape. Its loops would compile at every call."""
+    compiled = jax.jit(method, static_argnums=(0, 2))
+
+    @functools.wraps(method)
+    def draw(self: Terrain, key: jax.Array, shape: Shape, *more: Any, **named: Any) -> jax.Array:
+        return compiled(self, key, tuple(shape), *more, **named)
+
+    return draw
+
+
 @dataclasses.dataclass(frozen=True)
 class Maze(Checked, Terrain):
     """Corridors of at least this width. `loops` is the share of the inner walls that are opened."""
@@ -27,6 +39,7 @@ class Maze(Checked, Terrain):
 
     connected: ClassVar[bool] = True
 
+    @_compiled
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         (rows, wall_rows), (columns, wall_columns) = (self._layout(side) for side in shape)
         nodes, noise = (int(rows[-1]) + 1, int(columns[-1]) + 1), Noise.of(key)
@@ -64,6 +77,7 @@ class Rooms(Checked, Terrain):
 
     connected: ClassVar[bool] = True
 
+    @_compiled
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         noise, rooms = Noise.of(key), jnp.array([[0], [0], [shape[0]], [shape[1]]], jnp.int32)
         walls, doors = [], []
@@ -123,6 +137,7 @@ class Caves(Checked, Terrain):
 
     connected: ClassVar[bool] = True
 
+    @_compiled
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         noise = Noise.of(key)
         phases = noise.words(0, (2, 2))
@@ -156,6 +171,7 @@ class Mixed(Thinnable):
 
     connected: ClassVar[bool] = True
 
+    @_compiled
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
         key = jax.random.fold_in(key, 1)  # Else a key would give the same map as in a family.
         which = Noise.of(key).words(99, ()) % len(self.terrains)
