@@ -93,6 +93,7 @@ THOROUGH = {
     "classic terrain": lambda: make("MarsExplorer-Classic-v0").game.terrain(KEY, (21, 21)),
     "sensor": lambda: make().game.sensor(state().obstacle_bits, state().position, (11, 11)),
     "view": lambda: make().game.view(state()),
+    "views of a batch": lambda: jax.vmap(make().get_obs)(jax.vmap(make().reset)(KEY[None])[1]),
     "picture": lambda: make().render(state(), render_mode="world"),
     "picture of a level": lambda: make().render(make().sample_level(KEY), render_mode="world"),
     "wrapper": lambda: (env := wrappers.EpisodeStatistics(make())).step(KEY, env.reset(KEY)[1], 1),

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
@@ -20,3 +23,23 @@ def threefry(key_data: Any, high: Any, low: Any) -> tuple[Any, Any]:
             y = (y << bits | y >> 32 - bits) ^ x
         x, y = x + keys[turn % 3], y + keys[(turn + 1) % 3] + np.uint32(turn)
     return x, y
+
+
+@jax.jit(static_argnums=1)
+def words(key: jax.Array, count: int) -> jax.Array:
+    """uint32[count], equal to `jax.random.bits`, and quicker in a batch on a CPU."""
+
+    def usual(key: jax.Array) -> jax.Array:
+        return jax.random.bits(key, (count,), jnp.uint32)
+
+    def unrolled(key: jax.Array) -> jax.Array:
+        def draw(counters: jax.Array) -> jax.Array:
+            return jnp.bitwise_xor(*threefry(jax.random.key_data(key), np.uint32(0), counters))
+
+        # A loop over two halves keeps XLA from repeating the rounds for each use of a word.
+        halves = np.arange(count + -count % 16, dtype=np.uint32).reshape(2, -1)
+        return lax.map(draw, halves).ravel()[:count]
+
+    if jax.random.key_impl(key) != "threefry2x32" or not jax.threefry_partitionable.value:
+        return usual(key)
+    return lax.platform_dependent(key, cpu=unrolled, default=usual)

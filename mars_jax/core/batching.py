@@ -1,5 +1,6 @@
 """Work that only some episodes of a batch need."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -131,3 +132,20 @@ def vary_with(reference: jax.Array, tree: State) -> State:
     first state has constants, such as its time, which would not. XLA folds this away.
     """
     return _pytree.select(reference == 0, tree, tree)
+
+
+def shortcut_unless(needed: jax.Array, shortcut: Callable, full: Callable, state: Any) -> jax.Array:
+    """`full(state)` for one episode, where `shortcut` gives the same unless `full` is `needed`.
+
+    On a CPU, a batch in which no episode needs it takes the shortcut.
+    """
+    compute = jax.custom_batching.custom_vmap(lambda needed, state: full(state))
+
+    @compute.def_vmap
+    def in_batch(size: int, batched: list, needed: jax.Array, states: Any) -> tuple:
+        axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, batched[1])
+        all_full, all_short = (jax.vmap(f, (axes,), axis_size=size) for f in (full, shortcut))
+        either = functools.partial(lax.cond, needed.any(), all_full, all_short)
+        return lax.platform_dependent(states, cpu=either, default=all_full), True
+
+    return compute(needed, jax.tree.map(_without_gradient, state))

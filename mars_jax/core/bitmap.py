@@ -143,22 +143,11 @@ def crop(packed: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
 
 def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     """An empty map with the window's top left at `corner` (x, y), cut off at the edges."""
-
-    def by_slice(window: jax.Array, corner: jax.Array) -> jax.Array:
-        rows = jnp.pad(_slide(window, corner[0], shape[1]), ((shape[0], shape[0]), (0, 0)))
-        size, across = shape[0] * rows.shape[1], rows.shape[1]
-        first = across * jnp.clip(shape[0] - corner[1], 0, shape[0] + len(window))
-        part = lax.dynamic_slice(rows.ravel(), (first,), (size,), allow_negative_indices=False)
-        return part.reshape(-1, across)
-
-    def by_selects(window: jax.Array, corner: jax.Array) -> jax.Array:
-        """These fuse into one kernel on an accelerator."""
-        source = np.arange(shape[0], dtype=np.int32) - corner[1]
-        matches = source == np.arange(len(window), dtype=np.int32)[:, None]
-        rows = lax.reduce_or(jnp.where(matches, window.T[..., None], EMPTY), (1,))
-        return _slide(rows.T, corner[0], shape[1])
-
-    return lax.platform_dependent(window, corner, cpu=by_slice, default=by_selects)
+    source = np.arange(shape[0], dtype=np.int32) - corner[1]
+    matches = source == np.arange(len(window), dtype=np.int32)[:, None]
+    # Selects, since XLA would repeat whatever made the window inside a gather.
+    rows = lax.reduce_or(jnp.where(matches, window.T[..., None], EMPTY), (1,))
+    return _slide(rows.T, corner[0], shape[1])
 
 
 def grow(packed: jax.Array) -> jax.Array:
@@ -202,18 +191,33 @@ def rectangles(boxes: jax.Array, longest: int, shape: Shape) -> jax.Array:
         canvas = lax.scatter_max(canvas, boxes[:2].T, stamps.astype(jnp.uint8), at_corners)
         return pack(canvas[:height, :width] != 0)
 
-    def painted(rows: np.ndarray, word: np.ndarray) -> jax.Array:
-        starts = WORD * word[..., None]
-        columns = _below(x + wide - starts) & ~_below(x - starts)
-        covered = (rows[..., None] - y).astype(jnp.uint32) < tall.astype(jnp.uint32)
-        return lax.reduce_or(jnp.where(covered, columns, EMPTY), (rows.ndim,))
+    return _paint_few(boxes, (height, width))
 
-    # A CPU gains by sharing the tests of rows and of words. Others would write those to memory.
-    grid = height, words(width)
-    return full_row(width) & lax.platform_dependent(
-        cpu=lambda: painted(*np.indices(grid[::-1], np.int32, sparse=True)[::-1]).T,
-        default=lambda: painted(*np.indices(grid, np.int32).reshape(2, -1)).reshape(grid),
-    )
+
+@jax.jit(static_argnums=1)
+def _paint_few(boxes: jax.Array, shape: Shape) -> jax.Array:
+    """Test every rectangle against every word."""
+    grid = shape[0], words(shape[1])
+
+    def painted(box: jax.Array, rows: np.ndarray, word: np.ndarray) -> jax.Array:
+        x, y, tall, wide = box
+        columns = _below(x + wide - WORD * word) & ~_below(x - WORD * word)
+        return jnp.where((rows - y).astype(jnp.uint32) < tall.astype(jnp.uint32), columns, EMPTY)
+
+    def in_turn() -> jax.Array:
+        """A CPU is slow to reduce, and gains by sharing the tests of rows and of words."""
+        word, rows = np.indices(grid[::-1], np.int32, sparse=True)
+        blank = jnp.zeros_like(boxes, jnp.uint32, grid[::-1])
+        return lax.scan(
+            lambda cells, box: (cells | painted(box, rows, word), None), blank, boxes.T, unroll=10
+        )[0].T
+
+    def at_once() -> jax.Array:
+        return lax.reduce_or(
+            painted(boxes, *np.indices(grid, np.int32).reshape(2, -1, 1)), (1,)
+        ).reshape(grid)
+
+    return full_row(shape[1]) & lax.platform_dependent(cpu=in_turn, default=at_once)
 
 
 def padding(size: Any, shape: Shape) -> Any:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import bitmap
+from mars_jax.core import batching, bitmap
 from mars_jax.core.bitmap import Shape
 from mars_jax.core.state import EnvState
 
@@ -107,18 +107,35 @@ class View:
 
 def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
     """uint8[h, w] of `Cell` values: the whole map, or the aperture centred on the rover."""
-    explored, obstacles, position = state.explored_bits, state.obstacle_bits, state.position
-    shape = aperture or state.shape
-    corner: Any = np.zeros(2, np.int32)
     if aperture:
-        corner = position - np.array([shape[1] // 2, shape[0] // 2], np.int32)
-        explored, obstacles = (bitmap.crop(bits, corner, shape) for bits in (explored, obstacles))
-    cells = bitmap.unpack_kinds(explored, obstacles, position - corner, shape[1])
+        return _in_aperture(state, aperture)
+    is_padded = jnp.any(state.size != np.array(state.shape))
+    return batching.shortcut_unless(is_padded, _unpadded, _padded, state)
+
+
+def _unpadded(state: EnvState) -> jax.Array:
+    return bitmap.unpack_kinds(
+        state.explored_bits, state.obstacle_bits, state.position, state.width
+    )
+
+
+def _padded(state: EnvState) -> jax.Array:
+    """A whole map has no kind for padding, so it shows as wall."""
+    y, x = np.indices(state.shape, np.int32, sparse=True)
+    on_map = (y < state.size[0]) & (x < state.size[1])
+    return jnp.where(on_map, _unpadded(state), np.uint8(Cell.OBSTACLE))
+
+
+def _in_aperture(state: EnvState, shape: Shape) -> jax.Array:
+    centre = np.array([shape[1] // 2, shape[0] // 2], np.int32)
+    corner = state.position - centre
+    maps = state.explored_bits, state.obstacle_bits
+    explored, obstacles = (bitmap.crop(bits, corner, shape) for bits in maps)
+    cells = bitmap.unpack_kinds(explored, obstacles, centre, shape[1])
     y, x = np.indices(shape, np.int32, sparse=True)
-    (height, width), y, x = state.size, y + corner[1], x + corner[0]
-    off_map = (y < 0) | (y >= height) | (x < 0) | (x >= width)
-    # A whole map has no kind for padding, so it shows as wall.
-    return jnp.where(off_map, np.uint8(Cell.OFF_MAP if aperture else Cell.OBSTACLE), cells)
+    y, x = y + corner[1], x + corner[0]
+    on_map = (y >= 0) & (y < state.size[0]) & (x >= 0) & (x < state.size[1])
+    return jnp.where(on_map, cells, np.uint8(Cell.OFF_MAP))
 
 
 def aperture_of(cells: Any, position: Any, aperture: Shape | None, off_map: Any, wrap: bool) -> Any:

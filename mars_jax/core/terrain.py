@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import bitmap
+from mars_jax.core import _random, bitmap
 from mars_jax.core.bitmap import Shape
 
 FIRST_SEEDS = {"train": 0, "test": 1_000_000}
@@ -144,7 +144,7 @@ def draw_integers(key: jax.Array, ranges: list[range], count: int) -> jax.Array:
     sizes = [len(span) for span in ranges]
     if math.prod(sizes) <= 2**16:
         # Random bits are the dearest part of a reset, so one word serves as all the digits.
-        word = jax.random.bits(key, (count,), jnp.uint32)
+        word = _random.words(key, count)
         words = [word // math.prod(sizes[:i]) for i in range(len(sizes))]
     else:
         words = list(jax.random.bits(key, (len(sizes), count), jnp.uint32))

@@ -11,7 +11,7 @@ from helpers import KEY, LARGE, SMALL
 import mars_jax
 from benchmarks import accelerators
 from mars_jax import agents
-from mars_jax.core import batching, lidar
+from mars_jax.core import _random, batching, lidar
 from mars_jax.core.state import DIRECTIONS
 
 
@@ -82,3 +82,11 @@ def test_a_move_in_a_window_is_the_move_on_the_whole_map(shape):
     last, seen, coverage = jax.jit(jax.vmap(play))(jax.random.split(KEY, 24), moves)
     np.testing.assert_array_equal(last.explored_bits, seen)
     np.testing.assert_allclose(coverage, last.explored.mean((1, 2)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("count", [1, 30, 32])
+def test_the_written_out_generator_is_jaxs(count):
+    for key in KEY, jax.random.PRNGKey(7), jax.random.key(7, impl="rbg"):
+        assert (_random.words(key, count) == jax.random.bits(key, (count,), "uint32")).all()
+    with jax.threefry_partitionable(False):
+        assert (_random.words(KEY, count) == jax.random.bits(KEY, (count,), "uint32")).all()
