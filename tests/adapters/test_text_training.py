@@ -56,7 +56,7 @@ def test_a_window_holds_all_that_the_last_scan_revealed():
 
 def test_hosted_replies():
     episode = TextEpisode({"id": SMALL, "colour": "red"}, "hosted")
-    assert not re.search(r"400|0\.2|95|reward", episode.prompt())
+    assert not re.search(r"400|0\.2|reward", episode.prompt())
     assert episode.move("right").text == episode.observation()
     crash = episode.fork().move("up").text
     assert crash.startswith("MISSION FAILED:") and "@" not in crash

@@ -156,7 +156,7 @@ def flip_a_byte(path):
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "is damaged"),
         (flip_a_byte, "Bad CRC"),
         (lambda path: np.savez(path, header=np.array([{}])), "is damaged"),  # A pickle.
-        (lambda path: rewrite_header(path, version=3), "format version 3"),
+        (lambda path: rewrite_header(path, version=4), "format version 4"),
         (lambda path: rewrite_header(path, devices=64), "used 64 device(s)"),
         (lambda path: rewrite_header(path, env_id="MarsExplorer-Large-v0"), "does not match"),
     ],
