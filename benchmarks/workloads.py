@@ -55,8 +55,15 @@ def moves(name: str) -> Work:
 
     import mars_jax
 
-    agent, env = getattr(mars_jax.agents, name), mars_jax.make(LARGE)
-    return functools.partial(mars_jax.collect, agent, env, jax.random.key(0), 64, 150), 64 * 150
+    env, keys = mars_jax.make(LARGE), jax.random.split(jax.random.key(0), (150, 64))
+    agent = getattr(mars_jax.agents, name)
+
+    def advance(carry: tuple, keys: jax.Array) -> tuple:
+        actions = jax.vmap(agent)(keys, carry[0])
+        return jax.vmap(env.step)(keys, carry[1], actions)[:2], actions
+
+    run = jax.jit(lambda carry, keys: jax.lax.scan(advance, carry, keys))
+    return functools.partial(run, jax.vmap(env.reset)(keys[0]), keys), keys.size
 
 
 def direct(name: str) -> Work:

@@ -51,8 +51,10 @@ def grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     y, word = np.indices(shape)[-2:].reshape(2, -1)
     rows, across = shape[-2:]
 
+    padded = jnp.pad(words, across)
+
     def moved(by: int, arrives: np.ndarray) -> jax.Array:
-        return lax.pad(words, EMPTY, [(by, -by, 0)]) & np.where(arrives, ~EMPTY, EMPTY)
+        return padded[across - by :][: len(words)] & np.where(arrives, ~EMPTY, EMPTY)
 
     grown = words | words << 1 | words >> 1 | moved(across, y > 0) | moved(-across, y < rows - 1)
     if across == 1:

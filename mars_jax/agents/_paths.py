@@ -68,8 +68,9 @@ def descent(
         grown = _bits.grow_flat(carry.reached, known.free.shape) & free
         for layer, detour in zip(goals, detours, strict=True):
             grown |= jnp.where(carry.moves == detour, layer, bitmap.EMPTY)
-        spreading = (carry.moves < detours[-1]) | _any(grown ^ carry.reached)
-        return _Descent(grown, carry.moves + 1, spreading & ~_any(grown & arrival))
+        # One sum answers both questions: an arrival outweighs all the words that changed.
+        news = _total(jnp.where(grown & arrival != 0, -2 * len(free), grown != carry.reached))
+        return _Descent(grown, carry.moves + 1, news + (carry.moves < detours[-1]) > 0)
 
     first = _Descent(goals[0] ^ goals[0], jnp.int32(0), jnp.bool_(True))
     last = _while(lambda carry: carry.going, flood, first)
@@ -77,7 +78,12 @@ def descent(
 
 
 def _any(words: jax.Array) -> jax.Array:
-    return bitmap.count(words[None]) > 0
+    return _total(words != 0) > 0
+
+
+def _total(values: jax.Array) -> jax.Array:
+    """On a CPU, a product is several times as fast as `sum` or `any`."""
+    return values.astype(jnp.int32) @ np.ones(len(values), np.int32)
 
 
 def distances(known: KnownMap, beyond: int) -> jax.Array:
