@@ -1,5 +1,7 @@
 """Operations on packed maps that only agents need."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,20 +24,32 @@ def count_blocks(packed: jax.Array, block: int) -> jax.Array:
     return jnp.reshape(per_row, (-1, block, side // block)).sum(1, dtype=jnp.int32)
 
 
-def count_around(packed: jax.Array, position: jax.Array, blocks: int, block: int) -> jax.Array:
-    """[blocks, blocks]: the cells set in each square block of a window centred on (x, y)."""
-    side = blocks * block
-    if block == 1 or packed.size > _WORDS_WORTH_A_CROP:
-        return count_blocks(crop(packed, position - side // 2, (side, side)), block)
+def count_around(
+    maps: Sequence[jax.Array], position: jax.Array, blocks: int, block: int
+) -> jax.Array:
+    """int32[maps, blocks, blocks]: the cells set in each block of a window centred on (x, y).
+
+    It takes one or two packed maps, and blocks of under 64 cells a side.
+    """
+    side, (height, words) = blocks * block, maps[0].shape
+    if block == 1 or height * words > _WORDS_WORTH_A_CROP:
+        windows = (crop(packed, position - side // 2, (side, side)) for packed in maps)
+        return jnp.stack([count_blocks(window, block) for window in windows])
     # No crop: count each row under each band of columns, and add rows by a product of matrices.
     x, y = position[:, None] - side // 2 + block * np.arange(blocks + 1, dtype=np.int32)
-    before = ~padding(jnp.stack([jnp.ones_like(x), x], 1), (1, WORD * packed.shape[1]))[:, 0]
+    before = ~padding(jnp.stack([jnp.ones_like(x), x], 1), (1, WORD * words))[:, 0]
     bands = before[1:] & ~before[:-1]
-    words = range(packed.shape[1])
-    per_row = sum(lax.population_count(packed[:, i] & bands[:, i, None]) for i in words)
-    rows = np.arange(len(packed), dtype=np.int32)
+    # Both maps share that product, as two 12-bit digits of an exact float32.
+    digits = range(0, 12 * len(maps), 12)
+    per_row = sum(
+        lax.population_count(packed[:, i] & bands[:, i, None]) << digit
+        for packed, digit in zip(maps, digits, strict=True)
+        for i in range(words)
+    )
+    rows = np.arange(height, dtype=np.int32)
     within = (rows >= y[:-1, None]) & (rows < y[1:, None])
-    return jnp.dot(jnp.float32(within), jnp.float32(per_row).T, precision="highest")
+    sums = jnp.dot(jnp.float32(within), jnp.float32(jnp.int32(per_row)).T, precision="highest")
+    return jnp.stack([jnp.int32(sums) >> digit & 4095 for digit in digits])
 
 
 def only_cell(packed: jax.Array) -> jax.Array:

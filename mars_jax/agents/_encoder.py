@@ -74,7 +74,7 @@ class Encoder:
         if cells is not None and self.agents:
             teammates, position = read_teammates(cells), read_map(cells).position
             for blocks, block in _TEAMMATE_SCALES:
-                parts.append(2 * block * block_shares(teammates, position, blocks, block).ravel())
+                parts.append(2 * block * block_shares([teammates], position, blocks, block).ravel())
         return Features(jnp.concatenate(parts + ([] if identity is None else [2 * identity])), safe)
 
     def _safe(self, cells: jax.Array) -> jax.Array:

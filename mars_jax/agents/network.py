@@ -1,6 +1,6 @@
 """A small policy network with a rover-centred view at three scales, for maps of any size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import flax.linen as nn
@@ -47,13 +47,14 @@ def map_features(observation: jax.Array, size: jax.Array | None = None) -> Featu
 
 def block_view(known: KnownMap, blocks: int, block: int) -> jax.Array:
     """float32[2, blocks, blocks]: `block_shares` of the unexplored and of the free cells."""
-    kinds = known.unexplored, known.free
-    return jnp.stack([block_shares(cells, known.position, blocks, block) for cells in kinds])
+    return block_shares((known.unexplored, known.free), known.position, blocks, block)
 
 
-def block_shares(cells: jax.Array, position: jax.Array, blocks: int, block: int) -> jax.Array:
-    """float32[blocks, blocks] round (x, y). The square root keeps a few stray cells in sight."""
-    counts = _bits.count_around(cells, position, blocks, block)
+def block_shares(
+    maps: Sequence[jax.Array], position: jax.Array, blocks: int, block: int
+) -> jax.Array:
+    """float32[maps, blocks, blocks] round (x, y). The square root keeps stray cells in sight."""
+    counts = _bits.count_around(maps, position, blocks, block)
     return jnp.sqrt(counts.astype(jnp.float32)) / block
 
 
