@@ -101,6 +101,7 @@ def test_whole_episodes_by_index_and_by_task(url):
     with_client(url, work)
 
 
+@pytest.mark.slow
 def test_a_reply_of_many_chunks_arrives_byte_for_byte_and_shapes_are_limited(url, request_to):
     async def work(environment):
         task = await environment.get_task("train", 0)

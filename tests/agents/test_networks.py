@@ -47,6 +47,7 @@ class Recall(wrappers.Wrapper):
         return *self.started(observation, state), reward, *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("network", "low", "high"), [(agents.GRUNetwork(16), 0.95, 1), (None, 0, 0.65)]
 )

@@ -75,6 +75,7 @@ def test_an_agent_that_cannot_play_says_so(policy, keywords, message):
         mars_jax.evaluate(policy, tiers="small", **keywords)
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_team(cli, mistake, tmp_path):
     rules, rows = ["--set", "num_rovers=3", "--set", "spread=True"], tmp_path / "rows.jsonl"
     _, table, _ = cli(

@@ -128,6 +128,7 @@ def test_a_run_of_format_1_resumes_and_evaluates(cli, stored):
     assert status == 0 and "n=334" in out
 
 
+@pytest.mark.slow
 def test_init_carries_weights_to_another_size(mistake, stored, tmp_path):
     settings = checkpoints.load(stored).settings
     plan = training.Plan("MarsExplorer-Medium-v0", {}, settings, seed=1, init=str(stored))
@@ -178,6 +179,7 @@ def test_train_mistakes(mistake, stored, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 def test_ppo_covers_maps_beyond_the_tiers(cli, tmp_path):
     arguments = "--env MarsExplorer-Classic-84-v0 --episodes 4 --agent ppo --set max_steps=1500"
     assert cli("eval", *arguments.split(), "--out", tmp_path / "rows.jsonl")[0] == 0

@@ -231,6 +231,7 @@ def test_a_large_map_is_cut_to_the_screen():
     )
 
 
+@pytest.mark.slow
 def test_greedy_compiles_once():
     mars_jax.evaluate(agents.greedy, env_id=FORAGER, episodes=2, max_steps=3)
     assert agents.greedy.build(mars_jax.make(FORAGER).game) is agents.greedy.build(

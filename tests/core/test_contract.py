@@ -17,7 +17,9 @@ import mars_jax
 from mars_jax import registry
 
 KEYS = jax.random.split(KEY, 3)
-every_id = pytest.mark.parametrize("env", list(registry.ENV_CONFIGS), indirect=True)
+QUICK = SMALL, "MarsExplorer-Classic-v0", "MarsForager-TwoBiomeLarge-v0"
+IDS = [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in registry.ENV_CONFIGS]
+every_id = pytest.mark.parametrize("env", IDS, indirect=True)
 
 
 @pytest.fixture

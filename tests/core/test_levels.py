@@ -225,6 +225,7 @@ def test_evaluate_takes_levels_by_name_and_through_wrappers():
     assert traces == [(121,)]
 
 
+@pytest.mark.slow
 def test_many_sizes_share_compiled_loops_and_keep_their_order_and_limits():
     traces = set()
 

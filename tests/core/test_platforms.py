@@ -54,6 +54,7 @@ def test_an_accelerators_branches_play_as_the_cpus(platform, most_bytes, monkeyp
     chex.assert_trees_all_equal(found, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(151, 97), (20, 700)])
 def test_a_move_in_a_window_is_the_move_on_the_whole_map(shape):
     env = mars_jax.make(SMALL, grid_size=shape, num_obstacles=400, crash="block", start="random")

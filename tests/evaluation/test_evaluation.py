@@ -59,6 +59,7 @@ def test_frontier_on_drawn_maps(rows, move):
     assert [jax.jit(agents.frontier)(KEY, observation)] == actions(move)
 
 
+@pytest.mark.slow
 def test_results_depend_on_the_key_but_not_on_the_choice_of_tiers():
     both = mars_jax.evaluate(agents.random, key=KEY, tiers=["medium", "small"]).rows()
     assert (

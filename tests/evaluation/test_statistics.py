@@ -55,6 +55,7 @@ def test_efficiency_is_for_the_tasks_as_they_are(small):
     assert "efficiency" not in altered.summary()["small"] and "efficiency: small" in str(small)
 
 
+@pytest.mark.slow
 def test_every_best_route_wins(cli):
     status, out, _ = cli("replay", routes.FILE)
     assert status == 0 and len(routes.best_routes()) == 2000 and "after the end" not in out

@@ -59,6 +59,7 @@ def test_a_fixed_start_gets_a_way_in():
     assert (starts == (0, 40)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "mode"),
     [(SMALL, "world_true"), (SMALL, "aperture"), ("MarsForager-TwoBiome-v0", "aperture_reward")],

@@ -115,6 +115,7 @@ def collect_once(kind, stop, count=4000):
     return jax.device_get(jax.jit(jax.vmap(collect))(jax.random.split(KEY, count)))
 
 
+@pytest.mark.slow
 def test_delays_and_places_have_their_distributions():
     states = collect_once(Kind("a", respawn=Delay.uniform(5, 9), anywhere=True), (4, 2))
     delays, counts = np.unique(states.timers.max((1, 2)), return_counts=True)
@@ -128,6 +129,7 @@ def test_delays_and_places_have_their_distributions():
     assert stats.kstest(delays, stats.norm(3000, 300).cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_frequencies_and_the_random_shift():
     biome = Biome((0, 0), (5, 10), {Kind("a"): 0.1, Kind("b"): 0.5, Kind("c"): 0.2})
     env = mars_jax.make(TWO_BIOME, num_obstacles=0, biomes=[biome], random_shift_max_steps=3)
@@ -138,6 +140,7 @@ def test_frequencies_and_the_random_shift():
     assert np.unique(states.clock).tolist() == [0, 1, 2, 3] and not states.time.any()
 
 
+@pytest.mark.slow
 def test_biomes_as_the_terrain_of_an_exploration_env():
     rock = Kind("rock", blocking=True)
     zones = Zones([Biome((0, 0), (11, 5), {rock: 0.4}), Biome((0, 5), (11, 11), {rock: 0.05})])
@@ -181,6 +184,7 @@ def test_a_million_steps_lose_no_object_in_constant_memory():
     assert sorted(np.ravel(last.homes + 10 * biomes)) == sorted(np.ravel(first.homes + 10 * biomes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", CONFIGS)
 def test_every_render_mode(env_id):
     env = mars_jax.make(env_id)

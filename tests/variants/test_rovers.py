@@ -29,7 +29,8 @@ CHOICES = {
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 2)) for seed in range(24)]
+    "seed",
+    [pytest.param(seed, marks=[pytest.mark.slow] * (seed not in (0, 2))) for seed in range(24)],
 )
 def test_any_mix_of_options_agrees_with_the_oracle(seed):
     random = np.random.default_rng(seed)
