@@ -6,6 +6,7 @@ default_role = "literal"
 myst_heading_anchors = 3
 
 autodoc_default_options = {"members": True}
+autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True

@@ -40,7 +40,7 @@ def count_in_sight(
         )
         return (alive & ~(blocks & rays), counts + jnp.minimum(alive & wants & counted, 1)), None
 
-    def sweep(counts: jax.Array, cells: tuple[jax.Array, ...]) -> tuple:
+    def sweep(counts: jax.Array, cells: Any) -> tuple[jax.Array, None]:
         every_ray = jnp.full(counts.shape, 255, jnp.uint8)
         return lax.scan(visit, (every_ray, counts), cells, unroll=8)[0][1], None
 

@@ -104,7 +104,7 @@ class BaseGame(abc.ABC):
         return self.view(state)
 
     def action_mask(self, state: Any) -> jax.Array:
-        """bool[*action_shape, num_actions]: the moves that succeed."""
+        """`bool[*action_shape, num_actions]`: the moves that succeed."""
         return jnp.ones((*self.action_shape, self.num_actions), bool)
 
     def horizon(self, params: EnvParams) -> int:
