@@ -1,4 +1,7 @@
-"""mars-jax beside its baselines and its peers, all in one run: `python -m benchmarks.compare`."""
+"""mars-jax beside its baselines and its peers, all in one run: `python -m benchmarks.compare`.
+
+Every row gets the same single CPU core, or the same accelerators.
+"""
 
 import os
 import random
@@ -15,6 +18,7 @@ import numpy as np
 import mars_jax
 from benchmarks import peers, puffer
 from benchmarks.plain import Plain
+from benchmarks.timing import keep_to_one_core
 from mars_jax import agents, tasks
 from mars_jax.cli import runtime
 from mars_jax.evaluation import throughput
@@ -89,13 +93,16 @@ def bandwidth(size: int = 2**28) -> float:
 @click.option("--pufferlib", metavar="FOLDER", help="Its unpacked source, to build and time Grid.")
 def main(batch: int | None, with_peers: bool, pufferlib: str | None) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peers share the GPU.
-    runtime.start_jax(all_cores=True, cache=False)
+    keep_to_one_core()
+    runtime.start_jax(all_cores=False, cache=False)
     batch = batch or throughput.usual_batch()
     subjects = {
         f"mars-jax {tier}, {stream}": throughput.subject(mars_jax.make(env_id), stream)
         for tier, env_id in tasks.TIERS.items()
         for stream in throughput.STREAMS
     }
+    windowed = mars_jax.make(tasks.TIERS["large"], aperture_size=11)
+    subjects["mars-jax large, 11×11 view, uniform"] = throughput.subject(windowed, "uniform")
     subjects["plain JAX large, uniform"] = throughput.subject(Plain(LARGE), "uniform")
     subjects["mars-jax classic"] = throughput.subject(mars_jax.make(CLASSIC), "uniform")
     subjects["mars-jax forager"] = throughput.subject(mars_jax.make(FORAGER), "uniform")
@@ -111,7 +118,7 @@ def main(batch: int | None, with_peers: bool, pufferlib: str | None) -> None:
     bytes_per_second = bandwidth()
     rates = {name: measured.steps_per_second for name, measured in found.items()}
     if pufferlib:
-        rates["PufferLib Grid, one core"] = puffer.rate(Path(pufferlib), batch)
+        rates["PufferLib Grid, 11×11 view"] = puffer.rate(Path(pufferlib), batch)
     rates["plain Python large, uniform"] = oracle_rate()
     rates["NumPy classic sensor"] = classic_oracle_rate()
     rates["memory floor, large"] = bytes_per_second / least_bytes

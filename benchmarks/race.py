@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.timing import keep_to_one_core
 from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).parent.parent
@@ -35,8 +36,7 @@ def turn(worker: subprocess.Popen) -> float:
 @click.argument("commit")
 @click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
 def main(commit: str, names: tuple[str, ...]) -> None:
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    keep_to_one_core()
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.run(
             ["git", "archive", commit], cwd=ROOT, stdout=subprocess.PIPE, check=True
