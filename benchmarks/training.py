@@ -1,10 +1,11 @@
-"""Training steps a second beside rejax, on one device: `python -m benchmarks.training`.
+"""Training steps a second beside rejax, on one core: `python -m benchmarks.training`.
 
 Both get the Small tier and the same features, batch, epochs and minibatches. rejax cannot share
 layers between actor and critic, so our trainer is timed on its network as well as on our own.
 """
 
 import dataclasses
+import functools
 import importlib.util
 
 import flax.linen as nn
@@ -12,13 +13,11 @@ import jax
 from gymnax.environments import spaces
 
 import mars_jax
-from benchmarks.compare import median_seconds
+from benchmarks.timing import in_turns, keep_to_one_core
 from mars_jax.agents.learner import PPO, Settings
 from mars_jax.agents.network import ActorCritic, Features, map_features
 from mars_jax.evaluation import throughput
 from mars_jax.wrappers import Wrapper
-
-KEY = jax.random.key(0)
 
 
 class WithFeatures(Wrapper):
@@ -30,7 +29,7 @@ class WithFeatures(Wrapper):
         return map_features(observation).vector, *rest
 
     def observation_space(self, params: object = None) -> spaces.Box:
-        return spaces.Box(0, 4, jax.eval_shape(self.reset, KEY)[0].shape)
+        return spaces.Box(0, 4, jax.eval_shape(self.reset, jax.random.key(0))[0].shape)
 
 
 class RejaxNetwork(ActorCritic):
@@ -76,10 +75,11 @@ def trainers(total_steps: int) -> dict[str, object]:
 
 
 def main() -> None:
-    steps = 81_920
-    for name, trainer in trainers(steps).items():
-        train = jax.jit(trainer.train)
-        seconds = median_seconds(lambda train=train: jax.block_until_ready(train(KEY)))
+    keep_to_one_core()
+    steps, key = 40_960, jax.random.key(0)
+    named = trainers(steps)
+    works = [functools.partial(jax.jit(trainer.train), key) for trainer in named.values()]
+    for name, seconds in zip(named, in_turns(works, runs=11), strict=True):
         print(f"{name}: {steps / seconds:,.0f} steps/s")
     print(throughput.hardware())
 
