@@ -103,7 +103,7 @@ class RandomFourier(Checked):
         """float32[3 + 2 terms]: the period, the sum's least and greatest value, and its weights."""
         period_key, weights_key = jax.random.split(key)
         period = jax.random.randint(period_key, (), self.shortest, self.longest + 1, jnp.int32)
-        weights = jax.random.normal(weights_key, (2 * self.terms,), jnp.float32) / self._orders
+        weights = jax.random.normal(weights_key, (2 * self.terms,), jnp.float32)
         values = self._sum(weights, np.linspace(0, 2 * np.pi, 1000, dtype=np.float32)[:, None])
         return jnp.concatenate([jnp.stack([period, values.min(), values.max()]), weights])
 
@@ -115,13 +115,10 @@ class RandomFourier(Checked):
         angle = 2 * np.pi * jnp.float32(clock // self.hold % jnp.int32(period)) / period
         return self.amplitude * (2 * (self._sum(wave[3:], angle) - low) / (high - low) - 1)
 
-    @property
-    def _orders(self) -> np.ndarray:
-        return np.tile(np.arange(1, self.terms + 1, dtype=np.float32), 2)
-
     def _sum(self, weights: jax.Array, angle: Any) -> jax.Array:
+        orders = np.tile(np.arange(1, self.terms + 1, dtype=np.float32), 2)
         cosines_first = np.repeat(np.array([np.pi / 2, 0], np.float32), self.terms)
-        return (weights * jnp.sin(self._orders * angle + cosines_first)).sum(-1)
+        return (weights * (jnp.sin(orders * angle + cosines_first) / orders)).sum(-1)
 
 
 def _values(name: str, values: Any) -> tuple[float, ...]:
