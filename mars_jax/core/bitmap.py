@@ -67,6 +67,7 @@ def unpack(packed: jax.Array | np.ndarray, width: int) -> jax.Array:
     return bits.reshape(*packed.shape[:-1], packed.shape[-1] * WORD)[..., :width] != 0
 
 
+@jax.jit(static_argnames="width", inline=True)
 def unpack_kinds(marked: jax.Array, double: jax.Array, position: Any, width: int) -> jax.Array:
     """uint8[H, width]: 1 on the `marked` cells, 2 on those also `double`, and 3 at (x, y)."""
     y, x = np.indices((len(marked), width), np.int32, sparse=True)
