@@ -75,7 +75,8 @@ def test_scout_sees_all_that_can_be_seen_whatever_its_weights(coverage_of):
     )
     rules = {"coverage_of": coverage_of, "coverage_goal": 1, "max_steps": 3000}
     policy = jax.tree_util.Partial(_scout.act, weights)
-    rows = mars_jax.evaluate(policy, levels=levels, **rules).rows()
+    with pytest.warns(UserWarning, match="no safe move in level/37,"):
+        rows = mars_jax.evaluate(policy, levels=levels, **rules).rows()
     best = [1 if coverage_of == "reachable" else level.attainable_coverage() for level in levels]
     assert [row["coverage"] for row in rows] == pytest.approx(best)
 

@@ -70,7 +70,8 @@ def test_reset_and_step_give_the_same_types_for_both_kinds_of_key_and_under_x64(
     first = env.reset(KEY)
     stepped = env.step(KEY, first[1], 0)
     assert types(stepped[:2]) == types(first)
-    assert all(value.shape == () for value in stepped[-1].values())
+    vectors = {name: value.shape for name, value in stepped[-1].items() if value.shape}
+    assert vectors == ({"hint": (4,)} if env.name == "MarsForager-Unending-v0" else {})
     space = env.observation_space()
     assert (first[0].shape, first[0].dtype) == (space.shape, space.dtype)
     assert jax.eval_shape(env.step_env, KEY, first[1], 0) == jax.eval_shape(
