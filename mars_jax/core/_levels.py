@@ -9,12 +9,13 @@ import numpy as np
 
 from mars_jax._host import checks
 from mars_jax.core import _pytree
+from mars_jax.core.bitmap import Array
 from mars_jax.core.level import Level, as_level, stack_levels
 
 _BRANCHES = 32
 
 
-def as_set(value: Any) -> Level:
+def as_set(value: object) -> Level:
     """A set as it is; a list, a dict or a single level, stacked."""
     if isinstance(value, Level):
         value = as_level(value)
@@ -26,7 +27,7 @@ def as_set(value: Any) -> Level:
     return stack_levels(value)
 
 
-def checked_set(value: Any) -> Level:
+def checked_set(value: object) -> Level:
     levels = as_set(value)
     if 0 in np.shape(levels.bits):
         raise ValueError("the set of levels is empty")
@@ -48,7 +49,7 @@ def checked_weights(value: Any) -> Any:
     return _pytree.on_device(weights.astype(np.float32))
 
 
-def check_shapes(levels: Level | None, weights: Any) -> None:
+def check_shapes(levels: Level | None, weights: Array | None) -> None:
     """What can be checked while tracing."""
     if levels is None:
         if weights is not None:
@@ -61,7 +62,7 @@ def check_shapes(levels: Level | None, weights: Any) -> None:
         )
 
 
-def _weight_tree(weights: Any) -> tuple[jax.Array, ...]:
+def _weight_tree(weights: Array) -> tuple[jax.Array, ...]:
     """float32[nodes, branches] for each depth, root first. Each entry sums a node below it.
 
     A draw then reads one node at each depth, where a running sum would read every weight.
@@ -74,9 +75,9 @@ def _weight_tree(weights: Any) -> tuple[jax.Array, ...]:
     return (layer[None], *reversed(tree))
 
 
-def draw(key: jax.Array, levels: Level, level_weights: Any) -> Level:
+def draw(key: jax.Array, levels: Level, level_weights: Array | None) -> Level:
     """One level. With traced weights that are not valid, its start is off the map."""
-    valid: Any = True
+    valid: bool | jax.Array = True
     if level_weights is None:
         index = jax.random.randint(key, (), 0, len(levels), jnp.int32)
     else:

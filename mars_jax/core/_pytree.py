@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import json
+from types import ModuleType
 from typing import Any, TypeVar
 
 import jax
@@ -76,16 +77,16 @@ def register(cls: Class) -> Class:
     return cls
 
 
-def is_traced(tree: Any) -> bool:
+def is_traced(tree: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> bool:
     """Whether it is an array, traced or not, and no stand-in for one."""
     return isinstance(value, np.ndarray | np.generic | jax.Array)
 
 
-def is_concrete(value: Any) -> bool:
+def is_concrete(value: object) -> bool:
     """Whether it is an array with values, and not a tracer, a shape or an axis of `vmap`."""
     return is_array(value) and not is_traced(value)
 
@@ -96,7 +97,7 @@ def on_device(tree: Node) -> Node:
         return jax.tree.map(jax.numpy.asarray, tree)
 
 
-def array_module(tree: Any) -> Any:
+def array_module(tree: object) -> ModuleType:
     """NumPy, which keeps the work on the host, unless something in the tree is traced."""
     return jax.numpy if is_traced(tree) else np
 

@@ -48,7 +48,7 @@ def replace_if(
             arguments[:3],
         )
 
-        def build_for(episodes: Any) -> State:
+        def build_for(episodes: jax.Array | slice) -> State:
             # A set of levels that all episodes share must not be copied for each.
             more = jax.tree.map(
                 lambda has_axis, leaf: leaf[episodes] if has_axis else leaf,
@@ -77,7 +77,7 @@ def _without_gradient(leaf: jax.Array) -> jax.Array:
 
 
 def _replace(
-    needed: jax.Array, build_for: Callable[[Any], State], states: State, costly: bool
+    needed: jax.Array, build_for: Callable[[jax.Array | slice], State], states: State, costly: bool
 ) -> State:
     size, total = (
         len(needed),

@@ -19,6 +19,9 @@ WORD = 32
 Shape = tuple[int, int]
 """Height, then width."""
 
+Array = jax.Array | np.ndarray
+"""On a device or on the host."""
+
 # Up to here, testing every rectangle against every word is faster than a scatter.
 _FEW_RECTANGLES = 128
 EMPTY = np.uint32(0)
@@ -68,7 +71,9 @@ def unpack(packed: jax.Array | np.ndarray, width: int) -> jax.Array:
 
 
 @jax.jit(static_argnames="width", inline=True)
-def unpack_kinds(marked: jax.Array, double: jax.Array, position: Any, width: int) -> jax.Array:
+def unpack_kinds(
+    marked: jax.Array, double: jax.Array, position: jax.Array, width: int
+) -> jax.Array:
     """uint8[H, width]: 1 on the `marked` cells, 2 on those also `double`, and 3 at (x, y)."""
     y, x = np.indices((len(marked), width), np.int32, sparse=True)
 
@@ -109,13 +114,13 @@ def get(packed: jax.Array, position: jax.Array) -> jax.Array:
     return (_take(packed, y, x >> 5) >> (x & 31).astype(jnp.uint32)) & 1 != 0
 
 
-def get_on_host(maps: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def get_on_host(maps: Array, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """bool[n]: whether each of n packed maps has its cell (x, y) set."""
     rows = np.asarray(maps).reshape(-1, *maps.shape[-2:])
     return rows[np.arange(len(rows)), y, x // WORD] >> np.uint32(x % WORD) & 1 != 0
 
 
-def resized(packed: Any, shape: Shape) -> Any:
+def resized(packed: Array, shape: Shape) -> Array:
     """Cut, or extended with empty cells, on the right and below. NumPy input stays on the host."""
     xp: Any = np if isinstance(packed, np.ndarray) else jnp
     kept = packed[..., : shape[0], : words(shape[1])]
@@ -219,7 +224,7 @@ def _paint_few(boxes: jax.Array, shape: Shape) -> jax.Array:
     return full_row(shape[1]) & lax.platform_dependent(cpu=in_turn, default=at_once)
 
 
-def padding(size: Any, shape: Shape) -> Any:
+def padding(size: Array, shape: Shape) -> Array:
     """int32[..., 2] heights and widths -> the cells of a map of this shape past them, packed."""
     xp: Any = np if isinstance(size, np.ndarray) else jnp
     height, width = size[..., 0, None, None], size[..., 1, None, None]

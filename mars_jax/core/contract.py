@@ -115,7 +115,7 @@ class BaseGame(abc.ABC):
         """The step count after a move with this outcome."""
         return time + 1
 
-    def check_state(self, state: Any) -> None:
+    def check_state(self, state: object) -> None:
         """While tracing, refuse a state that is not of this game."""
         if not isinstance(state, GameState):
             raise ValueError(f"the state must be a GameState, not {checks.brief(state)}")
@@ -157,7 +157,7 @@ class BaseGame(abc.ABC):
     def step(
         self,
         key: jax.Array,
-        state: Any,
+        state: GameState,
         action: jax.Array,
         params: EnvParams,
         restart: bool | Callable[[Any], jax.Array] = True,
@@ -182,7 +182,9 @@ class BaseGame(abc.ABC):
             state = self.restart_if_done(key, last, params)
         return Transition(self.observe(state), state, reward, info, last, action)
 
-    def restart_if_done(self, key: jax.Array, state: Any, params: EnvParams | None = None) -> Any:
+    def restart_if_done(
+        self, key: jax.Array, state: GameState, params: EnvParams | None = None
+    ) -> Any:
         """`reset(key, params)` for a finished episode; any other is left as it is."""
         return self._restart_if(state.done, key, state, params) if self.ends else state
 
@@ -227,7 +229,7 @@ class BaseGame(abc.ABC):
 
     @jit_method
     def _restart_if(
-        self, needed: jax.Array, key: jax.Array, state: Any, params: EnvParams | None
+        self, needed: jax.Array, key: jax.Array, state: GameState, params: EnvParams | None
     ) -> Any:
         costly = self._draws_one_region(params)  # Such terrains are grown or flooded in loops.
         return batching.replace_if(needed, self.reset, key, state, params, costly=costly)

@@ -8,10 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from mars_jax._host import checks
 from mars_jax.core import _printing, _pytree, bitmap, lidar
-from mars_jax.core.bitmap import Shape
+from mars_jax.core.bitmap import Array, Shape
 
 
 def _as_array(start: Any) -> Any:
@@ -34,11 +35,13 @@ class Level(metaclass=abc.ABCMeta):
 
     bits: Any
     start: Any = dataclasses.field(metadata={"as_leaf": _as_array})
-    size: Any
-    index: Any
+    size: Array
+    index: Array
     width: int = _pytree.static()
 
-    def __init__(self, obstacles: Any = None, start: Any = (0, 0), **fields: Any) -> None:
+    def __init__(
+        self, obstacles: ArrayLike | None = None, start: Any = (0, 0), **fields: Any
+    ) -> None:
         if fields:  # From `dataclasses.replace`.
             old = _pytree.assemble(Level, start=start, **fields)
             vars(self).update(vars(old.replace(obstacles=obstacles)))
@@ -58,7 +61,9 @@ class Level(metaclass=abc.ABCMeta):
         vars(self).update(vars(_pytree.on_device(level) if cells.ndim > 2 else level))
 
     @staticmethod
-    def packed(bits: Any, start: Any, width: int, size: Any = None, index: Any = None) -> "Level":
+    def packed(
+        bits: Array, start: Array, width: int, size: Array | None = None, index: Array | None = None
+    ) -> "Level":
         """A level from obstacles that are packed already. Nothing is checked."""
         batch = bits.shape[:-2]
         size = np.full((*batch, 2), (bits.shape[-2], width), np.int32) if size is None else size
@@ -86,7 +91,7 @@ class Level(metaclass=abc.ABCMeta):
         """`levels.at[i].set(level)` is a copy of a set with that level in place i."""
         return _Place(self)
 
-    def replace(self, *, obstacles: Any = None, start: Any = None) -> "Level":
+    def replace(self, *, obstacles: ArrayLike | None = None, start: Any = None) -> "Level":
         """A copy with other obstacles or another start. Padding stays as it is."""
         obstacles = self.obstacles if obstacles is None else obstacles
         new = Level(obstacles, self.start if start is None else start)
@@ -132,7 +137,9 @@ class Level(metaclass=abc.ABCMeta):
                 )
         return self
 
-    def attainable_coverage(self, lidar_range: int = 8, lidar_channels: int = 32) -> Any:
+    def attainable_coverage(
+        self, lidar_range: int = 8, lidar_channels: int = 32
+    ) -> float | np.ndarray:
         """The share of all cells in sight from where the rover can drive; of a set, an array."""
         from scipy import ndimage
 

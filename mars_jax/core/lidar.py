@@ -15,9 +15,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from mars_jax.core import bitmap
-from mars_jax.core.bitmap import EMPTY, Shape
+from mars_jax.core.bitmap import EMPTY, Array, Shape
 from mars_jax.core.sensor import Sensor
 
 _SAMPLES_PER_CELL = 15
@@ -38,18 +39,23 @@ class Lidar(Sensor):
         return self.scan(obstacles, position, shape, None)
 
     def within(
-        self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Any
+        self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Array
     ) -> jax.Array:
         if type(self) is not Lidar:  # A subclass may see otherwise.
             return super().within(obstacles, position, shape, size)
         return self.scan(obstacles, position, shape, None, size)
 
-    def with_dropout(self, key: jax.Array | None, chance: Any) -> Sensor:
+    def with_dropout(self, key: jax.Array | None, chance: ArrayLike | None) -> Sensor:
         every_ray = Fan(self, np.ones(self.rays, bool))
         return self if chance is None else every_ray.with_dropout(key, chance)
 
     def scan(
-        self, obstacles: jax.Array, position: jax.Array, shape: Shape, cast: Any, size: Any = None
+        self,
+        obstacles: jax.Array,
+        position: jax.Array,
+        shape: Shape,
+        cast: jax.Array | None,
+        size: Array | None = None,
     ) -> jax.Array:
         """With only the rays in uint32[ray words] `cast`, or with all if that is None."""
         side = 2 * self.reach + 1
@@ -61,7 +67,7 @@ class Lidar(Sensor):
             seen &= ~bitmap.padding(size - corner[::-1], (side, side))
         return bitmap.paste(seen, corner, shape)
 
-    def sweep(self, window: jax.Array, cast: Any = None) -> jax.Array:
+    def sweep(self, window: jax.Array, cast: jax.Array | None = None) -> jax.Array:
         """The packed obstacles of the (2 reach + 1)² window -> its cells in sight, packed."""
         # The barriers keep XLA from repeating the sweep inside each of its consumers.
         return lax.optimization_barrier(_sweeper(self)(*lax.optimization_barrier((window, cast))))
@@ -72,7 +78,7 @@ class Fan(Sensor):
     """The bool[rays] `chosen` rays of a LIDAR, perhaps traced. It always shows its own cell."""
 
     lidar: Lidar
-    chosen: Any
+    chosen: Array
 
     local: ClassVar[bool] = True
 
@@ -83,7 +89,7 @@ class Fan(Sensor):
         seen = self.lidar.scan(obstacles, position, shape, bitmap.pack(self.chosen))
         return seen | bitmap.single(position, shape)
 
-    def with_dropout(self, key: jax.Array | None, chance: Any) -> Sensor:
+    def with_dropout(self, key: jax.Array | None, chance: ArrayLike | None) -> Sensor:
         if chance is None:
             return self
         if key is None:
@@ -93,7 +99,7 @@ class Fan(Sensor):
 
 
 @functools.lru_cache(maxsize=64)
-def _sweeper(lidar: Lidar) -> Callable[[jax.Array, Any], jax.Array]:
+def _sweeper(lidar: Lidar) -> Callable[[jax.Array, jax.Array | None], jax.Array]:
     """The tables for one window or a few, and the rings for a batch, if they fit one word."""
     by_table = functools.partial(sweep_by_table, lidar)
     if lidar.reach > _LONGEST_BY_RINGS or lidar.rays > RAYS_PER_WORD:
@@ -101,7 +107,9 @@ def _sweeper(lidar: Lidar) -> Callable[[jax.Array, Any], jax.Array]:
     sweep = jax.custom_batching.custom_vmap(by_table)
 
     @sweep.def_vmap
-    def in_batch(size: int, batched: list, windows: jax.Array, cast: Any) -> tuple[jax.Array, bool]:
+    def in_batch(
+        size: int, batched: list, windows: jax.Array, cast: jax.Array | None
+    ) -> tuple[jax.Array, bool]:
         if not any(batched):
             return by_table(windows, cast), False
         by_tables = jax.vmap(by_table, [0 if has_axis else None for has_axis in batched])
@@ -168,7 +176,7 @@ def _arcs(lidar: Lidar) -> list[_Arc]:
     return list(arcs.values())
 
 
-def sweep_by_table(lidar: Lidar, window: jax.Array, cast: Any = None) -> jax.Array:
+def sweep_by_table(lidar: Lidar, window: jax.Array, cast: jax.Array | None = None) -> jax.Array:
     """Sweep all rings at once, in a dozen array operations whatever the sensor."""
     arcs = _arcs(lidar)
     hits = (jnp.where(window[:, arc.word] & arc.columns != 0, arc.rays, EMPTY) for arc in arcs)
@@ -185,7 +193,7 @@ def sweep_by_table(lidar: Lidar, window: jax.Array, cast: Any = None) -> jax.Arr
 
 
 def _sweep_by_rings(
-    lidar: Lidar, windows: jax.Array, cast: Any = None, unroll: bool = False
+    lidar: Lidar, windows: jax.Array, cast: jax.Array | None = None, unroll: bool = False
 ) -> jax.Array:
     """uint32[B, side, 1]. The episodes go on the last axis, so that all operations are vectors'."""
     rows = lax.optimization_barrier(windows[..., 0].T)

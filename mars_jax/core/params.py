@@ -8,6 +8,7 @@ import numpy as np
 
 from mars_jax._host import checks
 from mars_jax.core import _levels, _pytree
+from mars_jax.core.bitmap import Array
 from mars_jax.core.level import Level
 
 _SHARES = ("slip", "obstacle_share", "ray_dropout")
@@ -38,7 +39,7 @@ class EnvParams:
     slip: float | None = None
     obstacle_share: float | None = None
     levels: Level | None = None
-    level_weights: Any = None
+    level_weights: Array | None = None
     ray_dropout: float | None = None
 
     def __post_init__(self) -> None:

@@ -42,7 +42,7 @@ class Tailored:
             a compiled loop.
     """
 
-    build: Callable[[Any], Policy | Recurrent]
+    build: Callable[[BaseGame], Policy | Recurrent]
     default: Callable[..., jax.Array] | None = None
     takes_size: bool = False
 
@@ -95,7 +95,7 @@ def as_recurrent(policy: Policy | Recurrent | Tailored, game: BaseGame) -> Recur
     return Recurrent(jax.tree_util.Partial(_without_memory, as_pytree(policy)), ())
 
 
-def told_size(policy: Any, game: BaseGame) -> Recurrent | None:
+def told_size(policy: object, game: BaseGame) -> Recurrent | None:
     """If it can be told, the policy with a map's size for its memory."""
     built = policy.build(game) if isinstance(policy, Tailored) and policy.takes_size else None
     if built is None or isinstance(built, Recurrent):
@@ -137,7 +137,7 @@ def act(policy: Recurrent, key: jax.Array, seen: Any, memory: Any, game: BaseGam
     return checked_action(action, game), memory
 
 
-def checked_action(action: Any, game: BaseGame) -> jax.Array:
+def checked_action(action: object, game: BaseGame) -> jax.Array:
     if not isinstance(action, _Numeric):
         raise ValueError(
             f"the policy must return one action, not a {type(action).__name__}; "

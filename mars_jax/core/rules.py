@@ -41,7 +41,7 @@ class Game(BaseGame):
     reward_delay: int = 0
     moves_starts: bool = False
     counted: Callable[[jax.Array, jax.Array], jax.Array] | None = None
-    bump: Callable[[Any, Any, EnvParams], Any] | None = None
+    bump: scoring.Bump | None = None
 
     measures: ClassVar[tuple[str, ...]] = ("success", "moves", "coverage", "return", "crash")
 
@@ -195,7 +195,9 @@ def _all_free(free: jax.Array, start: jax.Array) -> jax.Array:
     return free
 
 
-def check_fits(state: Any, shape: Shape, pending: int, action_shape: tuple[int, ...] = ()) -> None:
+def check_fits(
+    state: object, shape: Shape, pending: int, action_shape: tuple[int, ...] = ()
+) -> None:
     """Refuse all but one episode's `EnvState` of this shape, with so many pending rewards."""
     if not isinstance(state, EnvState):
         raise ValueError(f"the state must be an EnvState, not {checks.brief(state)}")

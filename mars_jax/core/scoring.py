@@ -15,7 +15,7 @@ class Attempt(NamedTuple):
     off_map: jax.Array
     blocked: jax.Array
     explored_cells: jax.Array
-    all_cells: Any
+    all_cells: jax.Array | int
 
     @property
     def crashed(self) -> jax.Array:
@@ -31,6 +31,11 @@ class Attempt(NamedTuple):
 
 Referee = Callable[[Attempt, jax.Array, EnvParams], tuple[jax.Array, jax.Array]]
 """(attempt, steps before it, params) -> (steps after it, outcome)."""
+
+Number = jax.Array | float
+
+Bump = Callable[[Number, Number, EnvParams], Number]
+"""(the crash's outcome, the usual reward, params) -> the reward of a crash that ends nothing."""
 
 Reward = Callable[[Any, Any, Any, EnvParams], Any]
 """(outcome, new cells, coverage, params) -> reward.
@@ -74,7 +79,9 @@ def first_outcome(*cases: tuple[jax.Array, Outcome]) -> jax.Array:
     return result
 
 
-def cells_for_goal(goal: jax.typing.ArrayLike, cells: Any, strictly: bool = False) -> jax.Array:
+def cells_for_goal(
+    goal: jax.typing.ArrayLike, cells: jax.Array | int, strictly: bool = False
+) -> jax.Array:
     """The fewest explored cells whose share of `cells` (at most 2²⁰) reaches, or passes, `goal`.
 
     In float32, 0.6 × 25 is more than 15. So the goal is moved by its own rounding error, and
@@ -92,7 +99,7 @@ def _shift_up(value: jax.Array, bits: int) -> jax.Array:
     return -(-value >> bits)
 
 
-def dense_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams) -> Any:
+def dense_reward(outcome: Number, new_cells: Number, coverage: Number, params: EnvParams) -> Number:
     """New cells less the movement cost. A terminal reward replaces that."""
     ordinary = (outcome == Outcome.RUNNING) | (outcome == Outcome.MAX_STEPS)
     return (
@@ -103,16 +110,18 @@ def dense_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams)
     )
 
 
-def coverage_reward(outcome: Any, new_cells: Any, coverage: Any, params: EnvParams) -> Any:
+def coverage_reward(
+    outcome: Number, new_cells: Number, coverage: Number, params: EnvParams
+) -> Number:
     """Nothing until the end; then the explored fraction, halved after a crash."""
     return (outcome != Outcome.RUNNING) * coverage - is_crash(outcome) * coverage / 2
 
 
-def _dense_bump(crash: Any, usual: Any, params: EnvParams) -> Any:
+def _dense_bump(crash: Number, usual: Number, params: EnvParams) -> Number:
     return dense_reward(crash, 0, 0, params)
 
 
-def _coverage_bump(crash: Any, usual: Any, params: EnvParams) -> Any:
+def _coverage_bump(crash: Number, usual: Number, params: EnvParams) -> Number:
     """If bumping paid half the coverage, a rover would do nothing else."""
     return usual
 

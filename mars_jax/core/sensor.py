@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
+from jax.typing import ArrayLike
 
 from mars_jax.core import bitmap
-from mars_jax.core.bitmap import Shape
+from mars_jax.core.bitmap import Array, Shape
 
 
 class Sensor(abc.ABC):
@@ -28,12 +29,12 @@ class Sensor(abc.ABC):
         """Packed obstacles, an int32[2] position and (H, W) -> the cells in sight, packed."""
 
     def within(
-        self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Any
+        self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Array
     ) -> jax.Array:
         """The same on a padded map, whose edges lie at the int32[2] height and width."""
         return self(obstacles, position, shape) & ~bitmap.padding(size, shape)
 
-    def with_dropout(self, key: jax.Array | None, chance: Any) -> "Sensor":
+    def with_dropout(self, key: jax.Array | None, chance: ArrayLike | None) -> "Sensor":
         """For one scan: the same, but each ray is lost with this chance, unless that is None."""
         if chance is not None:
             raise ValueError("ray_dropout needs the LIDAR of the MarsExplorer tiers and families")
@@ -51,7 +52,7 @@ def as_sensor(sensor: Callable[[jax.Array, jax.Array, Shape], jax.Array]) -> Sen
 
 @dataclasses.dataclass(frozen=True)
 class _PlainSensor(Sensor):
-    function: Any
+    function: Callable[[jax.Array, jax.Array, Shape], jax.Array]
 
     def __post_init__(self) -> None:
         own = {name for name in ("local", "within") if hasattr(self.function, name)}

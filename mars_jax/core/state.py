@@ -180,6 +180,6 @@ class EnvState(GameState):
         return _printing.state_repr(self, {int(each): each.name.lower() for each in Outcome})
 
 
-def share(covered: jax.Array, total: jax.Array) -> jax.Array:
+def share(covered: jax.Array, total: jax.Array | int) -> jax.Array:
     """Two int32 counts -> their float32 ratio."""
     return jnp.float32(covered) / jnp.float32(total)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from mars_jax.core import _random, bitmap
 from mars_jax.core.bitmap import Shape
@@ -33,11 +34,11 @@ class Terrain(abc.ABC):
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         """-> the obstacles, as bool[H, W] or packed."""
 
-    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+    def thinned(self, key: jax.Array, shape: Shape, share: ArrayLike | None) -> jax.Array:
         """The same with only this share of them."""
         raise ValueError("obstacle_share needs a terrain of rectangles")
 
-    def draw(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+    def draw(self, key: jax.Array, shape: Shape, share: ArrayLike | None) -> jax.Array:
         return self(key, shape) if share is None else self.thinned(key, shape, share)
 
 
@@ -57,7 +58,7 @@ def as_terrain(terrain: Callable[[jax.Array, Shape], jax.Array]) -> Terrain:
 
 @dataclasses.dataclass(frozen=True)
 class _PlainTerrain(Terrain):
-    function: Any
+    function: Callable[[jax.Array, Shape], jax.Array]
 
     def __post_init__(self) -> None:
         own = {name for name in ("connected", "thinned") if hasattr(self.function, name)}
@@ -83,7 +84,7 @@ class Rectangles(Thinnable):
     sides: tuple[int, int]
     margins: tuple[int, int] = (1, 1)
 
-    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+    def thinned(self, key: jax.Array, shape: Shape, share: ArrayLike | None) -> jax.Array:
         boxes = draw_integers(key, self.ranges(shape), self.count)
         return bitmap.rectangles(first_share(boxes, share), self.sides[1], shape)
 
@@ -114,11 +115,13 @@ class Cleared(Thinnable):
     terrain: Terrain
     start: tuple[int, int]
 
-    def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
+    def thinned(self, key: jax.Array, shape: Shape, share: ArrayLike | None) -> jax.Array:
         return as_terrain(self.terrain).draw(key, shape, share) & ~around(self.start, shape)
 
 
-def first_share(boxes: jax.Array, share: Any, order: Any = None) -> jax.Array:
+def first_share(
+    boxes: jax.Array, share: ArrayLike | None, order: bitmap.Array | None = None
+) -> jax.Array:
     """int32[4, n] rectangles, with no size for those past a share of them, in some order."""
     if share is None:
         return boxes
