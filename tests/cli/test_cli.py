@@ -46,7 +46,7 @@ def test_eval_shows_progress_on_a_terminal_and_fills_the_cache(tmp_path):
         command, env=environment, stdout=subprocess.PIPE, stderr=terminal
     ) as process:
         os.close(terminal)
-        while b"small" not in shown:
+        while b" moves" not in shown:
             shown += os.read(screen, 4096)
         threading.Thread(target=drain, args=(screen,), daemon=True).start()
         assert process.stdout.read().startswith(b"tier")
