@@ -18,6 +18,15 @@ for name in "OPENREWARD_URL", "OPENREWARD_API_URL", "OPENREWARD_SESSION_URL":
     os.environ[name] = "http://127.0.0.1:9"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Every case compiles anew, so CI has time for only some cases of a slow test."""
+    for item in items:
+        chosen, slow = item.get_closest_marker("in_ci"), item.get_closest_marker("slow")
+        if chosen and slow and not any(text in f"[{item.callspec.id}]" for text in chosen.args):
+            item.add_marker("sweep")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
     """Share compiled code with subprocesses, and leave the user's cache alone."""

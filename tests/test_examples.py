@@ -34,6 +34,7 @@ NEEDS = {
     "tree_search": "mctx",
     "team_ippo": "jaxmarl",
 }
+LONGEST = {"forager_paper", "paper_scaling", "generalisation"}
 RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo", "small_model"}
 RUN_ELSEWHERE |= {"own_game", "own_sensor"}
 
@@ -49,7 +50,9 @@ def test_no_example_is_left_out():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.sweep] * (x in LONGEST)) for x in CASES]
+)
 def test_script(name, monkeypatch, capsys):
     if name in NEEDS:
         with warnings.catch_warnings(action="ignore"):

@@ -23,6 +23,7 @@ WIN = recordings("task_episodes")[0]
     [(env_id, {}) for env_id in registry.ENV_CONFIGS]
     + [(SMALL, {"observation_type": "rgb", "aperture_size": 5})],
 )
+@pytest.mark.in_ci("Small", "Classic-v0", "Maze", "TwoBiomeLarge")
 def test_gymnasiums_checker_passes(env_id, overrides):
     env = gymnasium.make(env_id, **overrides)
     check_env(env.unwrapped)

@@ -33,6 +33,7 @@ def assert_same(ours, theirs):
         pytest.param("MarsForager-TwoBiome-v0", {"max_episode_steps": 5}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.in_ci("keywords0", "keywords2-NextStep")
 def test_the_same_calls_give_the_same_results(mode, env_id, keywords):
     ours = gymnasium.make_vec(env_id, 3, autoreset_mode=mode, **keywords)
     theirs = gymnasium.make_vec(env_id, 3, "sync", {"autoreset_mode": mode}, **keywords)

@@ -46,6 +46,7 @@ def assert_as_published(agent, place, found):
     "tier", ["small", *(pytest.param(x, marks=pytest.mark.slow) for x in ("medium", "large"))]
 )
 @pytest.mark.parametrize("agent", ["frontier", "utility", "ppo", "scout"])
+@pytest.mark.in_ci("frontier-large", "ppo-large", "medium")
 def test_scores_on_the_tasks(agent, tier):
     results = mars_jax.evaluate(getattr(agents, agent), tiers=tier, record_moves=True)
     assert_as_published(agent, f"{tier}, train", results.summary()[tier])
@@ -57,6 +58,7 @@ def test_scores_on_the_tasks(agent, tier):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.sweep
 def test_scouts_scores_on_the_families(family):
     results = mars_jax.evaluate(agents.scout, env_id=f"MarsExplorer-{family}-v0")
     (found,) = results.summary().values()
@@ -65,6 +67,7 @@ def test_scouts_scores_on_the_families(family):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("coverage_of", ["reachable", "all"])
+@pytest.mark.in_ci("all")
 def test_scout_sees_all_that_can_be_seen_whatever_its_weights(coverage_of):
     random = np.random.default_rng(0)
     maps = random.random((48, 14, 35)) < random.uniform(0.1, 0.4, (48, 1, 1))
@@ -87,6 +90,7 @@ def test_scout_sees_all_that_can_be_seen_whatever_its_weights(coverage_of):
     [{"lidar_range": 1, "observation_type": "rgb"}, {"start": "random", "lidar_channels": 64}],
     ids=str,
 )
+@pytest.mark.sweep
 def test_scout_wins_with_a_sensor_that_it_is_or_is_not_told_of(keywords):
     env = mars_jax.make(SMALL, coverage_of="reachable", max_steps=1000, **keywords)
     for policy in agents.scout, functools.partial(agents.scout):

@@ -51,6 +51,7 @@ class Recall(wrappers.Wrapper):
 @pytest.mark.parametrize(
     ("network", "low", "high"), [(agents.GRUNetwork(16), 0.95, 1), (None, 0, 0.65)]
 )
+@pytest.mark.sweep
 def test_only_a_network_with_memory_recalls_a_cue(network, low, high):
     env = Recall(mars_jax.make(SMALL, grid_size=5, lidar_range=1, max_steps=3))
     settings = TINY.replace(
@@ -69,6 +70,7 @@ def test_only_a_network_with_memory_recalls_a_cue(network, low, high):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_an_env_trains_as_its_game_does_and_settings_can_be_swept():
     env = mars_jax.make(SMALL, levels=tasks.levels("train", "small")[:2])
     alone = jax.jit(PPO(env.game, env.default_params, TINY).train)(KEY)[0]
@@ -103,6 +105,7 @@ class Linear(nnx.Module):
         (wrappers.FlattenObservation, Linear()),
     ],
 )
+@pytest.mark.in_ci("Flatten")
 def test_networks_train_through_wrappers_and_go_into_evaluate(wrap, network):
     env = wrap(mars_jax.make(SMALL, max_steps=9))
     ppo = PPO(env, TINY, network=network)
@@ -123,6 +126,7 @@ def test_a_network_of_another_form_is_named():
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_seeds_of_a_recurrent_network_on_maps_resume_bit_for_bit(tmp_path):
     plan = training.Plan(SMALL, {}, TINY, 3, None, "gru", 2, "maps")
     maps = [mars_jax.Level(np.zeros((side, 9))) for side in (5, 12)]
@@ -140,6 +144,7 @@ def test_seeds_of_a_recurrent_network_on_maps_resume_bit_for_bit(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["--tasks", "--levels 5"])
+@pytest.mark.in_ci("--levels")
 def test_a_users_network_is_imported_only_when_the_user_names_it(
     cli, mistake, tmp_path, monkeypatch, source
 ):

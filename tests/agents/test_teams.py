@@ -22,6 +22,7 @@ def scores(policy, **keywords):
 
 @slow
 @pytest.mark.parametrize(("spread", "most"), [(False, 65), (True, 43)])
+@pytest.mark.in_ci("False")
 def test_coordinated_wins_large_tasks_quickly(spread, most):
     found = scores(agents.coordinated, tiers="large", num_tasks=64, num_rovers=4, spread=spread)
     assert found["success"] == 1 and found["moves"] <= most
@@ -38,6 +39,7 @@ def test_coordinated_wins_large_tasks_quickly(spread, most):
         ("utility", {}),
     ],
 )
+@pytest.mark.in_ci("keywords2")
 def test_planners_do_not_deadlock_in_corridors(name, keywords):
     rules = {"env_id": "MarsExplorer-Maze-v0", "grid_size": 15, "contact": "block", **keywords}
     assert scores(PLANNERS[name], num_rovers=5, episodes=16, **rules)["success"] == 1
@@ -104,6 +106,7 @@ def test_films_plots_and_transitions_of_a_team(cli, tmp_path):
 
 @slow
 @pytest.mark.parametrize(("network", "steps"), [([], 20_000), (["--network", "gru"], 1024)])
+@pytest.mark.in_ci("network1")
 def test_a_team_trains_and_is_evaluated(cli, mistake, tmp_path, network, steps):
     rules = ["--set", "num_rovers=2", "--set", "field_of_view=180", "--set", "num_tasks=16"]
     tuning = ["--steps", steps, "--ppo", "num_envs=32"]

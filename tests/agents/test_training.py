@@ -180,6 +180,7 @@ def test_train_mistakes(mistake, stored, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_ppo_covers_maps_beyond_the_tiers(cli, tmp_path):
     arguments = "--env MarsExplorer-Classic-84-v0 --episodes 4 --agent ppo --set max_steps=1500"
     assert cli("eval", *arguments.split(), "--out", tmp_path / "rows.jsonl")[0] == 0
@@ -210,6 +211,7 @@ def test_comparison_pairs_by_task(cli, mistake, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_utility_copes_with_other_sensors():
     for overrides in {"lidar_range": 2}, {"lidar_channels": 64}:
         results = mars_jax.evaluate(agents.utility, tiers="small", **overrides)

@@ -109,6 +109,7 @@ def test_a_runs_folder_is_locked_until_its_process_dies(mistake, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_a_kill_in_the_first_save_leaves_a_folder_that_starts(cli, mistake, tmp_path):
     (tmp_path / ".partial-00000000-1-00000000.npz").touch()
     assert "without --resume" in mistake("train", "--resume", "--out", tmp_path)

@@ -48,6 +48,7 @@ def entry(tree, i):
 
 @pytest.mark.slow
 @every_id
+@pytest.mark.in_ci("Small", "Classic-v0", "TwoBiomeLarge")
 def test_jit_vmap_scan_and_swept_params_agree_with_single_steps(env):
     params = env.default_params
     swept = jax.tree.map(lambda value: jnp.full(3, value), params)
@@ -66,6 +67,7 @@ def test_jit_vmap_scan_and_swept_params_agree_with_single_steps(env):
 
 @pytest.mark.slow
 @every_id
+@pytest.mark.in_ci("Small", "Classic-v0", "TwoBiomeLarge")
 def test_reset_and_step_give_the_same_types_for_both_kinds_of_key_and_under_x64(env):
     first = env.reset(KEY)
     stepped = env.step(KEY, first[1], 0)
@@ -86,6 +88,7 @@ def test_reset_and_step_give_the_same_types_for_both_kinds_of_key_and_under_x64(
 
 
 @every_id
+@pytest.mark.in_ci("Maze", "Relearning")
 def test_equal_envs_share_one_trace(env):
     twins = [env, mars_jax.make(env.name), copy.deepcopy(env), pickle.loads(pickle.dumps(env))]
     assert len(set(twins)) == 1 and env != mars_jax.make(env.name, reward_delay=1)

@@ -70,6 +70,7 @@ def test_eval(run, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("run", [on_four_devices, on_two_processes])
+@pytest.mark.sweep
 def test_bench(run, tmp_path):
     subject = throughput.subject(mars_jax.make("MarsExplorer-Small-v0"), "uniform")
     alone = throughput.measure(subject, 32, steps=5)

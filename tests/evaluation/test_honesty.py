@@ -25,6 +25,7 @@ def sensitive(key, obs):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", [agents.scout, agents.ppo, sensitive])
+@pytest.mark.in_ci("ppo")
 def test_a_map_plays_as_it_does_alone(policy):
     shapes = [(17, 20), (9, 12), (26, 18), (13, 14), (19, 19), (12, 8), (22, 21)]
     levels = {f"map{i}": scattered(i, shape) for i, shape in enumerate(shapes)}

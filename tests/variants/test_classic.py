@@ -121,6 +121,7 @@ def test_mistakes_are_named(overrides, cause):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("agent", ["frontier", "utility", "ppo"])
+@pytest.mark.in_ci("frontier")
 def test_agents_play_it_unchanged(agent):
     results = mars_jax.evaluate(getattr(agents, agent), env_id=CLASSIC, episodes=40)
     assert results.summary()[CLASSIC]["success"].mean >= 0.95

@@ -26,6 +26,7 @@ def sampled(env, keys=KEYS):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHARES)
+@pytest.mark.in_ci("Maze", "Rooms", "Caves")
 def test_a_family_is_one_region_with_a_free_random_start(name):
     free, starts = sampled(mars_jax.make(f"MarsExplorer-{name}-v0"))
     low, high = SHARES[name]
@@ -35,6 +36,7 @@ def test_a_family_is_one_region_with_a_free_random_start(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHARES)
+@pytest.mark.in_ci("Maze")
 def test_frontier_wins(name):
     (summary,) = (
         mars_jax.evaluate(agents.frontier, env_id=f"MarsExplorer-{name}-v0").summary().values()
@@ -45,6 +47,7 @@ def test_frontier_wins(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", [(2, 2), (3, 70), (33, 8), (130, 97)])
 @pytest.mark.parametrize("terrain", [Maze(1, 0.3), Rooms(6, 3, 1), Caves(0.7, 1)], ids=str)
+@pytest.mark.in_ci("shape1")
 def test_any_size(terrain, shape):
     sampled(mars_jax.make(LARGE, terrain=terrain, grid_size=shape), KEYS[:40])
 

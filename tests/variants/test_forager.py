@@ -186,6 +186,7 @@ def test_a_million_steps_lose_no_object_in_constant_memory():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("env_id", CONFIGS)
+@pytest.mark.in_ci("TwoBiome")
 def test_every_render_mode(env_id):
     env = mars_jax.make(env_id)
     _, state = env.reset(KEY)
@@ -217,6 +218,7 @@ def test_reward_pictures_follow_the_schedule():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("env_id", [name for name in CONFIGS if CONFIGS[name].timing == "own"])
+@pytest.mark.in_ci("SquareWave")
 def test_greedy_beats_random(env_id):
     greedy, random = (
         mars_jax.evaluate(agent, env_id=env_id, episodes=16, max_steps=2000).summary()[env_id][

@@ -32,6 +32,7 @@ CHOICES = {
     "seed",
     [pytest.param(seed, marks=[pytest.mark.slow] * (seed not in (0, 2))) for seed in range(24)],
 )
+@pytest.mark.in_ci("[1]", "[3]", "[4]", "[5]")
 def test_any_mix_of_options_agrees_with_the_oracle(seed):
     random = np.random.default_rng(seed)
     rules = {name: values[random.integers(len(values))] for name, values in CHOICES.items()}
