@@ -57,6 +57,7 @@ def run_scripted(script, tmp_path, limits=None, **settings):
     return log, inspect_task.rows(log)
 
 
+@pytest.mark.slow
 def test_a_scripted_model_gets_the_planners_rows_with_a_bounded_history(tmp_path, planner_rows):
     lengths = []
 

@@ -117,6 +117,7 @@ def test_a_reply_of_many_chunks_arrives_byte_for_byte_and_shapes_are_limited(url
         request_to("/delete", b"", **session)
 
 
+@pytest.mark.slow
 def test_open_episodes_are_limited(request_to):
     def create(i):
         return request_to("/create", {"task_spec": SPEC}, **{"X-Session-ID": f"open-{i}"})

@@ -98,6 +98,7 @@ def test_plain_text_moves(answer, moves):
     assert "<move>" in episode.prompt(plain=True) and "tool" not in episode.prompt(plain=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"reward": "coverage"}, {"reward_delay": 2}])
 def test_stop_pays_what_the_step_limit_would(options, tmp_path):
     cut, limited = TextEpisode(SMALL, **options), TextEpisode(SMALL, max_steps=3, **options)
@@ -137,6 +138,7 @@ def test_any_level_can_be_played():
     assert episode.row()["tier"] == "custom"
 
 
+@pytest.mark.slow
 def test_a_custom_spec_replays_and_passes_for_no_task(tmp_path):
     specs = [{"id": SMALL, "seed": 5}, {"id": SMALL, "movement_cost": 0}, {"seed": 5}, {"seed": 6}]
     episodes = [TextEpisode(spec) for spec in [*specs, tasks.get_task(SMALL).spec]]

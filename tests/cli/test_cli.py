@@ -109,6 +109,7 @@ def test_mistakes_get_one_line(mistake, arguments, cause):
     assert cause in mistake(*arguments.split())
 
 
+@pytest.mark.slow
 def test_play_takes_arrows_and_letters():
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "mars_jax", "play", "mars_small_0000"]

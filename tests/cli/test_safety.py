@@ -204,6 +204,7 @@ def test_a_gif_keeps_its_rate(tmp_path, fps):
         assert sum(gif.seek(i) or gif.info["duration"] for i in range(fps)) == 1000
 
 
+@pytest.mark.slow
 def test_many_large_obstacles_need_memory_by_area_alone():
     env = mars_jax.make(LARGE, grid_size=1024, num_obstacles=100_000, obstacle_size=(1, 1024))
     assert jax.jit(env.sample_level).lower(KEY).compile().memory_analysis().temp_size_in_bytes < 1e8

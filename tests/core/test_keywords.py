@@ -50,6 +50,7 @@ def test_a_slip_goes_to_either_side():
     np.testing.assert_allclose(counts / len(KEYS), [0.2, 0.2, 0.6], atol=0.03)
 
 
+@pytest.mark.slow
 def test_recorded_moves_are_those_made_after_any_slip(cli, tmp_path):
     rules = "--set", "slip=0.3", "--set", "crash=block"
     assert cli("eval", "--tier", "small", *rules, "--moves", "--out", tmp_path / "a.csv")[0] == 0

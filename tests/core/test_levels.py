@@ -67,6 +67,7 @@ def test_reset_starts_on_the_sampled_level(env_id, from_set):
     chex.assert_trees_all_equal(jax.vmap(env.step, (0, 0, None))(KEYS[:4], first[1], UP)[:2], first)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keywords",
     [
@@ -122,6 +123,7 @@ def test_reachable_coverage_agrees_with_the_oracle(seed):
     np.testing.assert_allclose(info["coverage"], np.array(counts[1:]) / len(counted), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_weights_decide_the_draws_and_nothing_is_traced_again():
     env = mars_jax.make(SMALL, levels=tasks.levels("train", "small"))
     weights = np.zeros(334)
@@ -147,6 +149,7 @@ def test_weights_decide_the_draws_and_nothing_is_traced_again():
         assert not np.any(np.asarray(levels_played(other)[0]))
 
 
+@pytest.mark.slow
 def test_each_episode_of_a_batch_may_have_its_own_weights():
     env = mars_jax.make(SMALL, levels=tasks.levels("train", "small")[:3])
 
@@ -211,6 +214,7 @@ def test_evaluate_takes_any_env():
         assert mars_jax.evaluate(agents.random, env=wrapped, episodes=40).rows() == expected
 
 
+@pytest.mark.slow
 def test_evaluate_takes_levels_by_name_and_through_wrappers():
     traces = []
 
@@ -242,6 +246,7 @@ def test_many_sizes_share_compiled_loops_and_keep_their_order_and_limits():
     assert len(traces) == 2
 
 
+@pytest.mark.slow
 def test_gymnasium_takes_a_level_and_a_set():
     level = random_level(2, (6, 8))
     obs, _ = gymnasium.make(SMALL).reset(options={"level": level})

@@ -15,6 +15,7 @@ from mars_jax.core import _random, batching, lidar
 from mars_jax.core.state import DIRECTIONS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize("name", accelerators.PROGRAMS)
 def test_lowers_for_accelerators(name, platform):
@@ -23,6 +24,7 @@ def test_lowers_for_accelerators(name, platform):
     assert "popcnt" in text and "callback" not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reach", "rays"), [(8, 32), (6, 32), (4, 32), (3, 7), (1, 1)])
 def test_all_sweeps_agree(reach, rays):
     side, sensor = 2 * reach + 1, lidar.Lidar(reach, rays)

@@ -12,6 +12,7 @@ def key_drawn(env, count):
     return np.asarray(jax.vmap(env.reset)(jax.random.split(KEY, count))[1].obstacles)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "sides"), [((11, 11), (1, 2)), ((9, 41), (2, 3)), ((70, 40), (1, 6))]
 )
@@ -39,6 +40,7 @@ def test_one_rectangle_has_uniform_independent_anchors_and_sides(shape, sides):
             assert stats.chi2_contingency(table).pvalue > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", [SMALL, MEDIUM, LARGE])
 def test_key_drawn_maps_resemble_seeded_ones(env_id):
     env = mars_jax.make(env_id)
@@ -51,6 +53,7 @@ def test_key_drawn_maps_resemble_seeded_ones(env_id):
     assert not drawn[:, 0].any() and not drawn[:, :, 0].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "longest"), [(0, 3), (1, 70), (20, 70), (200, 70), (200, 5)])
 def test_rectangles_are_painted_alike_whether_few_or_many(count, longest):
     shape = 90, 97

@@ -20,6 +20,7 @@ def frontier():
     return mars_jax.evaluate(agents.frontier, key=KEY, record_moves=True)
 
 
+@pytest.mark.slow
 def test_frontier_wins_every_task(frontier):
     assert [row["task"] for row in frontier.rows()] == [task.id for task in tasks.list_tasks()]
     for tier, most in {"small": 24, "medium": 70, "large": 230}.items():

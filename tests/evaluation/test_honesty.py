@@ -75,6 +75,7 @@ def test_tasks_ids_and_envs_record_their_rules():
         compare(usual, denser)
 
 
+@pytest.mark.slow
 def test_repeats_of_a_map_add_no_certainty():
     once, often = (
         evaluate(agents.frontier, levels=[scattered(0), scattered(1)], episodes=n) for n in (1, 20)
@@ -102,6 +103,7 @@ def test_a_goal_that_cannot_be_attained_does_not_take_every_step(cli, tmp_path):
     assert row["stopped"] and 1000 < row["steps"] < 1200 and row["coverage"] > 400 / 250**2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tasks", "seeds"), list(itertools.product([2, 3, 5, 20], [1, 2, 5])))
 def test_intervals_cover_the_truth_over_tasks_and_seeds(tasks, seeds):
     random, covered = np.random.default_rng([tasks, seeds]), []

@@ -7,6 +7,7 @@ from mars_jax.evaluation import replay
 CLEAN = "task,moves,return\nmars_small_0000,RRD,15.4\nmars_medium_0001,U,-400\n"
 
 
+@pytest.mark.slow
 def test_the_recordings_replay(cli, tmp_path):
     status, out, _ = cli("replay", DATA / "task_episodes.jsonl", "--out", tmp_path / "rows.jsonl")
     assert status == 0 and out.endswith("0 of 48 claimed returns differ.\n")
@@ -16,6 +17,7 @@ def test_the_recordings_replay(cli, tmp_path):
         assert all(row[name] == record[name] for name in ("task", "steps", "termination"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
 def test_what_eval_saves_replays_to_the_same_table(cli, mistake, tmp_path, suffix):
     path = tmp_path / f"moves{suffix}"

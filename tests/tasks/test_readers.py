@@ -163,6 +163,7 @@ def test_heights_become_walls_by_slope(tmp_path, name):
     assert found.obstacles.tolist() == [[0, 0, 0, 1, 1]] * 3
 
 
+@pytest.mark.slow
 def test_commands_take_folders_and_name_a_bad_file_first(cli, mistake, tmp_path):
     for name, content in {
         "a/m.txt": "..#.\n..#.",

@@ -127,6 +127,7 @@ def test_agents_play_it_unchanged(agent):
     assert results.summary()[CLASSIC]["success"].mean >= 0.95
 
 
+@pytest.mark.slow
 def test_eval_takes_an_id_without_tasks(cli):
     status, out, _ = cli("eval", "--env", CLASSIC, "--episodes", 40)
     assert status == 0 and "n=40" in out

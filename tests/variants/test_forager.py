@@ -62,12 +62,14 @@ def test_expiry_takes_an_object_away_for_a_while():
     assert [walk(env, state, moves)[0].position[0] for moves in ("RR", "UURR")] == [1, 2]
 
 
+@pytest.mark.slow
 def test_digestion_and_reward_delay_add_up():
     kinds = {"a": Kind("a", reward=5, digestion=2), "b": Kind("b", reward=1)}
     assert walk(*world("@ab", "...", kinds=kinds), "RRUU")[1] == [0, 1, 5, 0]
     assert walk(*world("@ab", "...", kinds=kinds, reward_delay=1), "RRUU")[1] == [0, 0, 1, 5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "row"),
     [
@@ -83,6 +85,7 @@ def test_sight_is_blocked_unless_turned_off_and_can_wrap(overrides, row):
     assert walk(env, state, "U")[0].position.tolist() == [0, 2 if overrides.get("wrap") else 0]
 
 
+@pytest.mark.slow
 def test_on_open_ground_the_whole_aperture_is_in_sight():
     for side in 3, 5, 11, 21:
         env = mars_jax.make(TWO_BIOME, num_obstacles=0, aperture_size=side, observation_type="grid")

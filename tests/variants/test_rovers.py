@@ -98,6 +98,7 @@ def test_a_team_of_one_is_the_single_rover_on_the_recordings(name):
         assert (termination(state), state.time) == (record["termination"], record["steps"])
 
 
+@pytest.mark.slow
 def test_each_ray_is_lost_with_its_chance_and_the_first_scan_is_whole():
     env, state = drawn(
         *["." * 11] * 5, "....@......", *["." * 11] * 5, lidar_channels=4, ray_dropout=0.3
@@ -142,6 +143,7 @@ def test_what_takes_one_rover_points_elsewhere():
         mars_jax.TextEpisode("mars_small_0000", num_rovers=2)
 
 
+@pytest.mark.slow
 def test_pictures_give_each_rover_a_colour_and_show_links():
     def picture(**keywords):
         env = mars_jax.make(MEDIUM, num_rovers=3, spread=True, field_of_view=90, **keywords)
