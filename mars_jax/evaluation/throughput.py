@@ -54,7 +54,7 @@ def subject(env: Any, stream: str) -> Subject:
     """An env from `make`, with "uniform" actions or "safe" ones that seldom crash."""
     safe = checks.choice("action stream", stream, STREAMS) == "safe"
     choose = functools.partial(safe_action, env.action_mask) if safe else uniform_action
-    if shape := env.action_space().shape:
+    if hasattr(env, "action_space") and (shape := env.action_space().shape):
         choose = functools.partial(_team_action, env.action_mask if safe else None, shape[0])
     return Subject(env.reset, env.step, choose)
 

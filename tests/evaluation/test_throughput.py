@@ -45,6 +45,11 @@ def test_bench_mistakes(mistake, arguments, cause):
     assert cause in mistake("bench", *arguments.split())
 
 
+def test_a_subject_needs_no_action_space():
+    plain = throughput.subject(Plain(tasks.get_task("mars_small_0000").spec), "uniform")
+    assert plain.choose(None, jnp.uint32(6)) == 2
+
+
 @pytest.mark.slow
 def test_the_plain_baseline_plays_the_same_game():
     plain, env = Plain(tasks.get_task("mars_small_0000").spec), mars_jax.make(SMALL)
