@@ -23,6 +23,7 @@ def main(options: list[str]) -> None:
         ["pytest", "-q", "-n0", "-m", "", *RECORDINGS],
         ["benchmarks.compare", *options],
         ["benchmarks.ratios"],
+        ["benchmarks.calls"],
         ["benchmarks.commands"],
         ["benchmarks.training"],
         ["benchmarks.text"],
