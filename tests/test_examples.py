@@ -36,7 +36,7 @@ NEEDS = {
 }
 LONGEST = {"forager_paper", "paper_scaling", "generalisation"}
 RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo", "small_model"}
-RUN_ELSEWHERE |= {"own_game", "own_sensor"}
+RUN_ELSEWHERE |= {"own_game", "own_sensor", "forager_life"}
 
 
 @pytest.fixture(autouse=True)
@@ -61,3 +61,14 @@ def test_script(name, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, *arguments])
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     assert expected in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_life_is_drawn_beside_the_searches(tmp_path, monkeypatch):
+    (tmp_path / "metrics.jsonl").write_text(
+        '{"steps": 20, "reward": 0}\n{"steps": 40, "reward": 1}'
+    )
+    monkeypatch.setattr(sys, "argv", ["forager_life", ".", "MarsForager-TwoBiomeLarge-v0"])
+    drawn = runpy.run_path(str(EXAMPLES / "forager_life.py"))["panel"].lines
+    assert [list(line.get_xdata()) for line in drawn] == [[20, 40]] * 3
+    assert (tmp_path / "life.png").exists()
