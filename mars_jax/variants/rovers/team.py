@@ -157,17 +157,15 @@ class TeamGame(Game):
     @jit_method
     def observe(self, state: TeamState) -> jax.Array:
         self.check_state(state)
-        stands = jax.vmap(bitmap.single, (0, None))(state.position, self.shape)
-        if self.radio_range is None:
-            group, axis = bitmap.union(stands), None
-        else:
-            group, axis = radio.joined(stands, radio.groups(state.position, self.radio_range)), 0
 
-        def observe(rover: jax.Array, faces: Any, group: jax.Array) -> jax.Array:
-            return view.observe(self.view, state.side(rover), faces, group)
+        def observe(rover: jax.Array, faces: Any) -> jax.Array:
+            teammates = state.position
+            if self.radio_range is not None:
+                in_group = radio.groups(state.position, self.radio_range)[rover]
+                teammates = jnp.where(in_group[:, None], teammates, view.NOWHERE)
+            return view.observe(self.view, state.side(rover), faces, teammates)
 
-        rovers = jnp.arange(self.num_rovers, dtype=jnp.int32)
-        return jax.vmap(observe, (0, 0, axis))(rovers, state.headings, group)
+        return jax.vmap(observe)(jnp.arange(self.num_rovers, dtype=jnp.int32), state.headings)
 
     def observation_space(self) -> tuple[float, tuple[int, ...], type]:
         high, shape, dtype = self.view.space(self.shape)

@@ -6,9 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from mars_jax.core import _pytree, bitmap, observations
+from mars_jax.core import _pytree, observations
 from mars_jax.core.observations import Cell, View, known_cells
 from mars_jax.core.state import EnvState
 
@@ -25,7 +24,8 @@ _COLORS = (
     (230, 60, 130),
     (0, 190, 110),
 )
-_NOWHERE = np.array([-1, -1], np.int32)
+NOWHERE = np.full(2, -(2**20), np.int32)
+"""A position that no map or aperture shows."""
 
 
 def widened(view: View, has_heading: bool) -> View:
@@ -39,18 +39,18 @@ def decode(observation: jax.Array) -> jax.Array:
 
 
 def observe(
-    view: View, state: EnvState, heading: jax.Array | None, group: jax.Array | None = None
+    view: View, state: EnvState, heading: jax.Array | None, teammates: jax.Array | None = None
 ) -> jax.Array:
-    """What one rover sees of its own state, and of the packed cells on which its `group` stands."""
+    """What one rover sees of its own state, and of teammates at int32[n, 2] (x, y) or `NOWHERE`."""
     if view.aperture:
         place: Any = np.array(view.aperture[::-1], np.int32) // 2
         cells = known_cells(state, view.aperture)
-        group = None if group is None else bitmap.crop(group, state.position - place, view.aperture)
+        teammates = None if teammates is None else teammates - state.position + place
     else:  # Without the rover, a map that a team shares is unpacked once for all.
-        place, cells = state.position, known_cells(_pytree.changed(state, position=_NOWHERE))
-    if group is not None:
-        cells = jnp.where(bitmap.unpack(group, cells.shape[1]), np.uint8(TEAMMATE), cells)
-        cells = lax.optimization_barrier(cells)
+        place, cells = state.position, known_cells(_pytree.changed(state, position=NOWHERE))
+    if teammates is not None:
+        at_teammates = cells.at[teammates[:, 1], teammates[:, 0]]
+        cells = at_teammates.set(TEAMMATE, mode="drop", wrap_negative_indices=False)
     y, x = np.indices(cells.shape, np.int32, sparse=True)
     itself = jnp.uint8(Cell.ROVER if heading is None else FACING + heading)
     return view.show(jnp.where((x == place[0]) & (y == place[1]), itself, cells))
