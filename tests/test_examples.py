@@ -1,5 +1,6 @@
 """Every example runs. Those that need a server or torch are run beside the tests of that."""
 
+import contextlib
 import runpy
 import sys
 import warnings
@@ -55,7 +56,8 @@ def test_no_example_is_left_out():
 )
 def test_script(name, monkeypatch, capsys):
     if name in NEEDS:
-        with warnings.catch_warnings(action="ignore"):
+        # Importing JaxMARL replaces `sys.stdout`.
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stdout):
             pytest.importorskip(NEEDS[name])
     arguments, expected = CASES[name]
     monkeypatch.setattr(sys, "argv", [name, *arguments])

@@ -1,6 +1,8 @@
 """A team as a JaxMARL environment. It needs the `jaxmarl` extra."""
 
+import contextlib
 import math
+import sys
 from typing import Any
 
 import jax
@@ -12,7 +14,9 @@ from mars_jax.core import _pytree
 from mars_jax.core.contract import Transition, jit_method
 from mars_jax.variants.rovers import TeamState
 
-spaces = checks.extra("jaxmarl.environments.spaces", "jaxmarl")
+# Importing JaxMARL points both streams at the terminal, which would silence a notebook.
+with contextlib.redirect_stdout(sys.stdout), contextlib.redirect_stderr(sys.stderr):
+    spaces = checks.extra("jaxmarl.environments.spaces", "jaxmarl")
 MultiAgentEnv: Any = checks.extra("jaxmarl.environments.multi_agent_env", "jaxmarl").MultiAgentEnv
 
 ByAgent = dict[str, jax.Array]

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 
 import jax
@@ -75,3 +77,13 @@ def test_jaxmarl_steps_as_the_env_does_inside_its_wrappers(jaxmarl):
     assert batch.batch_step(KEY, states, moves)[0]["__all__"].shape == (4, 242)
     with pytest.raises(ValueError, match="num_rovers"):
         jaxmarl.make(SMALL)
+
+
+def test_importing_the_jaxmarl_adapter_leaves_a_notebooks_streams_alone(jaxmarl):
+    code = """
+import io, sys
+streams = sys.stdout, sys.stderr = io.StringIO(), io.StringIO()
+import mars_jax.adapters.jaxmarl
+sys.exit((sys.stdout, sys.stderr) != streams)
+"""
+    assert subprocess.run([sys.executable, "-c", code], timeout=300).returncode == 0
