@@ -66,8 +66,8 @@ def test_scouts_scores_on_the_families(family):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 @pytest.mark.parametrize("coverage_of", ["reachable", "all"])
-@pytest.mark.in_ci("all")
 def test_scout_sees_all_that_can_be_seen_whatever_its_weights(coverage_of):
     random = np.random.default_rng(0)
     maps = random.random((48, 14, 35)) < random.uniform(0.1, 0.4, (48, 1, 1))

@@ -45,7 +45,8 @@ def test_planners_do_not_deadlock_in_corridors(name, keywords):
     assert scores(PLANNERS[name], num_rovers=5, episodes=16, **rules)["success"] == 1
 
 
-@pytest.mark.parametrize("name", ["frontier", pytest.param("utility", marks=slow)])
+@slow
+@pytest.mark.parametrize("name", ["frontier", "utility"])
 def test_planners_win_with_a_heading_and_lost_rays(name):
     rules = {"field_of_view": 60, "ray_dropout": 0.3, "max_steps": 400}
     assert scores(getattr(agents, name), tiers="small", num_tasks=32, **rules)["success"] == 1

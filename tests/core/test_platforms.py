@@ -38,6 +38,7 @@ def test_all_sweeps_agree(reach, rays):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("platform", "most_bytes"), [("cuda", 2**24), ("cuda", 0), ("tpu", 0)])
+@pytest.mark.in_ci("cuda")
 def test_an_accelerators_branches_play_as_the_cpus(platform, most_bytes, monkeypatch):
     env = mars_jax.make(LARGE, grid_size=(9, 41), lidar_range=3, num_obstacles=9, max_steps=7)
 

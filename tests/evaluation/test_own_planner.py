@@ -136,7 +136,8 @@ def test_a_milestone_past_the_goal_says_to_raise_it(mistake):
     assert "coverage_goal=0.99" in mistake("eval", "--milestone", 0.99)
 
 
-@pytest.mark.parametrize("wrapped", [False, pytest.param(True, marks=slow)])
+@slow
+@pytest.mark.parametrize("wrapped", [False, True])
 def test_next_obs_is_before_any_reset(wrapped):
     env = mars_jax.make(SMALL, max_steps=3)
     env = wrappers.EpisodeStatistics(wrappers.FlattenObservation(env)) if wrapped else env

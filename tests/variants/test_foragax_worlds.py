@@ -116,6 +116,7 @@ def test_long_lives_are_binned_and_plotted(cli, tmp_path):
     assert "reward per step" in (tmp_path / "a.svg").read_text()
 
 
+@slow
 def test_max_steps_truncates_a_gymnasium_forager():
     single, batch = gymnasium.make(TWO, max_steps=3), gymnasium.make_vec(TWO, 2, max_steps=3)
     for env, action in (single, 0), (batch, np.int32([0, 1])):
