@@ -167,7 +167,9 @@ class PPO:
         states = jax.vmap(self._stage.reset, (0, None))(
             jax.random.split(reset_key, count), self.params
         )
-        weights = self._reader.init(weights_key, self._features(states))
+        # One seed at a time: on a CPU, the batched QR of orthogonal initializers can deadlock.
+        draw_weights = jax.custom_batching.sequential_vmap(self._reader.init)
+        weights = draw_weights(weights_key, self._features(states))
         memory = self._reader.memories(count * self._agents)
         episodes = Episodes(states, jnp.zeros(count, jnp.float32), memory)
         optimizer = self._optimizer().init(self._reader.trainable(weights))

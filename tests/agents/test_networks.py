@@ -1,5 +1,6 @@
 """The trainer with wrappers, users' networks, memory, sweeps and fixed levels."""
 
+import re
 import shlex
 import sys
 
@@ -183,3 +184,13 @@ def test_only_parameters_are_trained():
     before, after = ppo.init(KEY).weights, jax.jit(ppo.train)(KEY)[0].weights
     same = jax.tree.map(lambda a, b: bool((a == b).all()), before, after)
     assert all(jax.tree.leaves(same["batch_stats"])) and not any(jax.tree.leaves(same["params"]))
+
+
+@pytest.mark.slow
+def test_seeds_draw_their_weights_in_turn_since_a_batched_qr_can_deadlock():
+    ppo = PPO(mars_jax.make(SMALL), TINY, network=agents.GRUNetwork(5))
+    keys, init = jax.random.split(KEY, 3), jax.jit(jax.vmap(ppo.init))
+    factorised = re.findall(r"geqrf.* : \(tensor<(\w+)>", init.lower(keys).as_text())
+    assert set(factorised) == {"5x5xf32"}
+    last = jax.tree.map(lambda leaf: leaf[2], init(keys).weights)
+    chex.assert_trees_all_close(last, ppo.init(keys[2]).weights, atol=1e-6)
