@@ -111,7 +111,7 @@ class Canvas:
         (x, y), (dx, dy) = self._offsets_from(start), (end - start) * self._scale
         length = self._xp.maximum(self._xp.hypot(dx, dy), 1)
         along, across = (x * dx + y * dy) / length, (x * dy - y * dx) / length
-        on_line = (along >= 0) & (along < length) & (abs(across) < 0.6 + self._scale / 32)
+        on_line = (along > 0) & (along < length) & (abs(across) < 0.6 + self._scale / 32)
         self._paint(shown & on_line & (along % 8 < 5), _LINK)
 
     def draw_trail(self, places: Sequence[Any], color: Sequence[float]) -> None:

@@ -108,3 +108,9 @@ def test_a_contact_sheet_and_a_plot(cli, tmp_path):
 )
 def test_record_mistakes(mistake, arguments, cause):
     assert cause in mistake("record", *arguments.split())
+
+
+def test_rovers_on_one_cell_have_no_link_to_draw():
+    envs = (mars_jax.make(SMALL, num_rovers=2, radio_range=reach) for reach in (5, None))
+    linked, plain = (env.render(env.reset_task(0)[1], render_mode="world") for env in envs)
+    np.testing.assert_array_equal(linked, plain)
