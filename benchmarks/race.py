@@ -45,13 +45,13 @@ def main(commit: str, names: tuple[str, ...]) -> None:
         subprocess.run(
             [sys.executable, "-m", "compileall", "-q", folder, ROOT / "mars_jax"], check=True
         )
-        print(f"{'microseconds each':20}{commit[:10]:>14}{'this':>14}{'speed-up':>10}")
+        print(f"{'microseconds each':20}{commit[:10]:>16}{'this':>16}{'speed-up':>10}")
         for name in names or WORKLOADS:
             with start(Path(folder), name) as old, start(ROOT, name) as new:
                 rounds = [(turn(old), turn(new)) for _ in range(WORKLOADS[name][1] + 1)][1:]
             then, now = (1e6 * statistics.median(each) for each in zip(*rounds, strict=True))
             ratio = statistics.median(a / b for a, b in rounds)
-            print(f"{name:20}{then:14,.3f}{now:14,.3f}{ratio:10.2f}", flush=True)
+            print(f"{name:20}{then:16,.3f}{now:16,.3f}{ratio:10.2f}", flush=True)
 
 
 if __name__ == "__main__":
