@@ -1,12 +1,15 @@
+import contextlib
 import json
 import os
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import mars_jax
 from mars_jax.render import text
@@ -79,6 +82,16 @@ def python(*arguments, cwd=None, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def import_or_skip(package):
+    """For packages that warn as they load, or that replace the streams, as JaxMARL does."""
+    with (
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(sys.stdout),
+        contextlib.redirect_stderr(sys.stderr),
+    ):
+        pytest.importorskip(package)
 
 
 def words(letters):

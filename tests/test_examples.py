@@ -1,12 +1,10 @@
 """Every example runs. Those that need a server or torch are run beside the tests of that."""
 
-import contextlib
 import runpy
 import sys
-import warnings
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, import_or_skip
 
 from mars_jax import registry
 
@@ -56,9 +54,7 @@ def test_no_example_is_left_out():
 )
 def test_script(name, monkeypatch, capsys):
     if name in NEEDS:
-        # Importing JaxMARL replaces `sys.stdout`.
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stdout):
-            pytest.importorskip(NEEDS[name])
+        import_or_skip(NEEDS[name])
     arguments, expected = CASES[name]
     monkeypatch.setattr(sys, "argv", [name, *arguments])
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")

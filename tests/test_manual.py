@@ -2,11 +2,10 @@
 
 import json
 import re
-import warnings
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, import_or_skip
 from PIL import Image
 
 from mars_jax import registry
@@ -38,8 +37,7 @@ def readers_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", list(filter(snippets, PAGES)))
 def test_snippets_run(name, readers_folder):
     for package in NEEDS.get(name, []):
-        with warnings.catch_warnings(action="ignore"):
-            pytest.importorskip(package)
+        import_or_skip(package)
     names = {"__name__": "__main__"}
     for code in snippets(name):
         exec(compile(code, f"{name}.md", "exec"), names)

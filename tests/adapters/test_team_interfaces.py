@@ -1,12 +1,10 @@
-import subprocess
-import sys
 import warnings
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, SMALL
+from helpers import KEY, SMALL, import_or_skip, python
 
 import mars_jax
 
@@ -15,9 +13,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def jaxmarl():
-    with warnings.catch_warnings(action="ignore"):  # Its other environments' dependencies warn.
-        pytest.importorskip("jaxmarl")
-        from mars_jax.adapters import jaxmarl
+    import_or_skip("jaxmarl")
+    from mars_jax.adapters import jaxmarl
+
     return jaxmarl
 
 
@@ -84,6 +82,6 @@ def test_importing_the_jaxmarl_adapter_leaves_a_notebooks_streams_alone(jaxmarl)
 import io, sys
 streams = sys.stdout, sys.stderr = io.StringIO(), io.StringIO()
 import mars_jax.adapters.jaxmarl
-sys.exit((sys.stdout, sys.stderr) != streams)
+print((sys.stdout, sys.stderr) == streams, file=sys.__stdout__)
 """
-    assert subprocess.run([sys.executable, "-c", code], timeout=300).returncode == 0
+    assert python("-c", code).splitlines()[-1] == "True"
