@@ -308,8 +308,5 @@ def _run(
         advance = functools.partial(_with_levels(ppo, levels).run, updates=updates)
         return (jax.vmap(advance) if several else advance)(state)
 
-    specs: dict[str, Any] = {
-        "in_specs": (devices.WHOLE, layout),
-        "out_specs": (layout, devices.WHOLE),
-    }
-    return jax.shard_map(run, mesh=mesh, check_vma=False, **specs)(levels, state)
+    sharded = devices.shard_map(run, mesh, (devices.WHOLE, layout), (layout, devices.WHOLE))
+    return sharded(levels, state)

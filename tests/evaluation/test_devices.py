@@ -81,3 +81,41 @@ def test_bench(run, tmp_path):
         alone.reset_share,
     )
     assert "4 device(s)" in row["hardware"]
+
+
+EMPTY_ARRAYS = """
+import jax, jax.numpy as jnp, flax.linen as nn, sys
+import mars_jax
+from mars_jax.cli import main
+
+class Forgetful(nn.Module):
+    @nn.compact
+    def __call__(self, obs, memory):
+        return nn.Dense(4)(obs.ravel()), 0.0 * memory.sum(), memory
+
+    def initial_memory(self):
+        return jnp.zeros(0)
+
+def shard_map(function=None, **options):
+    def checked(function):
+        def call(*arguments):
+            results = real(function, **options)(*arguments)
+            assert all(jnp.size(leaf) for leaf in jax.tree.leaves((arguments, results)))
+            return results
+        return call
+    return checked(function) if function else checked
+
+real, jax.shard_map = jax.shard_map, shard_map
+policy = mars_jax.Recurrent(lambda key, obs, memory: (1, memory), jnp.zeros((3, 0)))
+print(mars_jax.evaluate(policy, tiers="small", num_tasks=4))
+sizes = ["--steps=64", "--ppo=num_envs=16", "--ppo=rollout_steps=4", "--seeds=2"]
+main(["train", "--network=__main__:Forgetful", "--out", sys.argv[1], *sizes])
+for choice in ["--tier=small", "--set=num_rovers=2"], ["--env=MarsForager-TwoBiome-v0"]:
+    main(["bench", *choice, "--actions=uniform", "--batch=4", "--steps=2", "--runs=1"])
+"""
+
+
+@pytest.mark.slow
+def test_no_empty_array_reaches_a_sharded_call(tmp_path):
+    printed = python("-c", EMPTY_ARRAYS, tmp_path, JAX_NUM_CPU_DEVICES="2")
+    assert "n=4" in printed and "Evaluate it with" in printed and "2 device(s)" in printed
