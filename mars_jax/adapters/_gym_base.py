@@ -9,7 +9,7 @@ import numpy as np
 from jax._src import xla_bridge
 
 from mars_jax import registry, tasks
-from mars_jax._host import checks
+from mars_jax._host import checks, devices
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.level import as_level
 from mars_jax.core.state import EnvParams, EnvState, Outcome, is_success
@@ -27,6 +27,7 @@ def _note_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
+devices.spare_accelerator_in_workers()  # A worker may unpickle an env, and never construct one.
 
 
 class Base:
@@ -35,6 +36,7 @@ class Base:
     def __init__(
         self, env_id: str, render_mode: str | None, picture: str, overrides: dict[str, Any]
     ) -> None:
+        devices.spare_accelerator_in_workers()
         self.env_id, self.picture = env_id, picture
         self.render_mode = render_mode and checks.choice("render_mode", render_mode, RENDER_MODES)
         self.config = registry.configure(env_id, **overrides)

@@ -126,9 +126,7 @@ def compiled_part(config: HostedConfig) -> Game:
 
 @functools.cache
 def cpu() -> Any:
-    """Asking JAX for its CPU would open every accelerator too, so until then we bring our own."""
-    if xla_bridge.backends_are_initialized():
-        return jax.local_devices(backend="cpu")[0]
+    """A CPU client of our own. JAX's would open every accelerator too, or may be turned off."""
     return xla_bridge.make_cpu_client().local_devices()[0]
 
 
@@ -156,5 +154,5 @@ def _compiled_move(game: Game) -> Callable:
         numbers = jnp.stack([*state.position, state.time, state.outcome, info["new_cells"]])
         return jnp.concatenate([numbers, state.explored_bits.ravel().view(jnp.int32)])
 
-    on_cpu = jax.sharding.SingleDeviceSharding(cpu())
+    on_cpu = jax.NamedSharding(jax.sharding.Mesh([cpu()], "cpu"), jax.P())
     return jax.jit(move, in_shardings=on_cpu, out_shardings=on_cpu)

@@ -12,7 +12,7 @@ from flax import struct
 from mars_jax._host import checks
 from mars_jax.agents._encoder import Encoder
 from mars_jax.agents.modules import NETWORKS
-from mars_jax.agents.network import FORBIDDEN, ActorCritic, Features, NetworkPolicy
+from mars_jax.agents.network import FORBIDDEN, ActorCritic, Features, NetworkPolicy, full_precision
 from mars_jax.core.policy import Recurrent
 
 
@@ -102,7 +102,8 @@ class _ModulePolicy:
     def __call__(self, key: jax.Array, observation: Any, memory: Any = None) -> Any:
         features = self.reader.read(observation)
         apply = self.reader.apply if features.safe.ndim > 1 else self.reader.apply_one
-        logits, _, after = apply(self.weights, features, memory)
+        with full_precision():
+            logits, _, after = apply(self.weights, features, memory)
         action = jax.random.categorical(key, logits).astype(jnp.int32)
         return action if memory is None else (action, after)
 

@@ -23,7 +23,7 @@ from mars_jax.agents import _bits, _gains
 from mars_jax.agents._fitting import for_one_rover
 from mars_jax.agents._known import KnownMap, read_map
 from mars_jax.agents._paths import descent
-from mars_jax.agents.network import ActorCritic, Features, block_view
+from mars_jax.agents.network import ActorCritic, Features, block_view, full_precision
 from mars_jax.core import bitmap, lidar
 from mars_jax.core.policy import Policy, Recurrent
 from mars_jax.core.sensor import Sensor, as_sensor
@@ -176,7 +176,8 @@ def _act_and_remember(
 
 
 def _choose(weights: Any, key: jax.Array, known: KnownMap, outlook: Outlook) -> jax.Array:
-    logits, _ = NETWORK.evaluate(weights, outlook.features)
+    with full_precision():
+        logits, _ = NETWORK.evaluate(weights, outlook.features)
     # Unexplored cells in sight of the rover mean that the sensor is not the one assumed, and no
     # gain is certain. Then follow the field, with enough chance in it to break any circle.
     noise = jax.random.uniform(key, (5,))

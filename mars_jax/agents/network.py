@@ -1,6 +1,7 @@
 """A small policy network with a rover-centred view at three scales, for maps of any size."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, cast
 
 import flax.linen as nn
@@ -16,6 +17,11 @@ SCALES = ((11, 1), (9, 3), (9, 9))
 """Blocks across each view, and cells across each of its blocks."""
 
 FORBIDDEN = -1e9
+
+
+def full_precision() -> AbstractContextManager:
+    """Accelerators round a product's inputs by default, which would change a policy's moves."""
+    return jax.default_matmul_precision("highest")
 
 
 @struct.dataclass
@@ -105,5 +111,6 @@ class NetworkPolicy:
                 "this policy was not trained on observations of shape "
                 f"{jax.tree.map(jnp.shape, observation)}"
             )
-        logits, _ = self.network.evaluate(self.weights, features)
+        with full_precision():
+            logits, _ = self.network.evaluate(self.weights, features)
         return jax.random.categorical(key, logits).astype(jnp.int32)

@@ -29,11 +29,9 @@ def start_jax(
     """Turn the compilation cache on and, if asked, make each CPU core a device.
 
     One episode at a time is quickest on the CPU, and `cpu_only` leaves accelerators alone.
-    JAX's own environment variables come first.
+    For the cache and the number of devices, JAX's own environment variables come first.
     """
     import jax
-
-    from mars_jax._host import devices
 
     settings = jax.config.values
     if cache and settings["jax_compilation_cache_dir"] is None and (folder := _cache_folder()):
@@ -41,8 +39,8 @@ def start_jax(
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _CACHE_ENTRY_SECONDS)
         if settings["jax_compilation_cache_max_size"] < 0:
             jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-    if cpu_only and not settings["jax_platforms"]:
-        devices.keep_to_cpu()
+    if cpu_only:
+        jax.config.update("jax_platforms", "cpu")
         jax.config.update("jax_cpu_enable_async_dispatch", False)  # A thread hop per move.
     chosen = settings["jax_num_cpu_devices"] >= 0 or "device_count" in os.getenv("XLA_FLAGS", "")
     if all_cores and not chosen:

@@ -44,7 +44,8 @@ def _step(
         [cell in (Cell.OBSTACLE, Cell.OFF_MAP) for cell in Cell]
         + [kind.blocking for kind in game.zones.kinds]
     )
-    worth = matches @ rewards[: len(looks)] / jnp.maximum(matches.sum(-1), 1)
+    worth = jnp.dot(matches, rewards[: len(looks)], precision="highest")
+    worth /= jnp.maximum(matches.sum(-1), 1)
     blocked = (matches & solid[: len(looks)]).any(-1)
 
     y, x = np.indices(worth.shape)

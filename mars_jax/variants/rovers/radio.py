@@ -19,7 +19,7 @@ def groups(positions: jax.Array, radio_range: float) -> jax.Array:
     """bool[N, N]: the pairs that are linked, directly or through others."""
     linked = links(positions, radio_range)
     for _ in range(max(0, len(positions) - 2).bit_length()):  # Each round doubles the hops.
-        linked = jnp.float32(linked) @ jnp.float32(linked) > 0
+        linked = jnp.dot(jnp.float32(linked), jnp.float32(linked), precision="highest") > 0
     return linked
 
 
