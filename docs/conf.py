@@ -6,6 +6,8 @@ default_role = "literal"
 myst_heading_anchors = 3
 
 autodoc_default_options = {"members": True}
+# The site builds without the extras.
+autodoc_mock_imports = ["jaxmarl", "pettingzoo"]
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"

@@ -34,6 +34,13 @@ def published(agent, place):
     return float(success) / 100, float(moves)
 
 
+@pytest.mark.parametrize("agent", ["frontier", "utility", "ppo", "scout"])
+def test_the_readme_has_the_manuals_scores(agent):
+    (row,) = re.findall(rf"^\| `{agent}`.*", (ROOT / "README.md").read_text(encoding="utf-8"), re.M)
+    scores = [(float(a) / 100, float(b)) for a, b in re.findall(r"([\d.]+)%, ([\d.]+)", row)]
+    assert scores == [published(agent, f"{tier}, train") for tier in ("small", "medium", "large")]
+
+
 def assert_as_published(agent, place, found):
     # A network's close calls, and so its moves, can differ between processors.
     success, moves = published(agent, place)
@@ -46,7 +53,6 @@ def assert_as_published(agent, place, found):
     "tier", ["small", *(pytest.param(x, marks=pytest.mark.slow) for x in ("medium", "large"))]
 )
 @pytest.mark.parametrize("agent", ["frontier", "utility", "ppo", "scout"])
-@pytest.mark.in_ci("frontier-large", "ppo-large", "medium")
 def test_scores_on_the_tasks(agent, tier):
     results = mars_jax.evaluate(getattr(agents, agent), tiers=tier, record_moves=True)
     assert_as_published(agent, f"{tier}, train", results.summary()[tier])

@@ -127,7 +127,6 @@ def test_a_network_of_another_form_is_named():
 
 
 @pytest.mark.slow
-@pytest.mark.sweep
 def test_seeds_of_a_recurrent_network_on_maps_resume_bit_for_bit(tmp_path):
     plan = training.Plan(SMALL, {}, TINY, 3, None, "gru", 2, "maps")
     maps = [mars_jax.Level(np.zeros((side, 9))) for side in (5, 12)]
