@@ -22,10 +22,8 @@ from jax.experimental import topologies
 
 import mars_jax
 from mars_jax import agents, evaluation
-from mars_jax._host import devices
-from mars_jax.core.policy import as_recurrent
-from mars_jax.evaluation import _playing, _rollout
-from mars_jax.evaluation.results import text_table
+from mars_jax.evaluation.rollout import Rollout
+from mars_jax.evaluation.tables import text_table
 
 LARGE = "MarsExplorer-Large-v0"
 H100 = {
@@ -69,12 +67,11 @@ def step(batch: int) -> Program:
 
 def evaluation_loop(batch: int) -> Program:
     (suite,) = evaluation.choose_suites("train", None, LARGE, batch, {})
-    program = _rollout.Program(suite.stage, None, False, 256, devices.mesh(), "threefry2x32")
-    shared = suite.params, as_recurrent(agents.frontier, suite.stage.game)
-    specs = _playing.episode_specs(suite, jax.random.key(0))
-    slots = jax.eval_shape(functools.partial(_rollout.begin_all, program), *shared, specs)
-    advance = jax.jit(functools.partial(_rollout.play_on_device, program))
-    return advance, ((*shared, np.int32(1)), (slots, specs, np.ones(batch, bool)))
+    rollout = Rollout.of(suite, agents.frontier.build(suite.game), None)
+    program, shared, idle = rollout.prepared
+    slots = jax.tree.map(lambda x: jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype), idle)
+    inputs = slots, rollout.start_of(np.arange(batch)), np.ones(batch, bool)
+    return jax.jit(program.play_on_device), ((*jax.device_get(shared), np.int32(1)), inputs)
 
 
 def ppo_update(batch: int) -> Program:

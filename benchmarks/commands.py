@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mars_jax.evaluation.results import text_table
+from mars_jax.evaluation.tables import text_table
 
 
 def timed(arguments: str, cache: str) -> tuple[float, float]:

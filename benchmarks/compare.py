@@ -22,7 +22,7 @@ from benchmarks.timing import keep_to_one_core
 from mars_jax import agents, tasks
 from mars_jax.cli import runtime
 from mars_jax.evaluation import throughput
-from mars_jax.evaluation.results import text_table
+from mars_jax.evaluation.tables import text_table
 from tests import classic_oracle, oracle
 
 PEERS = {

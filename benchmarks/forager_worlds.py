@@ -19,9 +19,9 @@ from foragax.registry import make
 
 from benchmarks.timing import in_turns
 from mars_jax import registry
-from mars_jax.agents._searches import search
-from mars_jax.evaluation import throughput
-from mars_jax.evaluation.results import mean_of, text_table
+from mars_jax.agents.searches import search
+from mars_jax.evaluation import intervals, throughput
+from mars_jax.evaluation.tables import text_table
 from mars_jax.variants.forager import Renewal
 
 WORLDS = {
@@ -109,7 +109,10 @@ def agreement() -> None:
                 found.append(np.array(jax.lax.map(functools.partial(live, world, policy), keys)))
             for measure, a, b in zip(MEASURES, found[0].T, found[1].T, strict=True):
                 if error := np.sqrt((a.var(ddof=1) + b.var(ddof=1)) / LIVES):
-                    cells = ("{:.3f} [{:.3f},{:.3f}]".format(*mean_of(x.tolist())) for x in (a, b))
+                    cells = (
+                        "{:.3f} [{:.3f},{:.3f}]".format(*intervals.mean(np.asarray(x)[None], False))
+                        for x in (a, b)
+                    )
                     lines.append((name, policy, measure, *cells, f"{(a - b).mean() / error:.1f}"))
     print(text_table(lines))
 

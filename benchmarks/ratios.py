@@ -15,7 +15,7 @@ import mars_jax
 from benchmarks.plain import Plain
 from mars_jax import tasks
 from mars_jax.evaluation import throughput
-from mars_jax.evaluation.results import text_table
+from mars_jax.evaluation.tables import text_table
 from mars_jax.evaluation.throughput import Subject, subject
 
 LARGE = tasks.TIERS["large"]

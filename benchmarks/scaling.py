@@ -7,7 +7,7 @@ import mars_jax
 from mars_jax import tasks
 from mars_jax.cli import runtime
 from mars_jax.evaluation import throughput
-from mars_jax.evaluation.results import text_table
+from mars_jax.evaluation.tables import text_table
 
 
 def against_batch(plot: str) -> None:

@@ -26,8 +26,8 @@ import openreward
 from openreward.environments import TextBlock, ToolOutput, tool
 
 from mars_jax import TextEpisode, tasks
-from mars_jax.adapters import ors
 from mars_jax.cli import runtime
+from mars_jax.text import ors
 
 CONCURRENT = 256
 ROUTE = ["right"] * 10

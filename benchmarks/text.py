@@ -11,7 +11,7 @@ from collections.abc import Callable
 import mars_jax
 from mars_jax.cli import runtime
 from mars_jax.core.state import LETTERS
-from mars_jax.evaluation.results import text_table
+from mars_jax.evaluation.tables import text_table
 
 
 def replies(row: dict, view: str, seconds: list[float]) -> list[str]:

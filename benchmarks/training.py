@@ -4,7 +4,6 @@ Both get the Small tier and the same features, batch, epochs and minibatches. re
 layers between actor and critic, so our trainer is timed on its network as well as on our own.
 """
 
-import dataclasses
 import functools
 import importlib.util
 
@@ -14,8 +13,9 @@ from gymnax.environments import spaces
 
 import mars_jax
 from benchmarks.timing import in_turns, keep_to_one_core
-from mars_jax.agents.learner import PPO, Settings
+from mars_jax.agents.learner import PPO
 from mars_jax.agents.network import ActorCritic, Features, map_features
+from mars_jax.agents.settings import Settings
 from mars_jax.evaluation import throughput
 from mars_jax.wrappers import Wrapper
 
@@ -41,12 +41,6 @@ class RejaxNetwork(ActorCritic):
         return nn.Dense(len(mars_jax.Action))(actor), nn.Dense(1)(critic)[..., 0]
 
 
-class WithRejaxNetwork(Settings):
-    @property
-    def network(self) -> ActorCritic:
-        return RejaxNetwork(self.hidden, self.mask, self.view)
-
-
 def trainers(total_steps: int) -> dict[str, object]:
     env = mars_jax.make("MarsExplorer-Small-v0")
     settings = Settings(total_steps=total_steps, mask=False)
@@ -66,10 +60,10 @@ def trainers(total_steps: int) -> dict[str, object]:
         num_epochs=settings.epochs,
         num_minibatches=settings.minibatches,
     ).replace(eval_callback=lambda *_: 0)
-    like_theirs = WithRejaxNetwork(**dataclasses.asdict(settings))
+    network = RejaxNetwork(settings.hidden, settings.mask, settings.view)
     return {
         "rejax": theirs,
-        "mars-jax, rejax's network": PPO(env, like_theirs),
+        "mars-jax, rejax's network": PPO(env, settings, network=network, features=map_features),
         **ours,
     }
 

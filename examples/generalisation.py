@@ -20,7 +20,7 @@ seen, unseen = (draw(jax.random.split(jax.random.key(seed), 256)) for seed in (1
 def train(weights: jax.Array) -> object:
     """Weights of 0 leave levels out, so that every N shares one compiled program."""
     params = env.default_params.replace(levels=seen, level_weights=weights)
-    ppo = PPO(env, params, Settings(total_steps=steps))
+    ppo = PPO(env, Settings(total_steps=steps), params=params)
     return ppo.policy(ppo.train(jax.random.key(0))[0])
 
 

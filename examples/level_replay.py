@@ -20,7 +20,7 @@ settings = Settings(total_steps=rounds * UPDATES * Settings().steps_per_update)
 
 def trainer(levels: mars_jax.Level, weights: jax.Array) -> PPO:
     params = env.default_params.replace(levels=levels, level_weights=weights)
-    return PPO(env, params, settings, score_levels=True)
+    return PPO(env, settings, params=params, score_levels=True)
 
 
 def mutated(key: jax.Array, level: mars_jax.Level) -> mars_jax.Level:

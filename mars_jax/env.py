@@ -8,19 +8,20 @@ import jax
 import jax.numpy as jnp
 from gymnax.environments import environment, spaces
 
-from mars_jax.core import _pytree
 from mars_jax.core.contract import BaseGame, Info
-from mars_jax.core.level import Level, as_level
-from mars_jax.core.params import check_params
-from mars_jax.core.state import EnvParams, EnvState, Outcome
+from mars_jax.core.level import Level, check_level
+from mars_jax.core.params import EnvParams, check_params
+from mars_jax.core.state import EnvState, Outcome
+from mars_jax.host import pytree
 from mars_jax.render import render, render_level
 from mars_jax.variants import beliefs
 from mars_jax.variants.config import Config
+from mars_jax.variants.ids import BUILT_IN
 
 Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
 
 
-def with_replaceable_methods(cls: _pytree.Class) -> _pytree.Class:
+def with_replaceable_methods(cls: pytree.Class) -> pytree.Class:
     """gymnax's vector wrapper assigns batched `reset` and `step` to its own copy of an env."""
     frozen: Any = cls.__setattr__
 
@@ -62,11 +63,16 @@ class MarsExplorer(environment.Environment):
     def default_params(self) -> EnvParams:
         return self.config.params()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return _uncached(self.__dict__)
+    def __reduce__(self) -> tuple:
+        """A built-in id is stored as that id and its keywords, which later releases can build."""
+        usual = BUILT_IN.get(self.env_id)
+        if usual is None or type(usual) is not type(self.config):
+            return type(self), (self.config, self.env_id)
+        return type(self).from_keywords, (self.env_id, self.config.keywords_from(usual))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(_uncached(state))  # Earlier releases stored the caches too.
+    @classmethod
+    def from_keywords(cls, env_id: str, keywords: dict[str, Any]) -> "MarsExplorer":
+        return cls(dataclasses.replace(BUILT_IN[env_id], **keywords), env_id)
 
     @property
     def name(self) -> str:
@@ -93,7 +99,7 @@ class MarsExplorer(environment.Environment):
 
         A `key` decides what else is drawn at the start, such as a spread team's places.
         """
-        level, params = as_level(level).check_starts(), self._or_default(params)
+        level, params = check_level(level).check_starts(), self._or_default(params)
         if key is not None:
             return self._observed(_begin_level(self.game, level, key))
         return self._observed(self.game.reset_level(level, params))
@@ -111,7 +117,7 @@ class MarsExplorer(environment.Environment):
         self, obstacles: Any, params: EnvParams | None = None, start: Any = None
     ) -> tuple[jax.Array, EnvState]:
         """Start on bool[H, W] obstacles, at `start` (x, y) or else the env's own start."""
-        return self.reset_level(level_on(self.game, obstacles, start), params)
+        return self.reset_level(_level_on(self.game, obstacles, start), params)
 
     def state_from(self, observation: Any, obstacles: Any = None, time: Any = 0) -> EnvState:
         """What a whole-map observation shows, and a guess at the rest, as a state to plan on.
@@ -192,21 +198,15 @@ class MarsExplorer(environment.Environment):
         return self.default_params if params is None else check_params(params)
 
 
-def level_on(game: BaseGame, obstacles: Any, start: Any) -> Level:
+def _level_on(game: BaseGame, obstacles: Any, start: Any) -> Level:
     """bool[H, W] obstacles of the game's own shape, with `start` or else the game's."""
-    shape = _pytree.array_module(obstacles).asarray(obstacles).shape
+    shape = pytree.array_module(obstacles).asarray(obstacles).shape
     if shape != game.shape:
         hint = f"; make the environment with grid_size={shape}" * (len(shape) == 2)
         raise ValueError(f"the map has shape {shape}, but grid_size is {game.shape}{hint}")
     if start is None and game.start == "random":  # There is no key, so always the same cell.
-        start = game.start_on(jax.random.key(0), game.pack(jnp.asarray(obstacles) != 0))
+        start = game.start_on(jax.random.key(0), game.pack(jnp.asarray(obstacles) != 0), shape)
     return Level(obstacles, game.start if start is None else start)
-
-
-def _uncached(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value for name, value in attributes.items() if name not in ("game", "default_params")
-    }
 
 
 @functools.partial(jax.jit, static_argnums=0)

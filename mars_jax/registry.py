@@ -6,18 +6,21 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mars_jax._host import checks
-from mars_jax.variants import classic, forager, hosted
+from mars_jax.host import checks
 from mars_jax.variants.config import Config
+from mars_jax.variants.forager.foragax import FORAGAX_IDS
+from mars_jax.variants.ids import BUILT_IN
 
 if TYPE_CHECKING:
     from mars_jax.env import MarsExplorer
 
-ENV_CONFIGS: dict[str, Config] = {**hosted.CONFIGS, **classic.CONFIGS, **forager.CONFIGS}
+ENV_CONFIGS: dict[str, Config] = dict(BUILT_IN)
 
 
 def configure(env_id: str, /, **overrides: Any) -> Config:
     """The checked configuration of an id, with some keywords changed."""
+    if isinstance(env_id, str) and env_id in FORAGAX_IDS and env_id not in ENV_CONFIGS:
+        raise ValueError(f"{env_id} is Foragax's id; that world is {FORAGAX_IDS[env_id]!r} here")
     return ENV_CONFIGS[checks.choice("environment id", env_id, ENV_CONFIGS)].replace(**overrides)
 
 
@@ -78,6 +81,3 @@ def share_with_gymnasium(gymnasium: Any) -> None:
                 vector_entry_point="mars_jax.adapters.gym:GymVectorEnv",
                 kwargs={"env_id": env_id},
             )
-
-
-BUILT_IN = frozenset(ENV_CONFIGS)

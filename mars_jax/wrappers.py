@@ -1,14 +1,15 @@
 """Wrappers for trainers. Unlike gymnax's, they survive `deepcopy` and `pickle`."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from gymnax.environments import spaces
 
-from mars_jax.core import _pytree
+from mars_jax.core.history import History
 from mars_jax.env import Actions, with_replaceable_methods
+from mars_jax.host import pytree
 
 
 @with_replaceable_methods
@@ -75,7 +76,7 @@ class FlattenObservation(Wrapper):
         return spaces.Box(space.low, space.high, flat.shape, space.dtype)
 
 
-@_pytree.register
+@pytree.register
 @dataclasses.dataclass(frozen=True)
 class StatisticsState:
     """The env's state, with the totals of the episode under way and of the last to end."""
@@ -91,11 +92,21 @@ class StatisticsState:
         return dataclasses.replace(self, **updates)
 
 
-class EpisodeStatistics(Wrapper):
+class _Stateful(Wrapper):
+    """Its state holds the env's own as `env_state`."""
+
+    def action_mask(self, state: Any, *arguments: Any) -> jax.Array:
+        return self.env.action_mask(state.env_state, *arguments)
+
+    def render(self, state: Any, *arguments: Any, **keywords: Any) -> Any:
+        return self.env.render(state.env_state, *arguments, **keywords)
+
+
+class EpisodeStatistics(_Stateful):
     """Adds purejaxrl's keys to the `info` of a five-value `step`.
 
     They are `returned_episode_returns`, `returned_episode_lengths`, `returned_episode` and
-    `timestep`. Methods other than `step`, `render` and `action_mask` take `state.env_state`.
+    `timestep`. Methods other than the steps, `render` and `action_mask` take `state.env_state`.
     """
 
     def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, StatisticsState]:
@@ -125,8 +136,57 @@ class EpisodeStatistics(Wrapper):
         )
         return observation, state, reward, done, {**info, **reported, "returned_episode": done}
 
-    def action_mask(self, state: StatisticsState, *arguments: Any) -> jax.Array:
-        return self.env.action_mask(state.env_state, *arguments)
+    def step_env(
+        self, key: jax.Array, state: StatisticsState, action: Any, params: Any = None
+    ) -> tuple:
+        """It never restarts, and counts nothing."""
+        observation, env_state, *rest = self.env.step_env(key, state.env_state, action, params)
+        return observation, state.replace(env_state=env_state), *rest
 
-    def render(self, state: StatisticsState, *arguments: Any, **keywords: Any) -> Any:
-        return self.env.render(state.env_state, *arguments, **keywords)
+
+class HistoryState(NamedTuple):
+    env_state: Any
+    history: History
+
+
+class ActionAndReward(_Stateful):
+    """Adds the last action, the last reward and traces of it to the observation.
+
+    The new observation is a float32 vector: the old one flat, the action one-hot, the reward, and
+    its moving averages with decays of 0.9, 0.99 and 0.999. They are zero as an episode starts.
+    The env's own state is `state.env_state`.
+    """
+
+    def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, HistoryState]:
+        history = History.blank(self.game)
+        return history.added_to(observation, self.game), HistoryState(state, history)
+
+    def step(self, key: jax.Array, state: HistoryState, action: Any, params: Any = None) -> tuple:
+        observation, after, reward, *ends, info = self.env.step(
+            key, state.env_state, action, params
+        )
+        history = state.history.after(action, reward)
+        if "final_observation" in info:
+            final = history.added_to(info["final_observation"], self.game)
+            info = info | {"final_observation": final}
+        history = pytree.select(jnp.stack(ends).any(), History.blank(self.game), history)
+        observation = history.added_to(observation, self.game)
+        return observation, HistoryState(after, history), reward, *ends, info
+
+    def step_env(
+        self, key: jax.Array, state: HistoryState, action: Any, params: Any = None
+    ) -> tuple:
+        observation, after, reward, *rest = self.env.step_env(key, state.env_state, action, params)
+        history = state.history.after(action, reward)
+        return history.added_to(observation, self.game), HistoryState(after, history), reward, *rest
+
+    def get_obs(self, state: HistoryState, *arguments: Any, **keywords: Any) -> jax.Array:
+        observation = self.env.get_obs(state.env_state, *arguments, **keywords)
+        return state.history.added_to(observation, self.game)
+
+    def observation_space(self, params: Any = None) -> spaces.Box:
+        shape = jax.eval_shape(self.reset, jax.random.key(0), params)[0].shape
+        return spaces.Box(-jnp.inf, jnp.inf, shape, jnp.float32)
+
+
+BUILT_IN = (FlattenObservation, EpisodeStatistics, ActionAndReward)

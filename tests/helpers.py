@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import mars_jax
-from mars_jax.render import text
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -67,7 +66,7 @@ def assert_replays(env, state, record):
     assert not any(info["terminated"] or info["truncated"] for info in infos[:-1])
     assert termination(state) == record["termination"]
     assert (int(state.time), state.position.tolist()) == (record["steps"], record["position"])
-    assert text.map_rows(state) == record["final_map"]
+    assert state.map_lines() == record["final_map"]
 
 
 def python(*arguments, cwd=None, **environment):

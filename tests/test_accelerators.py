@@ -8,7 +8,7 @@ from helpers import KEY, SMALL, python
 
 import mars_jax
 from mars_jax import agents
-from mars_jax.core.policy import as_recurrent
+from mars_jax.core.policy import bind
 
 AS_ON_A_TPU_VM = 'import jax; jax.config.update("jax_platforms", "tpu,cpu")\n'
 PRINT_PLATFORMS = "\nprint(jax.config.jax_platforms)"
@@ -84,7 +84,7 @@ def trained(network):
 def test_no_product_that_decides_a_move_is_rounded(name, env_id, options):
     env = mars_jax.make(env_id, **options)
     agent = trained(agents.ConvNetwork()) if name == "conv" else getattr(agents, name)
-    policy = as_recurrent(agent, env.game)
+    policy = bind(agent, env.game)
 
     def move(key):
         obs, state = env.reset(key)

@@ -55,8 +55,6 @@ def move_of(agent, **keywords):
     """Through `build`, for the agents that have to know the game."""
     env = make(**keywords)
     policy, (observation, first) = agent.build(env.game), env.reset(KEY)
-    if not isinstance(policy, mars_jax.Recurrent):
-        return policy(KEY, observation)
     return policy.step(KEY, first if policy.sees_state else observation, policy.memory)
 
 
@@ -73,7 +71,6 @@ QUICK = {
     "reset_map": lambda: make().reset_map(OPEN),
     "random start": lambda: make(start="random").reset_map(OPEN),
     "reset_level": lambda: make().reset_level(make().sample_level(KEY)),
-    "restart_if_done": lambda: make().game.restart_if_done(KEY, state()),
     "action_mask": lambda: make().action_mask(state()),
     "state_from": lambda: make().state_from(seen()),
     "frontier": lambda: agents.frontier(KEY, seen()),

@@ -29,7 +29,7 @@ RUN_ELSEWHERE = {
     "pip install uv": ".ci/run",
     "uv run pytest": ".ci/run",
     "sphinx-build": ".ci/run",
-    "test_real_sb3.py": ".ci/run",
+    "test_with_torch.py": ".ci/run",
     "test_real_trl.py": "tests/adapters/test_real_trl.py",
     "python -m benchmarks": "tests/evaluation/test_throughput.py",
 }
@@ -54,8 +54,11 @@ def on_a_small_budget(command, *words):
             words[words.index(option) + 1] = value
     if command == "train" and "--resume" not in words:
         words += ["--steps=64"] * ("--steps" not in words) + ["--ppo=rollout_steps=32"]
-    if command in ("eval", "plot") and not {"--map", "--env"} & set(words):
-        words += ["--set=num_tasks=2"]
+    if command in ("eval", "plot") and not {"--map", "--env", "rows.csv"} & {
+        *words[:1],
+        *words[:-1],
+    }:
+        words += ["--per-tier=2"]
     if command == "bench":
         words += ["--batch=4", "--steps=2", "--runs=1"]
     return command, *words
@@ -70,7 +73,7 @@ def readers_folder(tmp_path, monkeypatch):
         folder.mkdir()
         Image.fromarray(np.pad(np.full((32, 32), 254, np.uint8), 4)).save(folder / "map.pgm")
         (folder / "map.yaml").write_text(
-            "image: map.pgm\nfree_thresh: 0.196\noccupied_thresh: 0.65\n"
+            "image: map.pgm\nresolution: 0.05\nfree_thresh: 0.196\noccupied_thresh: 0.65\n"
         )
 
 

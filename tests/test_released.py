@@ -1,64 +1,15 @@
-"""What has been released keeps working: names, dynamics and pickles."""
+"""What was released keeps its dynamics, and what users stored with it still opens."""
 
-import dataclasses
-import enum
-import importlib
-import inspect
-import json
 import pickle
 
-import click
 import jax
 import numpy as np
 import pytest
 from flax import serialization
-from helpers import DATA, SMALL, recordings
+from helpers import DATA, KEY, SMALL, recordings
 from trajectories import fingerprint
 
 import mars_jax
-
-NAMES = [
-    entry
-    for path in DATA.glob("released_names*.json")
-    for entry in json.loads(path.read_text()).items()
-]
-EXTRAS = {"guard": "starlette", "ors": "openreward", "mcp_server": "mcp"}
-EXTRAS["inspect_task"] = "inspect_ai"
-
-
-def assert_holds(thing, path, then):
-    for part in filter(None, path.split(".")):
-        if dataclasses.is_dataclass(thing) and part in thing.__dataclass_fields__:
-            return
-        thing = getattr(thing, part)
-    if isinstance(thing, click.Command):
-        assert set(then["options"]) <= {flag for option in thing.params for flag in option.opts}
-    elif isinstance(thing, enum.EnumType):  # Its signature is Python's, and differs by version.
-        assert [thing(value=member.value) for member in thing] == list(thing)
-    elif then.get("parameters"):
-        positional, keywords, required = then["parameters"]
-        now = inspect.signature(thing).parameters.values()
-        named = [p for p in now if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        ordered = [p.name for p in named if p.kind != p.KEYWORD_ONLY]
-        assert ordered[: len(positional)] == positional, path
-        assert set(keywords) <= {p.name for p in named}, path
-        assert {p.name for p in named if p.default is p.empty} <= set(required), path
-
-
-@pytest.mark.parametrize("module", sorted({name.partition(":")[0] for name, _ in NAMES}))
-def test_released_names_import_and_take_their_arguments(module):
-    if needed := EXTRAS.get(module.removeprefix("mars_jax.adapters.")):
-        pytest.importorskip(needed)
-    for name, then in NAMES:
-        if name.startswith(f"{module}:"):
-            assert_holds(importlib.import_module(module), name.partition(":")[2], then)
-
-
-def test_an_old_path_gives_the_same_objects():
-    from mars_jax import config, films, state
-
-    assert films is mars_jax.evaluation.films and state.EnvState is mars_jax.EnvState
-    assert isinstance(mars_jax.make(SMALL).config, config.HostedConfig) and config.MAX_SIDE == 1024
 
 
 @pytest.mark.slow
@@ -86,8 +37,8 @@ def test_pickled_envs_params_and_states_go_on(stored, env_id):
 def test_other_pickles_open(stored):
     then = stored["others"]
     obs, *_ = then["wrapped"].step(jax.random.key(1), then["wrapped_state"], 3)
-    assert obs.shape == (121,) and then["map"].start == (1, 0)
-    np.testing.assert_array_equal(then["scenario"].first_state().obstacles, then["task"].obstacles)
+    assert obs.shape == (121,) and then["map"].start.tolist() == [1, 0]
+    np.testing.assert_array_equal(then["scenario"].obstacles, then["task"].obstacles)
     assert then["results"].summary()["small"]["success"].mean == 1
 
 
@@ -113,8 +64,62 @@ def test_pickled_sets_big_states_and_levels_go_on(stored_v2, name):
 
 def test_pickled_maps_text_episodes_and_gymnasium_envs_go_on(stored_v2):
     then = stored_v2["others"]
-    assert then["map"].start == (1, 0) and then["map"].obstacles.sum() == 1
+    assert then["map"].start.tolist() == [1, 0] and then["map"].obstacles.sum() == 1
     assert repr(then["stack"][0]) == repr(then["level"])
     assert then["episode"].move("down").text == then["next_text"]
     np.testing.assert_array_equal(then["gym"].step(3)[0], then["gym_next"])
     np.testing.assert_array_equal(then["vector"].step([3, 1])[0], then["vector_next"])
+
+
+@pytest.fixture(scope="module")
+def stored_v3():
+    return pickle.loads((DATA / "pickles_v3.pkl").read_bytes())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["team", "heading", "world", "maze"])
+def test_pickled_teams_headings_and_worlds_go_on(stored_v3, name):
+    then, key = stored_v3[name], jax.random.key(1)
+    env = then["env"]
+    if name != "world":  # Its kinds have since gained a family.
+        assert env == mars_jax.make(then["id"], **then["overrides"])
+    assert then["game"] == env.game and pickle.loads(pickle.dumps(env)) == env
+    action = np.ones(env.game.action_shape, np.int32)
+    for state in then["state"], serialization.from_bytes(env.reset(key)[1], then["flax"]):
+        obs, _, reward, *_ = env.step(key, state, action, then["params"])
+        np.testing.assert_array_equal(obs, then["next_observation"])
+        assert reward == then["next_reward"]
+
+
+@pytest.mark.slow
+def test_pickled_trainers_and_policies_go_on(stored_v3):
+    then, key = stored_v3["others"], jax.random.key(1)
+    obs, _ = mars_jax.make(SMALL).reset(key)
+    assert then["policy"](key, obs) == then["ppo"].policy(then["train_state"])(key, obs)
+    assert then["policy"](key, obs) == then["action"]
+    assert then["ppo"].run(then["train_state"], 1)[0].update == 2
+    results = mars_jax.evaluate(then["recurrent"], tiers="small", num_tasks=2, aperture_size=3)
+    assert len(results.rows()) == 2
+
+
+def test_pickled_results_and_episodes_go_on(stored_v3):
+    then = stored_v3["others"]
+    assert then["results"].summary()["small"]["moves"] == pytest.approx(
+        then["summary"]["small"]["moves"]
+    )
+    assert then["results"].curves["mars_small_0000"][-1] == then["results"].rows()[0]["coverage"]
+    assert then["results"].goal == 0.95 and "Means of 2 runs" in repr(then["aggregate"])
+    assert then["comparison"].summary()["small"]["success"].mean == -1
+    assert then["steps"].next_obs.shape == then["steps"].obs.shape == (3, 2, 11, 11)
+    assert repr(then["map"]) == "#@.\n.#.\n..#"
+    episode = then["episode"]
+    assert [episode.move("down"), episode.move("right"), episode.stop()] == then["next_replies"]
+    np.testing.assert_array_equal(then["gym"].step(3)[0], then["gym_next"])
+    np.testing.assert_array_equal(then["vector"].step([3, 1])[0], then["vector_next"])
+
+
+def test_a_new_env_pickles_as_its_id_and_keywords():
+    level = mars_jax.Level(np.eye(5, dtype=bool), (1, 0))
+    env = mars_jax.make(SMALL, lidar_range=2, levels=[level])
+    assert b"Config" not in pickle.dumps(env) and (copy := pickle.loads(pickle.dumps(env))) == env
+    assert repr(copy.sample_level(KEY)) == repr(level)

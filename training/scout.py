@@ -14,10 +14,12 @@ from flax import struct, traverse_util
 
 import mars_jax
 from mars_jax import agents
-from mars_jax._host import files
-from mars_jax.agents import _scout, network, planners
-from mars_jax.agents.learner import PPO, Settings
+from mars_jax.agents import network, planners, scouting
+from mars_jax.agents.learner import PPO
+from mars_jax.agents.settings import Settings
 from mars_jax.core.sensor import Sensor
+from mars_jax.host import files
+from mars_jax.variants.hosted import HostedConfig
 from training.scout_levels import SETS
 
 SETTINGS = Settings(
@@ -47,7 +49,7 @@ class Advised(network.Features):
 
 
 def features(sensor: Sensor, observation: jax.Array) -> Advised:
-    outlook = _scout.look(planners.read_map(observation), sensor)
+    outlook = scouting.look(planners.read_map(observation), sensor)
     scores = 5 * outlook.downhill + 2 * jnp.log1p(outlook.gains)
     seen = outlook.features
     return Advised(seen.vector, seen.safe, jax.nn.softmax(scores, where=seen.safe))
@@ -63,17 +65,21 @@ def shaped_reward(outcome: Any, new_cells: Any, coverage: Any, params: Any) -> A
     return CELL * new_cells * (outcome == mars_jax.Outcome.RUNNING) - 1
 
 
+class ShapedConfig(HostedConfig):
+    def game(self) -> Any:
+        return dataclasses.replace(super().game(), reward=shaped_reward).on_one_region()
+
+
 def trainer(env: Any, settings: Settings, share: float) -> PPO:
     """For a share of the episodes. Only on a set of levels does it imitate the planner."""
-    game, params = dataclasses.replace(env.game, reward=shaped_reward), env.default_params
+    shaped = mars_jax.MarsExplorer(ShapedConfig(**env.config.keywords_from(HostedConfig())))
     envs = max(1, int(settings.num_envs * share))
     steps = settings.updates * envs * settings.rollout_steps
     return PPO(
-        game.on_one_region(),
-        params,
+        shaped,
         settings.replace(num_envs=envs, total_steps=steps, minibatches=max(1, int(16 * share))),
-        features=functools.partial(features, game.sensor),
-        extra_loss=None if params.levels is None else imitation,
+        features=functools.partial(features, shaped.game.sensor),
+        extra_loss=None if env.default_params.levels is None else imitation,
     )
 
 
@@ -91,9 +97,12 @@ def environments(size: str, path: str) -> dict[str, Any]:
 
 def from_ppo(size: str, weights: Any) -> Any:
     """Start as the tier's `ppo`, whose features are among scout's."""
-    old, new = agents.load(_scout.WEIGHTS / f"{size}.npz").weights["params"], weights["params"]
+    old, new = (
+        agents.load(scouting.WEIGHTS / f"{size}.npz").step.weights["params"],
+        weights["params"],
+    )
     places, first = [], 0
-    for (side, _), (smaller, _) in zip(_scout.SCALES, network.SCALES, strict=False):
+    for (side, _), (smaller, _) in zip(scouting.SCALES, network.SCALES, strict=False):
         inner = slice((side - smaller) // 2, (side + smaller) // 2)
         places += list(
             first + np.arange(2 * side**2).reshape(2, side, side)[:, inner, inner].ravel()
@@ -140,7 +149,7 @@ def main(
         ppo = trainer(env, settings, SHARES[size][name])
         states[name] = jax.jit(ppo.init)(jax.random.key(2**30 + 16 * seed + i))
         runs[name] = jax.jit(functools.partial(ppo.run, updates=1))
-    weights = _scout.load_weights(init) if init else from_ppo(size, states[size].weights)
+    weights = scouting.load_weights(init) if init else from_ppo(size, states[size].weights)
     optimizer = states[size].optimizer
 
     for update in range(1, settings.updates + 1):

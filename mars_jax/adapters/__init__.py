@@ -1,1 +1,1 @@
-"""Host-side ways in: the text tool, its servers, and other libraries' interfaces."""
+"""Other libraries' interfaces: Gymnasium, JaxMARL, PettingZoo, Inspect AI and TRL."""

@@ -9,10 +9,11 @@ import gymnasium
 import jax
 import numpy as np
 
-from mars_jax.adapters import _gym_base as base
-from mars_jax.adapters._gym_vector import GymVectorEnv
+from mars_jax.adapters import gym_base as base
+from mars_jax.adapters.gym_vector import GymVectorEnv
 from mars_jax.core.contract import BaseGame, jit_method
-from mars_jax.core.state import EnvParams, EnvState
+from mars_jax.core.params import EnvParams
+from mars_jax.core.state import EnvState
 
 __all__ = ["GymEnv", "GymVectorEnv"]
 

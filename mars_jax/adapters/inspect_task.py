@@ -4,9 +4,11 @@ import collections
 import itertools
 from typing import Any
 
+import numpy as np
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
-from inspect_ai.log import EvalLog, EvalSample, read_eval_log
+from inspect_ai.event import ModelEvent
+from inspect_ai.log import EvalLog, EvalSample, read_eval_log, transcript
 from inspect_ai.model import (
     ChatMessage,
     ChatMessageTool,
@@ -17,14 +19,18 @@ from inspect_ai.model import (
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolCall, ToolCallError, ToolInfo, ToolParams
+from inspect_ai.util import LimitExceededError
 
-from mars_jax._host import checks
-from mars_jax._host.files import StrPath
-from mars_jax.adapters._wording import GAVE_UP, TOOLS
-from mars_jax.adapters.text_episode import TextEpisode
+from mars_jax.core.level import Level
 from mars_jax.core.state import is_success
-from mars_jax.evaluation.results import Row
+from mars_jax.evaluation.measures import Row
+from mars_jax.evaluation.row_files import RowLog
+from mars_jax.host import checks
+from mars_jax.host.files import StrPath
+from mars_jax.maps.loading import load_maps
 from mars_jax.tasks import check_tiers, get_task, list_tasks
+from mars_jax.text.episode import TextEpisode
+from mars_jax.text.wording import GAVE_UP, TOOLS
 
 OVERFLOW = "context_overflow"
 OUT_OF_TOKENS = "max_tokens"
@@ -46,6 +52,11 @@ def mars_explorer(
     plain: bool = False,
     rollouts: int = 1,
     temperature: float | None = None,
+    seeds: int | list[int] | None = None,
+    maps: str | list[str] | None = None,
+    map_options: dict[str, Any] | None = None,
+    out: str | None = None,
+    limits: dict[str, Any] | None = None,
 ) -> Task:
     """Play MarsExplorer through the `move` tool.
 
@@ -58,30 +69,91 @@ def mars_explorer(
         drive: also offer several moves at once.
         plain: offer no tools, and read each move from the model's text.
         rollouts: how often each task is played; Inspect calls these epochs.
+        seeds: play private tasks instead, with these seeds in each of the tiers.
+        maps: play these map files or folders instead, read with the `map_options` of `load_map`.
+        out: a file to which each episode's row is added as it ends. Episodes that it holds
+            already are not played again.
+        limits: Inspect's `message_limit`, `token_limit`, `time_limit` and `max_tokens`.
     """
-    if task_ids:
-        if tiers or per_tier is not None:
-            raise ValueError("give task ids, or tiers and a number per tier, not both")
-        chosen = [
-            get_task(name)
-            for name in dict.fromkeys([task_ids] if isinstance(task_ids, str) else task_ids)
-        ]
-    else:
-        count = None if per_tier is None else checks.integer("per_tier", per_tier, 1, 1000)
-        chosen = [found for tier in check_tiers(tiers) for found in list_tasks(split, tier)[:count]]
     checks.integer("history", history, 1, 10_000)
     checks.integer("patience", patience, 1, 1000)
-    episodes = (TextEpisode(found, layout, reward, view, drive=drive) for found in chosen)
+    checks.integer("rollouts", rollouts, 1, 1000)
+    limits = {name: value for name, value in (limits or {}).items() if value is not None}
+    model = {"history": history, "patience": patience, "plain": plain, **limits}
+    model |= {} if temperature is None else {"temperature": temperature}
+    saved, samples = RowLog(out).rows if out else [], []
+    played = {(row["task"], row.get("epoch")) for row in saved}
+    for source in _sources(tiers, split, per_tier, task_ids, seeds, maps, map_options or {}):
+        episode = _begin(source, layout, reward, view, drive)
+        row = episode.row() | source.get("columns", {})
+        _check_same_protocol(saved[:1], row["protocol"] | model)
+        done = [n for n in range(1, rollouts + 1) if (row["task"], n) in played]
+        if len(done) < rollouts:
+            metadata = source | {"done": done, "protocol": row["protocol"] | model}
+            samples.append(Sample(episode.prompt(plain), id=row["task"], metadata=metadata))
+    if not samples:
+        raise AllPlayedError(f"{out} holds all these episodes already")
     return Task(
-        dataset=[Sample(episode.prompt(plain), id=episode.row()["task"]) for episode in episodes],
+        dataset=samples,
         solver=drive_rover(history, patience, layout, reward, view, drive, plain),
-        scorer=mission(),
-        epochs=checks.integer("rollouts", rollouts, 1, 1000),
+        scorer=mission(out),
+        epochs=rollouts,
         config=GenerateConfig(
             max_retries=checks.integer("retries", retries, 0, 1000),
             temperature=checks.optional(checks.number)("temperature", temperature, 0, 100),
+            max_tokens=limits.pop("max_tokens", None),
         ),
+        **limits,
     )
+
+
+class AllPlayedError(ValueError):
+    """There is nothing left to resume."""
+
+
+def _sources(
+    tiers: Any, split: str, per_tier: Any, task_ids: Any, seeds: Any, maps: Any, reading: dict
+) -> list[dict[str, Any]]:
+    """For each task, JSON from which `_begin` can start it."""
+    if sum(map(bool, (task_ids, seeds not in (None, []), maps, per_tier is not None))) > 1 or (
+        tiers and (task_ids or maps)
+    ):
+        raise ValueError("give task ids, maps, seeds or a number per tier, not two of them")
+    if maps:
+        return [
+            {"drawn": repr(level), "columns": {"task": name, "level": name, "tier": "maps"}}
+            for name, level in load_maps(maps, **reading).items()
+        ]
+    if seeds not in (None, []):
+        return [
+            {"task": {"id": f"{tier}_seed_{seed}", "seed": seed, "difficulty": tier}}
+            | {"columns": {"tier": tier}}
+            for tier in check_tiers(tiers)
+            for seed in dict.fromkeys(seeds if isinstance(seeds, list) else [seeds])
+        ]
+    if task_ids:
+        names = dict.fromkeys([task_ids] if isinstance(task_ids, str) else task_ids)
+        return [{"task": get_task(name).id} for name in names]
+    count = None if per_tier is None else checks.integer("per_tier", per_tier, 1, 1000)
+    return [{"task": x.id} for tier in check_tiers(tiers) for x in list_tasks(split, tier)[:count]]
+
+
+def _begin(source: dict[str, Any], layout: str, reward: str, view: str, drive: bool) -> TextEpisode:
+    if "drawn" not in source:
+        return TextEpisode(source["task"], layout, reward, view, drive=drive)
+    cells = np.array(list(map(list, source["drawn"].splitlines())))
+    level = Level(cells == "#", np.argwhere(cells == "@")[0, ::-1])
+    return TextEpisode(level, layout, reward, view, drive=drive)
+
+
+def _check_same_protocol(saved: list[Row], protocol: dict[str, Any]) -> None:
+    for earlier in (row.get("protocol", {}) for row in saved):
+        for name in earlier.keys() | protocol.keys():
+            if earlier.get(name) != protocol.get(name):
+                raise ValueError(
+                    f"the saved rows were played with {name}={earlier.get(name)}, not "
+                    f"{protocol.get(name)}; repeat the first command, or choose another file"
+                )
 
 
 @solver
@@ -95,7 +167,10 @@ def drive_rover(
     plain: bool = False,
 ) -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        episode = TextEpisode(str(state.sample_id), layout, reward, view, drive=drive)
+        if state.epoch in state.metadata["done"]:
+            return state
+        episode = _begin(state.metadata, layout, reward, view, drive)
+        limit = "time_limit"  # It cancels the sample, where the others raise.
         tools = [] if plain else list(map(_tool, episode.tools))
         # Only what is sent is cut: Inspect's limits count `state.messages`.
         prompt, idle, cut_short = list(state.messages), 0, False
@@ -119,18 +194,40 @@ def drive_rover(
                     said[1:] = [*([] if plain else said[1:]), ChatMessageUser(content=reminder)]
                 exchanges.append((before, said))
                 state.messages.extend(said)
+        except LimitExceededError as error:
+            limit = f"{error.type}_limit"
+            raise
         finally:  # One of Inspect's own limits may end the sample, which is then scored.
-            cause = OUT_OF_TOKENS if cut_short else GAVE_UP
-            ending = (
-                {} if episode.finished else {"termination": cause if idle >= patience else "limit"}
-            )
+            cause = limit if idle < patience else OUT_OF_TOKENS if cut_short else GAVE_UP
+            ending = {} if episode.finished else {"termination": cause}
             episode.stop()
-            state.store.set(
-                "row", episode.row() | ending | {"invalid_calls": episode.invalid_calls}
-            )
+            row = episode.row() | state.metadata.get("columns", {}) | ending
+            state.store.set("row", row | {"invalid_calls": episode.invalid_calls} | _use(state))
         return state
 
     return solve
+
+
+def _use(state: TaskState) -> Row:
+    """The columns about the model."""
+    events = transcript().events
+    usage = [x.output.usage for x in events if isinstance(x, ModelEvent) and x.output.usage]
+    return {
+        "agent": str(state.model),
+        "model": str(state.model),
+        "protocol": state.metadata["protocol"],
+        "epoch": state.epoch,
+    } | _tokens(usage)
+
+
+def _tokens(usage: list[Any]) -> Row:
+    cached = sum(
+        (x.input_tokens_cache_read or 0) + (x.input_tokens_cache_write or 0) for x in usage
+    )
+    return {
+        "input_tokens": cached + sum(x.input_tokens for x in usage),
+        "output_tokens": sum(x.output_tokens for x in usage),
+    }
 
 
 def _tool(name: str) -> ToolInfo:
@@ -160,9 +257,14 @@ def _answer(episode: TextEpisode, call: ToolCall) -> ChatMessageTool:
 
 
 @scorer(metrics={"*": [mean(), stderr()]})
-def mission() -> Scorer:
-    async def score(state: TaskState, target: Target) -> Score:
-        row = state.store.get("row")
+def mission(out: str | None = None) -> Scorer:
+    log = RowLog(out) if out else None
+
+    async def score(state: TaskState, target: Target) -> Score | None:
+        if (row := state.store.get("row")) is None:  # An earlier process has played it.
+            return None
+        if log:
+            log.add(row)
         values: dict[str, Any] = {name: row[name] for name in ("return", "steps", "coverage")}
         values["success"] = int(is_success(row["termination"]))
         return Score(value=values, explanation=row["termination"], metadata=row)
@@ -175,21 +277,12 @@ def rows(log: EvalLog | StrPath) -> list[Row]:
     log = log if isinstance(log, EvalLog) else read_eval_log(str(log))
     order = {name: i for i, name in enumerate(log.eval.dataset.sample_ids or [])}
     samples = sorted(log.samples or [], key=lambda sample: (order.get(sample.id, 0), sample.epoch))
-    return [_row(log, sample) for sample in samples if not sample.error and "row" in sample.store]
+    return [_row(log, x) for x in samples if not x.error and "row" in x.store]
 
 
 def _row(log: EvalLog, sample: EvalSample) -> Row:
-    row, usage = sample.store["row"], sample.model_usage.values()
-    if sample.limit and row["termination"] == "limit":
-        row = row | {"termination": f"{sample.limit.type}_limit"}
-    return row | {
-        "model": log.eval.model,
-        "epoch": sample.epoch,
-        "input_tokens": sum(
-            used.input_tokens
-            + (used.input_tokens_cache_read or 0)
-            + (used.input_tokens_cache_write or 0)
-            for used in usage
-        ),
-        "output_tokens": sum(used.output_tokens for used in usage),
-    }
+    usage = list(sample.model_usage.values())
+    row = {"model": log.eval.model, "epoch": sample.epoch} | _tokens(usage) | sample.store["row"]
+    if sample.limit and row["termination"].endswith("limit"):
+        row["termination"] = f"{sample.limit.type}_limit"
+    return row

@@ -8,15 +8,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mars_jax._host import checks
 from mars_jax.adapters._team import team_config
-from mars_jax.core import _pytree
-from mars_jax.core.contract import Transition, jit_method
+from mars_jax.core.contract import jit_method
+from mars_jax.evaluation.wrapped import game_state
+from mars_jax.host import checks, pytree
+from mars_jax.kernels import batching
 from mars_jax.variants.rovers import TeamState
 
 # Importing JaxMARL points both streams at the terminal, which would silence a notebook.
 with contextlib.redirect_stdout(sys.stdout), contextlib.redirect_stderr(sys.stderr):
     spaces = checks.extra("jaxmarl.environments.spaces", "jaxmarl")
+    baselines = checks.extra("jaxmarl.wrappers.baselines", "jaxmarl")
 MultiAgentEnv: Any = checks.extra("jaxmarl.environments.multi_agent_env", "jaxmarl").MultiAgentEnv
 
 ByAgent = dict[str, jax.Array]
@@ -65,16 +67,21 @@ class TeamEnv(MultiAgentEnv):
         self, key: jax.Array, state: TeamState, actions: ByAgent, reset_state: Any = None
     ) -> tuple:
         """Only an episode that has ended pays for a reset."""
-        made = self.game.step(key, state, self._stacked(actions), self.params, reset_state is None)
-        if reset_state is not None:
-            made = made._replace(state=_pytree.select(made.last.done, reset_state, made.last))
-        return self._by_agent(made)
+        observations, state, rewards, dones, info = self.step_env(key, state, actions)
+        if reset_state is None:
+            after = batching.replace_if(dones["__all__"], self.reset, key, (observations, state))
+        else:
+            first = self.get_obs(reset_state), reset_state
+            after = pytree.select(dones["__all__"], first, (observations, state))
+        return *after, rewards, dones, info
 
     @jit_method
     def step_env(self, key: jax.Array, state: TeamState, actions: ByAgent) -> tuple:
-        return self._by_agent(
-            self.game.step(key, state, self._stacked(actions), self.params, False)
-        )
+        made = self.game.step(key, state, self._stacked(actions), self.params, restart=False)
+        rewards = dict.fromkeys(self.agents, made.reward)
+        dones = dict.fromkeys([*self.agents, "__all__"], made.done)
+        info = {name: jnp.broadcast_to(x, (self.num_agents,)) for name, x in made.info.items()}
+        return self.get_obs(made.state), made.state, rewards, dones, info
 
     @jit_method
     def get_obs(self, state: TeamState) -> ByAgent:
@@ -92,8 +99,16 @@ class TeamEnv(MultiAgentEnv):
             raise ValueError(f"there is no action for {missing[0]}")
         return jnp.stack([jnp.squeeze(actions[agent]) for agent in self.agents])
 
-    def _by_agent(self, made: Transition) -> tuple:
-        rewards = dict.fromkeys(self.agents, made.reward)
-        dones = dict.fromkeys([*self.agents, "__all__"], made.last.done)
-        info = {name: jnp.broadcast_to(x, (self.num_agents,)) for name, x in made.info.items()}
-        return self.get_obs(made.state), made.state, rewards, dones, info
+
+class CTRolloutManager(baselines.CTRolloutManager):  # type: ignore[name-defined]
+    """JaxMARL's manager for its Q-learning baselines, with the team's real masks and reward.
+
+    JaxMARL's own knows those only for its own envs. For ours it would allow every action, and
+    multiply the reward by the team's size.
+    """
+
+    def __init__(self, env: Any, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(env, *arguments, **keywords)
+        self.global_reward = lambda rewards: rewards[self.training_agents[0]]
+        self.global_state = lambda observations, state: observations["world_state"][0]
+        self.get_valid_actions = jax.vmap(lambda state: env.get_avail_actions(game_state(state)))

@@ -6,11 +6,13 @@ import gymnasium
 import jax
 import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.adapters import _gym_base as base
+from mars_jax.adapters import gym_base as base
 from mars_jax.adapters._team import team_config
 from mars_jax.core.contract import BaseGame, jit_method
-from mars_jax.core.state import EnvParams, is_success
+from mars_jax.core.params import EnvParams
+from mars_jax.core.state import is_success
+from mars_jax.host import checks
+from mars_jax.variants.config import STEP_LIMITS
 
 ParallelEnv: Any = checks.extra("pettingzoo", "pettingzoo").ParallelEnv
 
@@ -21,14 +23,34 @@ def parallel_env(env_id: str, render_mode: str | None = None, **overrides: Any) 
 
 
 class TeamEnv(ParallelEnv):
-    """Every agent gets the team's reward, and finds its `action_mask` in its info."""
+    """Every agent gets the team's reward, and finds its `action_mask` in its info.
+
+    With `render_mode="human"`, it prints the map after every reset and step.
+    """
+
+    _seeded = False
 
     def __init__(
-        self, env_id: str, render_mode: str | None = None, picture: str = "world", **overrides: Any
+        self,
+        env_id: str,
+        render_mode: str | None = None,
+        picture: str = "world",
+        max_cycles: int | None = None,
+        **overrides: Any,
     ) -> None:
+        if max_cycles is not None:
+            if overrides.keys() & STEP_LIMITS:
+                raise ValueError("give max_cycles or max_steps, not both")
+            overrides["max_steps"] = max_cycles
         team_config(env_id, overrides)
-        self._shared = base.Base(env_id, render_mode, picture, overrides)
-        self.metadata = {"name": env_id, "render_modes": base.RENDER_MODES, "render_fps": 12}
+        self._shared = base.Base(
+            env_id, "ansi" if render_mode == "human" else render_mode, picture, overrides
+        )
+        self.metadata = {
+            "name": env_id,
+            "render_modes": [*base.RENDER_MODES, "human"],
+            "render_fps": 12,
+        }
         self.metadata["is_parallelizable"] = True
         self.render_mode, game = render_mode, self._shared.game
         self.possible_agents = [f"agent_{i}" for i in range(game.action_shape[0])]
@@ -62,7 +84,9 @@ class TeamEnv(ParallelEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple:
         """`options` may give a `task` or a `level`. PettingZoo has any others ignored."""
         shared = self._shared
-        self._random = self._random if seed is None else np.random.default_rng(seed)
+        # Until it is seeded it draws anew each time, so that copies of it play other episodes.
+        if seed is not None or not self._seeded:
+            self._random, self._seeded = np.random.default_rng(seed), seed is not None
         known = {name: x for name, x in (options or {}).items() if name in ("task", "level")}
         (option, value), key = shared.chosen(known), base.draw_keys(self._random)
         state = (
@@ -72,6 +96,7 @@ class TeamEnv(ParallelEnv):
         )
         base.check_started(state)
         shared.state, self.agents = state, list(self.possible_agents)
+        self._show()
         return self._by_agent(*base.to_numpy(base.first(shared.game, state)))
 
     def step(self, actions: dict[str, Any]) -> tuple:
@@ -88,6 +113,7 @@ class TeamEnv(ParallelEnv):
         ends = bool(info.pop("terminated")), bool(info.pop("truncated"))
         observations, infos = self._by_agent(observations, info)
         self.agents = [] if any(ends) else agents
+        self._show()
         return observations, *(dict.fromkeys(agents, x) for x in (float(reward), *ends)), infos
 
     def state(self) -> np.ndarray:
@@ -95,7 +121,13 @@ class TeamEnv(ParallelEnv):
         return np.array(self._shared.game.observe(self._shared.current()))
 
     def render(self) -> Any:
+        if self.render_mode == "human":
+            return self._show()
         return self.render_mode and self._shared.draw(self._shared.current())
+
+    def _show(self) -> None:
+        if self.render_mode == "human":
+            print(self._shared.draw(self._shared.current()))
 
     def _by_agent(self, observations: np.ndarray, info: dict[str, np.ndarray]) -> tuple:
         info["action_mask"] = info["action_mask"].astype(np.int8)  # As `Discrete.sample` wants.

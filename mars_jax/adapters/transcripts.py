@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from mars_jax._host import checks
-from mars_jax.adapters.text_episode import TextEpisode
 from mars_jax.core.state import LETTERS, Action
-from mars_jax.evaluation.replay import parse_moves
+from mars_jax.evaluation.letters import parse_moves
+from mars_jax.host import checks
+from mars_jax.text.episode import TextEpisode
 
 STYLES = ("openai", "transformers", "text")
 

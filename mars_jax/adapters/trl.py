@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 from mars_jax import tasks
-from mars_jax._host import checks, devices
-from mars_jax.adapters.text_episode import TextEpisode
+from mars_jax.host import checks, devices
+from mars_jax.text.episode import TextEpisode
 
 _FIRST_FRESH_SEED = 2_000_000
 

@@ -6,149 +6,162 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks, files, reading
-from mars_jax.agents._encoder import Encoder
-from mars_jax.agents._reader import Reader
-from mars_jax.agents._settings import Settings
+from mars_jax import migrations
+from mars_jax.agents.encoder import Encoder
 from mars_jax.agents.modules import NETWORKS
-from mars_jax.agents.network import Features
+from mars_jax.agents.network import ActorCritic, Features
+from mars_jax.agents.reader import NetworkStep, Reader, zeros_like_layout
+from mars_jax.agents.settings import Settings
+from mars_jax.core.level import Level
+from mars_jax.core.policy import Policy
+from mars_jax.host import checks, files, reading
 
 FORMAT = "mars-jax-ppo"
-VERSION = 3
-"""The newest. A file is written in the oldest version that has all the header keys that it uses."""
+VERSION = 4
 MAX_BYTES = 2**31
-POLICY_FILE = "policy.npz"
+POLICY_FILE, STATE_FILE = "policy.npz", "checkpoint.npz"
 
-# The header keys that each version added, and what a file without them means.
-_ADDED: dict[int, dict[str, Any]] = {
-    2: {"network": None, "seeds": 1, "levels": None},
-    3: {"encoder": None, "optimizer": None, "anneal": True},
-}
+_DAMAGE = zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, RuntimeError
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A file's header (`env_id`, `overrides`, `settings`, `seed` and more) and its arrays."""
+    """A file's header, as the newest version has it, and its arrays."""
 
     path: Path
     header: dict[str, Any]
     settings: Settings
+    encoder: Encoder
     arrays: dict[str, np.ndarray]
 
     def restore(self, template: Any) -> Any:
         """The arrays as a pytree like `template`, whose shapes and dtypes they must have."""
 
-        def stored(place: jax.tree_util.KeyPath, expected: Any) -> np.ndarray:
-            found = self.arrays.get(name := _name(place))
+        def stored(place: jax.tree_util.KeyPath, like: Any) -> Any:
+            found: Any = self.arrays.get(name := _name(place))
+            expected = jax.eval_shape(_storable, like)
             if found is None or (found.shape, found.dtype) != (expected.shape, expected.dtype):
                 has = "nothing" if found is None else f"{found.dtype}{list(found.shape)}"
                 needs = f"{expected.dtype}{list(expected.shape)}"
                 raise ValueError(
                     f"{self.path} does not match: {name} must be {needs}, but it has {has}"
                 )
-            if not np.isfinite(found).all():
+            if _is_key(like):
+                return jax.random.wrap_key_data(
+                    found, impl=jax.random.key_impl(jnp.zeros_like(like))
+                )
+            found = found.view(like.dtype)
+            if name.startswith("weights") and not np.isfinite(found).all():
                 raise ValueError(f"{self.path} is unusable: {name} is not finite")
             return found
 
         return jax.tree.map_with_path(stored, template)
 
+    def maps(self) -> Level | None:
+        """The user's maps that the run trained on, if it was given any."""
+        if self.header["levels"] != "maps":
+            return None
+        try:
+            bits, start, size = (self.arrays[f"maps.{name}"] for name in ("bits", "start", "size"))
+            metres = self.arrays.get("maps.cell_metres")
+            return Level.packed(bits, start, self.header["map_shape"][1], size, metres)
+        except KeyError as error:
+            raise ValueError(f"{self.path} is damaged: it lacks {error}") from None
 
-def save(path: Path, header: dict[str, Any], tree: Any) -> None:
-    """Write a pytree of arrays and a JSON header, atomically."""
-    arrays = {_name(place): leaf for place, leaf in jax.tree.leaves_with_path(tree)}
-    header, version = dict(header), VERSION
-    if "anneal" in header.get("settings", {}):  # Earlier versions know no such setting.
-        header["settings"] = dict(header["settings"])
-        header["anneal"] = header["settings"].pop("anneal")
-    while version > 1 and all(
-        header.get(k, usual) == usual for k, usual in _ADDED[version].items()
-    ):
-        header = {name: value for name, value in header.items() if name not in _ADDED[version]}
-        version -= 1
-    text = json.dumps({"format": FORMAT, "version": version, **header})
-    with files.replacing(path) as scratch:
-        np.savez(
-            scratch, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays
-        )
-
-
-def load(path: files.StrPath) -> Checkpoint:
-    """Read a checkpoint, or the policy in a run's folder. Its checksums show any damage."""
-    path = Path(path).expanduser()
-    path = path / POLICY_FILE if path.is_dir() else path
-    content = reading.read_bytes(path, MAX_BYTES)
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            checks.integer(
-                "its size", sum(entry.file_size for entry in archive.infolist()), 0, MAX_BYTES
+    def policy(self, network: Any = None) -> Policy:
+        header, encoder = self.header, self.encoder
+        if header["seeds"] > 1 and "metrics" in header:
+            raise ValueError(
+                f"{self.path} holds several seeds; load one of the policy files beside it"
             )
-            arrays = {
-                name.removesuffix(".npy"): np.load(
-                    io.BytesIO(archive.read(name)), allow_pickle=False
-                )
-                for name in archive.namelist()
-            }
-        header = json.loads(arrays.pop("header").tobytes())
-        checks.choice("format", header["format"], [FORMAT])
-        known = header["version"] == 1 or header.keys() & _ADDED.get(header["version"], {})
-        header = _ADDED[2] | _ADDED[3] | header
-        settings = Settings(**header["settings"], anneal=header["anneal"]) if known else None
-        Encoder(**header["encoder"] or {"view": "raw"})
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        RuntimeError,
-    ) as error:
-        raise ValueError(f"{path} is damaged or is not a mars-jax checkpoint ({error})") from None
-    if settings is None:
-        raise ValueError(
-            f"{path} has format version {checks.brief(header['version'])}, "
-            f"but is not laid out as this mars-jax writes versions 1 to {VERSION}; upgrade it"
-        )
-    return Checkpoint(path, header, settings, arrays)
+        module = module_of(header["network"], network, self.path, header["network_options"])
+        layout = json.dumps(header["observation"])
+        reader = Reader.of(module or self.settings.network, encoder, layout, self.settings.history)
+
+        def first_weights() -> Any:
+            if module is None:
+                inputs = self.arrays.get("weights.params.Dense_0.kernel", np.zeros(1)).shape[:1]
+                features = Features(jnp.zeros(inputs or 1), jnp.ones(encoder.actions, bool))
+            else:  # A team's features are a batch already.
+                features = encoder(zeros_like_layout(layout))
+                features = features if encoder.agents else jax.tree.map(lambda x: x[None], features)
+            return reader.init(jax.random.key(0), features)
+
+        return reader.policy(self.restore({"weights": jax.eval_shape(first_weights)})["weights"])
 
 
-def load_policy(path: files.StrPath, network: Any = None) -> Any:
+def load(path: files.StrPath, network: Any = None) -> Policy:
     """The policy in a checkpoint, or in the folder of a training run.
 
     Args:
         network: the module that it was trained with, if that is not one of ours.
     """
-    found = load(path)
-    if found.header["seeds"] > 1 and "metrics" in found.header:
-        raise ValueError(
-            f"{found.path} holds several seeds; load one of the policy files beside it"
-        )
-    encoder = found.header["encoder"] and Encoder(**found.header["encoder"])
-    if (module := module_of(found.header["network"], network, found.path)) is None:
-        reader = Reader(found.settings.network, encoder or Encoder(found.settings.view))
-        inputs = found.arrays.get("weights.params.Dense_0.kernel", np.zeros(1)).shape[:1]
-        features = Features(jnp.zeros(inputs or 1), jnp.ones(cast(Any, reader.read).actions, bool))
+    return read(path).policy(network)
+
+
+def save(path: files.StrPath, policy: Policy) -> None:
+    """Write a policy from `PPO.policy` or from `load` to an `.npz` file that `load` reads."""
+    if not isinstance(policy, Policy) or not isinstance(policy.step, NetworkStep):
+        raise ValueError(f"only a policy from PPO.policy can be saved, not {checks.brief(policy)}")
+    header: dict[str, Any] = {
+        "env_id": None,
+        "overrides": {},
+        "levels": None,
+        "seed": 0,
+        "seeds": 1,
+    }
+    header |= describe(policy.step.reader, Settings())
+    path, arrays = files.check_output(path, [".npz"]), {"weights": policy.step.weights}
+    # Refuse what could not be loaded, such as the weights of several seeds at once.
+    own = None if header["network"] in (None, *NETWORKS) else policy.step.reader.module
+    _parse(path, _archive(header, arrays)).policy(own)
+    write(path, header, arrays)
+
+
+def describe(reader: Reader, settings: Settings) -> dict[str, Any]:
+    """What a header must say for `load` to build this network again."""
+    if not isinstance(reader.read, Encoder):
+        raise ValueError("a policy with your own `features` cannot be saved, since that is code")
+    module, options = reader.module, dict[str, Any]()
+    name = next((name for name, kind in NETWORKS.items() if type(module) is kind), None)
+    if type(module) is ActorCritic:
+        settings = settings.replace(hidden=module.hidden, mask=module.mask)
+    elif name:
+        fields = (x.name for x in dataclasses.fields(module) if x.name not in ("parent", "name"))
+        options = {field: getattr(module, field) for field in fields}
     else:
-        shape, dtype, mask = found.header["observation"]
-        reader = Reader(module, encoder or Encoder("raw", mask))
-        rows = (1,) * (not encoder or not encoder.agents)
-        features = jax.tree.map(
-            lambda leaf: jnp.zeros(rows + leaf.shape, leaf.dtype),
-            jax.eval_shape(reader.read, jax.ShapeDtypeStruct(shape, dtype)),
-        )
-    template = jax.eval_shape(reader.init, jax.random.key(0), features)
-    weights = found.restore({"weights": template})["weights"]
-    return reader.policy(weights, encoder.agents if encoder else 0)
+        name = f"{type(module).__module__}:{type(module).__qualname__}"
+    return {
+        "settings": dataclasses.asdict(settings.replace(history=reader.history)),
+        "network": name,
+        "network_options": options,
+        "encoder": dataclasses.asdict(reader.read),
+        "observation": json.loads(reader.observation),
+    }
 
 
-def module_of(name: Any, given: Any, path: Path) -> Any:
-    """The network that a header names. Nothing is imported on a file's word."""
+def write(path: Path, header: dict[str, Any], tree: Any) -> None:
+    """Write a pytree of arrays and a JSON header, atomically."""
+    content = _archive(header, tree)
+    with files.replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def read(path: files.StrPath) -> Checkpoint:
+    """Read a checkpoint, or the policy in a run's folder. Its checksums show any damage."""
+    path = Path(path).expanduser()
+    path = path / POLICY_FILE if path.is_dir() else path
+    return _parse(path, reading.read_bytes(path, MAX_BYTES))
+
+
+def module_of(name: Any, given: Any, path: Path, options: Any = ()) -> Any:
+    """The network that a header names, or None for the default. No file can cause an import."""
     if name is None and given is not None:
         raise ValueError(f"{path} was trained with the default network, so it takes no other")
     if given is not None or name is None:
@@ -158,7 +171,57 @@ def module_of(name: Any, given: Any, path: Path) -> Any:
             f"{path} was trained with the network {checks.brief(name)}, and no code is imported "
             "because a file names it; pass it with --network, or network="
         )
-    return NETWORKS[name]()
+    return NETWORKS[name](**_with_tuples(dict(options)))
+
+
+def _archive(header: dict[str, Any], tree: Any) -> bytes:
+    arrays = {_name(place): _storable(leaf) for place, leaf in jax.tree.leaves_with_path(tree)}
+    text = json.dumps({**header, "format": FORMAT, "version": VERSION}).encode()
+    np.savez(
+        content := io.BytesIO(), allow_pickle=False, header=np.frombuffer(text, "u1"), **arrays
+    )
+    return content.getvalue()
+
+
+def _parse(path: Path, content: bytes) -> Checkpoint:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            checks.integer("its size", sum(x.file_size for x in archive.infolist()), 0, MAX_BYTES)
+            arrays = {
+                name.removesuffix(".npy"): np.load(
+                    io.BytesIO(archive.read(name)), allow_pickle=False
+                )
+                for name in archive.namelist()
+            }
+        header = json.loads(arrays.pop("header").tobytes())
+        checks.choice("format", header["format"], [FORMAT])
+        if header["version"] in range(1, VERSION + 1):
+            header = migrations.upgrade_header(header)
+            encoder = Encoder(**_with_tuples(header["encoder"]))
+            return Checkpoint(path, header, Settings(**header["settings"]), encoder, arrays)
+    except _DAMAGE as error:
+        raise ValueError(f"{path} is damaged or is not a mars-jax checkpoint ({error})") from None
+    raise ValueError(
+        f"{path} has format version {checks.brief(header['version'])}, "
+        f"but this mars-jax reads versions 1 to {VERSION}; upgrade it"
+    )
+
+
+def _storable(array: Any) -> Any:
+    """Keys, and types that NumPy lacks such as bfloat16, are stored as their bits."""
+    if _is_key(array):
+        return jax.random.key_data(array)
+    is_numpys = np.issubdtype(array.dtype, np.number) or array.dtype == bool
+    return array if is_numpys else array.view(f"uint{8 * array.dtype.itemsize}")
+
+
+def _is_key(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    """JSON gives lists, which cannot be hashed."""
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()}
 
 
 def _name(place: jax.tree_util.KeyPath) -> str:

@@ -1,7 +1,6 @@
 """A small policy network with a rover-centred view at three scales, for maps of any size."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, cast
 
 import flax.linen as nn
@@ -9,19 +8,14 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mars_jax.agents import _bits
-from mars_jax.agents._known import KnownMap, read_map
+from mars_jax.agents import packed
+from mars_jax.agents.known_map import KnownMap, read_map
 from mars_jax.core.state import Action
 
 SCALES = ((11, 1), (9, 3), (9, 9))
 """Blocks across each view, and cells across each of its blocks."""
 
 FORBIDDEN = -1e9
-
-
-def full_precision() -> AbstractContextManager:
-    """Accelerators round a product's inputs by default, which would change a policy's moves."""
-    return jax.default_matmul_precision("highest")
 
 
 @struct.dataclass
@@ -60,7 +54,7 @@ def block_shares(
     maps: Sequence[jax.Array], position: jax.Array, blocks: int, block: int
 ) -> jax.Array:
     """float32[maps, blocks, blocks] round (x, y). The square root keeps stray cells in sight."""
-    counts = _bits.count_around(maps, position, blocks, block)
+    counts = packed.count_around(maps, position, blocks, block)
     return jnp.sqrt(counts.astype(jnp.float32)) / block
 
 
@@ -87,30 +81,3 @@ class ActorCritic(nn.Module):
     @nn.nowrap
     def evaluate(self, weights: dict, features: Features) -> tuple[jax.Array, jax.Array]:
         return cast(tuple[jax.Array, jax.Array], self.apply(weights, features))
-
-
-def input_size(weights: dict) -> int:
-    return len(weights["params"]["Dense_0"]["kernel"])
-
-
-@struct.dataclass
-class NetworkPolicy:
-    """A policy that samples from a network. As a pytree, new weights recompile nothing."""
-
-    weights: dict
-    network: ActorCritic = struct.field(pytree_node=False)
-    features: Callable[[jax.Array], Features] | None = struct.field(pytree_node=False, default=None)
-
-    @jax.jit
-    def __call__(self, key: jax.Array, observation: jax.Array, **options: Any) -> jax.Array:
-        features = (self.features or VIEWS[self.network.view])(observation, **options)
-        if type(self.network) is ActorCritic and features.vector.shape[-1] != input_size(
-            self.weights
-        ):
-            raise ValueError(
-                "this policy was not trained on observations of shape "
-                f"{jax.tree.map(jnp.shape, observation)}"
-            )
-        with full_precision():
-            logits, _ = self.network.evaluate(self.weights, features)
-        return jax.random.categorical(key, logits).astype(jnp.int32)

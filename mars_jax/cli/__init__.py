@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 import click
 
-from mars_jax._host import files
 from mars_jax.cli import (
     bench,
     compare,
@@ -21,11 +20,14 @@ from mars_jax.cli import (
     plot,
     record,
     replay,
+    routes,
     runtime,
     serve,
     show,
+    table,
     train,
 )
+from mars_jax.host import files
 
 
 class _Commands(click.Group):
@@ -36,7 +38,7 @@ class _Commands(click.Group):
             given = command.make_parser(click.Context(command, context)).parse_args(list(rest))[2]
             for option, times in collections.Counter(given).items():
                 if times > 1 and not option.multiple:
-                    _warn(f"{option.opts[0]} is given {times} times; only the last counts")
+                    raise click.UsageError(f"{option.opts[0]} is given {times} times; give it once")
         return name, command, rest
 
 
@@ -48,7 +50,22 @@ def cli() -> None:
     """MarsExplorer in JAX: a rover with a LIDAR uncovers an unknown grid."""
 
 
-for module in (bench, compare, evaluate, llm, mcp, play, plot, record, replay, serve, show, train):
+for module in (
+    bench,
+    compare,
+    evaluate,
+    llm,
+    mcp,
+    play,
+    plot,
+    record,
+    replay,
+    routes,
+    serve,
+    show,
+    table,
+    train,
+):
     cli.add_command(module.command)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from mars_jax._host import files
 from mars_jax.cli import options, runtime
+from mars_jax.host import files
 
 _HEADER = ("env", "actions", "batch", "M steps/s", "resets", "compile s", "peak MB")
 
@@ -62,7 +62,7 @@ def command(
     runtime.start_jax(all_cores=True, cluster=cluster, cache=False)
     from mars_jax import registry, tasks
     from mars_jax.evaluation import throughput
-    from mars_jax.evaluation.results import text_table
+    from mars_jax.evaluation.tables import text_table
 
     if "step_api" in overrides:
         raise ValueError("bench times the five-value step, so step_api cannot be set")

@@ -23,14 +23,5 @@ def command(paths: tuple[str, ...], firsts: tuple[str, ...], seconds: tuple[str,
     elif paths or not firsts:
         raise ValueError("give two files, or several a side as A1 A2 vs B1 B2")
     from mars_jax.evaluation import comparison
-    from mars_jax.evaluation._measures import task_of
 
-    sides = [[comparison.read_results(path) for path in side] for side in (firsts, seconds)]
-    if not seconds:
-        return click.echo(comparison.aggregate(sides[0]))
-    differences = comparison.compare(*sides)
-    click.echo(differences)
-    played = [{(row["tier"], task_of(row)) for row in rows} for side in sides for rows in side]
-    if unpaired := len(set.union(*played) - set.intersection(*played)):
-        where = "only one file" if len(firsts + seconds) == 2 else "only some files"
-        click.echo(f"{unpaired} task(s) are in {where} and were left out.")
+    click.echo(comparison.compare(firsts, seconds) if seconds else comparison.aggregate(firsts))

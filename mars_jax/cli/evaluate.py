@@ -5,19 +5,20 @@ from typing import Any
 
 import click
 
-from mars_jax._host import files
 from mars_jax.cli import options, runtime
-from mars_jax.cli._maps import Maps, map_options
+from mars_jax.cli.players import load_players
+from mars_jax.cli.selection import Selection, selection_options
+from mars_jax.host import files
 
 
 @click.command("eval")
-@options.agent
+@options.agents
 @options.tiers
 @options.split
-@options.env_id
-@map_options
-@options.episodes
+@options.per_tier
+@selection_options
 @options.rows_out
+@click.option("--no-curves", is_flag=True, help="Leave each episode's curve out of the rows.")
 @click.option("--moves", is_flag=True, help="Add each episode's moves to the rows, for replay.")
 @click.option(
     "--milestone",
@@ -38,72 +39,75 @@ from mars_jax.cli._maps import Maps, map_options
 @options.view
 @options.layout
 @options.network
+@options.team
 @options.seed
-@options.overrides
 @runtime.cluster_options
 def command(
-    agent: str,
+    agents: tuple[str, ...],
     network: str | None,
-    tiers: tuple[str, ...],
-    split: str,
-    env_id: str | None,
-    maps: Maps,
-    episodes: int | None,
+    team: bool,
+    selection: Selection,
     out: str | None,
+    no_curves: bool,
     moves: bool,
     milestones: tuple[float, ...],
     transcripts: str | None,
-    style: str,
-    history: int | None,
-    view: str,
-    layout: str,
     seed: int,
-    overrides: dict[str, Any],
-    **cluster: Any,
+    **more: Any,
 ) -> None:
-    """Play every task and print a table per tier."""
+    """Play the tasks, an --env or a --map, and print a table."""
+    wording = {name: more.pop(name) for name in ("style", "history", "view", "layout")}
     if moves and out is None:
         raise ValueError("--moves needs --out FILE")
-    if transcripts and (env_id or maps.paths):
-        raise ValueError("--transcripts is for the tasks, without --env or --map")
+    if transcripts and (selection.env_id or selection.maps.paths or len(agents) > 1):
+        raise ValueError("--transcripts is for one agent on the tasks, without --env or --map")
     if not transcripts:
-        options.unused("it is for --transcripts", "style", "history", "view", "layout")
-    runtime.start_jax(all_cores=True, cluster=cluster)
+        options.unused("it is for --transcripts", *wording)
+    if out is None:
+        options.unused("it is for --out", "no_curves")
+    runtime.start_jax(all_cores=True, cluster=more)
     import jax
 
-    from mars_jax.adapters.transcripts import transcripts as chats_of
-    from mars_jax.evaluation._playing import play_all
+    from mars_jax.evaluation.measures import measures_of
     from mars_jax.evaluation.results import Results
+    from mars_jax.evaluation.study import table
 
-    suites = options.load_suites(split, tiers, env_id, maps, episodes, overrides)
-    policy = options.load_player(agent, network, suites)
-    chats: Any = functools.partial(
-        chats_of, style=style, history=history, view=view, layout=layout, **maps.keywords(overrides)
-    )
+    players = load_players(agents, network, team)
+    suites = [selection.suites(player.checkpoint) for player in players]
     if transcripts:
-        chats(suites[0].names[0], "")  # Bad options fail before the long work.
-    count = sum(len(suite.names) for suite in suites)
-    with runtime.episode_progress(count) as progress, options.blaming(agent):
-        recorded = moves or bool(transcripts)
-        play = functools.partial(
-            play_all,
-            policy,
-            suites,
-            jax.random.key(seed),
-            recorded,
-            progress=progress,
-            milestones=milestones,
-        )
-        rows = runtime.interruptible(play).episodes
+        from mars_jax.adapters.transcripts import transcripts as chats_of
+
+        first = suites[0][0].episodes[0]
+        chats: Any = functools.partial(chats_of, **wording, **first.columns.get("rules", {}))
+        chats(first.name, "")  # Bad options fail before the long work.
+    count = sum(
+        len(suite.episodes) * len(player.policies)
+        for player, each in zip(players, suites, strict=True)
+        for suite in each
+    )
+    rows: list[Any] = []
+    with runtime.episode_progress(count) as progress:
+        for player, each in zip(players, suites, strict=True):
+            play = functools.partial(
+                player.play,
+                each,
+                jax.random.key(seed),
+                record_moves=moves or bool(transcripts),
+                curves=out is not None and not no_curves,
+                milestones=milestones,
+                progress=progress,
+            )
+            rows += runtime.interruptible(play).episodes
     if not runtime.is_first_process():
         return
     if out is not None:
-        files.write_rows(
-            out, [{k: v for k, v in row.items() if moves or k != "moves"} for row in rows]
-        )
+        kept = [{k: v for k, v in row.items() if moves or k != "moves"} for row in rows]
+        files.write_rows(out, kept)
     if transcripts:
         with runtime.progress(rows, lambda row: row["task"]) as played:
             files.write_rows(
-                transcripts, (chat for row in played for chat in chats(row["task"], row["moves"]))
+                transcripts, (x for row in played for x in chats(row["task"], row["moves"]))
             )
-    click.echo(Results(rows))  # Last, so that a closed pipe loses nothing.
+    # Last, so that a closed pipe loses nothing.
+    results = Results(rows)
+    click.echo(results if len(players) == 1 else table(results, measures=measures_of(rows)))

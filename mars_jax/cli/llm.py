@@ -1,13 +1,17 @@
 """`mars-jax llm`."""
 
+import dataclasses
+import itertools
+import json
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mars_jax._host import checks, files
 from mars_jax.cli import options, runtime
+from mars_jax.cli.selection import Maps, map_options
+from mars_jax.host import checks, files
 
 _COUNT = click.IntRange(1)
 _LIMITS = ("message_limit", "token_limit", "time_limit", "max_tokens")
@@ -18,8 +22,17 @@ _LIMITS = ("message_limit", "token_limit", "time_limit", "max_tokens")
 @click.option("--from-log", metavar="FILE", help="Play nothing, and read the rows of this log.")
 @options.tiers
 @options.split
-@click.option("--per-tier", type=int, metavar="N", help="Play only each tier's first N tasks.")
+@options.per_tier
 @click.option("--task", "task_ids", multiple=True, metavar="ID", help="Play this task. Repeatable.")
+@click.option(
+    "--seed",
+    "seeds",
+    multiple=True,
+    type=click.IntRange(0, 2**32 - 1),
+    metavar="N",
+    help="Play a private task with this seed in each tier. Repeatable.",
+)
+@map_options
 @click.option("--rollouts", "--epochs", default=1, help="How often each task is played.")
 @click.option("--temperature", type=float, help="[default: the provider's]")
 @click.option("--history", default=4, help="Exchanges that the model sees after the prompt.")
@@ -34,20 +47,43 @@ _LIMITS = ("message_limit", "token_limit", "time_limit", "max_tokens")
 @options.view
 @options.drive
 @click.option("--plain", is_flag=True, help="Offer no tools, and read the moves from the text.")
-@options.rows_out
+@click.option("--out", metavar="FILE", help="A .jsonl or .csv, which gets each row as it ends.")
+@click.option("--resume", is_flag=True, help="Play only the episodes that --out lacks.")
+@click.option(
+    "--concurrency", type=_COUNT, metavar="N", help="Episodes at once.  [default: Inspect's]"
+)
 @click.option("--log-dir", default="logs", help="Where Inspect AI keeps its log.")
-def command(model: str | None, from_log: str | None, out: str | None, **settings: Any) -> None:
+def command(
+    model: str | None, from_log: str | None, out: str | None, resume: bool, **settings: Any
+) -> None:
     """Evaluate a language model, with Inspect AI."""
+    if resume and not out:
+        raise ValueError("--resume needs the --out FILE of the run that was interrupted")
+    if out and files.check_output(out, files.ROW_SUFFIXES).exists() and not (resume or from_log):
+        raise ValueError(f"{out} exists; go on with it by --resume, or choose another name")
+    if resume and (first := _FirstCommand(str(out))).path.exists() and not (model or from_log):
+        return first.repeat()
     if (model is None) == (from_log is None):
         raise ValueError("give either --model, or --from-log FILE")
     runtime.start_jax(cpu_only=True)
     inspect_task = checks.extra("mars_jax.adapters.inspect_task", "llm")
     from mars_jax.evaluation.results import Results
+    from mars_jax.evaluation.row_files import RowLog
 
     if from_log:
-        options.unused("--from-log plays nothing", *settings)
-    log = _read(Path(from_log).expanduser()) if from_log else _play(inspect_task, model, **settings)
-    if rows := inspect_task.rows(log):
+        options.unused("--from-log plays nothing", "resume", "paths", "start", *settings)
+        log = _read(Path(from_log).expanduser())
+        earlier = []
+    else:
+        earlier = RowLog(out).rows if out else []
+        if other := {row.get("model") for row in earlier} - {model}:
+            raise ValueError(f"{out} holds the rows of {other.pop()}, not of {model}")
+        try:
+            log = _play(inspect_task, model, out, **settings)
+        except inspect_task.AllPlayedError:
+            return click.echo(Results(earlier))
+    played = inspect_task.rows(log)
+    if rows := earlier + played:
         if out is not None:
             files.write_rows(out, rows)
         click.echo(Results(rows))
@@ -55,30 +91,67 @@ def command(model: str | None, from_log: str | None, out: str | None, **settings
     overflows = sum(inspect_task.OVERFLOW in error.message for error in errors)
     if rows and overflows:
         click.echo(f"Left out, as errors of the run: {overflows} in {inspect_task.OVERFLOW!r}.")
-    if failed := len(log.eval.dataset.sample_ids or []) * (log.eval.config.epochs or 1) - len(rows):
+    wanted = itertools.product(
+        log.eval.dataset.sample_ids or [], range(log.eval.config.epochs or 1)
+    )
+    if failed := len(set(wanted) - {(row["task"], row["epoch"] - 1) for row in rows}):
         cause = errors[0].message[:200] if errors else "it was stopped"
-        raise ValueError(
-            f"{failed} task(s) have no row: {cause}. Resume with `inspect eval-retry "
-            f"{log.location}`, and give its new log to --from-log"
-        )
+        advice = f"`inspect eval-retry {log.location}`, and give its new log to --from-log"
+        advice = "--resume" if out and rows and not from_log else advice
+        raise ValueError(f"{failed} task(s) have no row: {cause}. Resume with {advice}")
+
+
+@dataclasses.dataclass(frozen=True)
+class _FirstCommand:
+    """The options of a run, kept beside its rows so that `--resume --out FILE` needs no others."""
+
+    out: str
+
+    @property
+    def path(self) -> Path:
+        return Path(f"{self.out}.command.json").expanduser()
+
+    def save(self) -> None:
+        with files.replacing(self.path) as scratch:
+            scratch.write_text(json.dumps(click.get_current_context().params))
+
+    def repeat(self) -> None:
+        context, stored = click.get_current_context(), json.loads(self.path.read_text())
+        given = {name: x for name, x in context.params.items() if options.was_given(name)}
+        tupled = {name: tuple(x) if isinstance(x, list) else x for name, x in stored.items()}
+        context.invoke(command, **tupled | given)
 
 
 def _play(
     inspect_task: Any,
     model: Any,
-    tiers: tuple[str, ...],
-    task_ids: tuple[str, ...],
+    out: str | None,
+    maps: Maps,
+    concurrency: int | None,
     log_dir: str,
     **settings: Any,
 ) -> Any:
     import inspect_ai
 
-    limits = {name: settings.pop(name) for name in _LIMITS}
-    task = inspect_task.mars_explorer(list(tiers) or None, task_ids=list(task_ids), **settings)
+    if maps.start == "random" or (maps.start and not maps.paths):
+        raise ValueError("here --start is X,Y on a --map")
+    if maps.paths or settings["seeds"] or settings["task_ids"]:
+        options.unused("only whole tiers have splits", "split")
+    lists = {name: list(settings.pop(name)) or None for name in ("tiers", "task_ids", "seeds")}
+    task = inspect_task.mars_explorer(
+        limits={name: settings.pop(name) for name in _LIMITS},
+        maps=list(maps.paths),
+        map_options=maps.reading | {"start": maps.start},
+        out=out,
+        **lists | settings,
+    )
+    if out:
+        _FirstCommand(out).save()
     display: Any = None if sys.stdout.isatty() else "none"
+    at_once: Any = {"max_samples": concurrency, "max_connections": concurrency}
     try:
         return inspect_ai.eval(
-            task, model, log_dir=log_dir, fail_on_error=False, display=display, **limits
+            task, model, log_dir=log_dir, fail_on_error=False, display=display, **at_once
         )[0]
     except Exception as error:  # Inspect has many types for a bad name, key or missing package.
         raise ValueError(f"cannot run {model}: {error}") from error

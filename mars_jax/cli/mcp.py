@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from mars_jax._host import checks
 from mars_jax.cli import options, runtime
+from mars_jax.host import checks
 
 
 @click.command("mcp")
@@ -15,7 +15,11 @@ from mars_jax.cli import options, runtime
 @options.drive
 @options.patience
 @click.option("--text-only", is_flag=True, help="Send replies without structured content.")
-def command(**settings: Any) -> None:
+@options.log_out
+def command(out: str | None, **settings: Any) -> None:
     """Serve the move tool over MCP, on stdio."""
     runtime.start_jax(cpu_only=True)
-    checks.extra("mars_jax.adapters.mcp_server", "mcp").create_server(**settings).run()
+    server = checks.extra("mars_jax.text.mcp_server", "mcp")
+    from mars_jax.evaluation.row_files import RowLog
+
+    server.create_server(**settings, on_end=RowLog(out).add if out else None).run()

@@ -1,26 +1,15 @@
-"""Options that several commands share, and what their values name."""
+"""Options that several commands share."""
 
 import ast
-import contextlib
-import dataclasses
-import importlib
-import inspect
-import sys
-import traceback
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import click
 
-from mars_jax._host import checks, files
-from mars_jax.cli._maps import PATIENCE, Maps
-
-if TYPE_CHECKING:
-    from mars_jax.evaluation.suites import Suite
+from mars_jax.host import checks, files
 
 AGENTS: tuple[str, ...] = ("random", "frontier", "utility", "ppo", "scout", "minpos", "coordinated")
-AGENTS += ("greedy", "search_nearest", "search_oracle")
+AGENTS += ("greedy", "search_nearest", "search_oracle", "search_any")
 
 
 def keywords(
@@ -56,10 +45,10 @@ def was_given(name: str) -> bool:
 
 
 def unused(why: str, *names: str) -> None:
-    """Warn of those options that were given."""
+    """Refuse those of these options that were given."""
     for parameter in click.get_current_context().command.params:
         if parameter.name in names and was_given(parameter.name):
-            checks.warn_unused(parameter.opts[0], why)
+            checks.refuse_unused(parameter.opts[0], why)
 
 
 rows_out = click.option(
@@ -78,12 +67,25 @@ env_id = click.option(
 episodes = click.option(
     "--episodes", type=int, metavar="N", help="With --env (default 100) or --map (default 1)."
 )
-agent = click.option(
+_AGENT_HELP = f"{', '.join(AGENTS)}; a checkpoint; or FILE.py:NAME for your policy or planner."
+agent = click.option("--agent", default="frontier", metavar="NAME", help=_AGENT_HELP)
+agents = click.option(
     "--agent",
-    default="frontier",
+    "agents",
+    multiple=True,
+    default=["frontier"],
     metavar="NAME",
-    help=f"{', '.join(AGENTS)}; a checkpoint; or FILE.py:NAME for your policy or planner.",
+    help=f"{_AGENT_HELP} Repeatable.",
 )
+team = click.option(
+    "--team",
+    is_flag=True,
+    help="Your policy takes all the rovers' observations. Otherwise each rover runs it.",
+)
+per_tier = click.option(
+    "--per-tier", type=int, metavar="N", help="Play only each tier's first N tasks."
+)
+by = click.option("--by", default="tier", metavar="GROUP", help="tier, or level for each map.")
 network = click.option(
     "--network",
     metavar="FILE.py:NAME",
@@ -117,6 +119,9 @@ drive = click.option("--drive", is_flag=True, help="Also offer a tool for severa
 patience = click.option(
     "--patience", type=int, metavar="N", help="End an episode after N invalid replies in a row."
 )
+log_out = click.option(
+    "--out", metavar="FILE", help="Add each finished episode's row to a .jsonl or .csv file."
+)
 overrides = click.option(
     "--set",
     "overrides",
@@ -125,142 +130,3 @@ overrides = click.option(
     callback=keywords,
     help="A keyword of mars_jax.make, such as lidar_range=3. Repeatable.",
 )
-
-
-def load_suites(
-    split: str,
-    tiers: tuple[str, ...],
-    env_id: str | None,
-    maps: Maps,
-    episodes: int | None,
-    overrides: dict[str, Any],
-) -> list["Suite"]:
-    import numpy as np
-
-    from mars_jax.evaluation import _selection, suites
-
-    if not maps.paths:
-        return suites.choose_suites(
-            split, tiers or None, env_id, episodes, maps.keywords(overrides)
-        )
-    if tiers:
-        raise ValueError("give --map or --tier, not both")
-    unused("a map is in no split", "split")
-    stalls = not overrides.keys() & {"max_steps", "max_steps_in_episode"}
-    levels, hopeless = maps.load_and_check(overrides, env_id, stalls)
-    tier = next(iter(levels)) if len(levels) == 1 else "maps"
-    found = _selection.level_suites(levels, episodes, maps.keywords(overrides), env_id, tier=tier)
-    if not (stalls and hopeless):
-        return found
-    waits = np.array([PATIENCE if name in hopeless else 10**9 for name in levels], np.int32)
-    return [
-        dataclasses.replace(suite, patience=waits.repeat(suite.repeats)[suite.places])
-        for suite in found
-    ]
-
-
-def load_setting(task: str | None, maps: Maps, overrides: dict[str, Any]) -> Any:
-    """A task's id or one map."""
-    if (task is None) == (not maps.paths):
-        raise ValueError("give either a TASK, such as mars_small_0000, or --map FILE")
-    if task is not None:
-        return task
-    first, *others = maps.load(overrides).values()
-    if others:
-        raise ValueError(f"this command takes one map, not {1 + len(others)}")
-    return first
-
-
-def load_agent(name: str, network: str | None = None) -> Any:
-    """A built-in agent, a checkpoint, or `module:function`, where the module may be a file."""
-    from mars_jax import agents
-    from mars_jax.core.policy import PythonPolicy
-
-    is_checkpoint = name not in AGENTS and (
-        name.endswith(".npz") or Path(name).expanduser().exists()
-    )
-    if is_checkpoint:
-        return agents.load(name, load_network(network))
-    if name in AGENTS:
-        return getattr(agents, name)
-    if ":" not in name:
-        try:
-            checks.choice("agent", name, AGENTS)
-        except ValueError as error:
-            raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
-    found = load_object(name)
-    return PythonPolicy(found) if _is_planner(found) else found
-
-
-def _is_planner(found: Any) -> bool:
-    """A class, or a function of the observation alone, is plain Python."""
-    if not inspect.isfunction(found):
-        return inspect.isclass(found)
-    try:
-        inspect.signature(found).bind("key", "observation")
-    except TypeError:
-        return True
-    needed = [p for p in inspect.signature(found).parameters.values() if p.default is p.empty]
-    return len(needed) == 1 and needed[0].kind != inspect.Parameter.VAR_POSITIONAL
-
-
-def load_player(name: str, network: str | None, suites: list["Suite"]) -> Any:
-    """`load_agent`. If the rules have a team and it plays one rover, every rover runs it."""
-    from mars_jax.agents._each import for_team
-
-    return for_team(load_agent(name, network), suites[0])
-
-
-def load_network(name: str | None) -> Any:
-    """One of ours by name, or a module, its class or a function that makes one."""
-    if name is None:
-        return None
-    from mars_jax.agents.modules import NETWORKS
-
-    found = load_object(name) if ":" in name else NETWORKS[checks.choice("network", name, NETWORKS)]
-    with blaming(name):
-        return found() if inspect.isclass(found) or inspect.isfunction(found) else found
-
-
-def load_object(name: str) -> Any:
-    """`module:name`, where the module may be a file."""
-    module, _, function = name.rpartition(":")
-    folder = Path.cwd()
-    if module.endswith(".py"):
-        if not (file := Path(module).expanduser()).is_file():
-            raise ValueError(f"{name}: there is no file {file}")
-        files.check_not_output(file)
-        folder, module = file.resolve().parent, file.stem
-    sys.path.insert(0, str(folder))
-    with blaming(name):
-        return getattr(importlib.import_module(module), function)
-
-
-@contextlib.contextmanager
-def blaming(*agents: str) -> Iterator[None]:
-    """Turn an error from a user's agent into one line that says where it arose."""
-    try:
-        yield
-    except Exception as error:
-        if not (own := [agent for agent in agents if ":" in agent]):
-            raise
-        modules = [
-            Path(agent.rpartition(":")[0].removesuffix(".py").replace(".", "/")).name
-            for agent in own
-        ]
-        frames = traceback.extract_tb(error.__traceback__)
-        places = [
-            f" (line {frame.lineno})" for frame in frames if Path(frame.filename).stem in modules
-        ]
-        cause = str(error).strip().partition("\n")[0]
-        if notes := [n for n in getattr(error, "__notes__", ()) if n.startswith("The planner")]:
-            ours = Path(__file__).parents[1]
-            own_frames = [
-                frame for frame in frames if not Path(frame.filename).is_relative_to(ours)
-            ]
-            click.echo("Traceback (most recent call last):", err=True)
-            click.echo("".join(traceback.format_list(own_frames[-20:])), err=True, nl=False)
-            cause += f" ({notes[0]})"
-        raise ValueError(
-            f"agent {' or '.join(own)}{''.join(places[-1:])}: {type(error).__name__}: {cause}"
-        ) from error

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mars_jax.cli import options, runtime
-from mars_jax.cli._maps import Maps, map_options
+from mars_jax.cli.selection import Maps, map_options
 
 # Each direction's letter, and its arrow as terminals and the Windows console send it.
 _KEYS = {
@@ -39,11 +39,9 @@ def command(task: str | None, maps: Maps, overrides: dict[str, Any], layout: str
     if not sys.stdin.isatty():
         raise ValueError("play needs a terminal; to score a list of moves, use replay")
     runtime.start_jax(cpu_only=True)
-    from mars_jax.adapters.text_episode import TextEpisode
+    from mars_jax.text.episode import TextEpisode
 
-    episode = TextEpisode(
-        options.load_setting(task, maps, overrides), layout, **maps.keywords(overrides)
-    )
+    episode = TextEpisode(maps.task_or_level(task), layout, **maps.keywords(overrides))
     news = ""
     keys: list[str] = []
     with contextlib.suppress(EOFError):

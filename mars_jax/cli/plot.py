@@ -4,25 +4,23 @@ from typing import Any
 
 import click
 
-from mars_jax._host import checks
 from mars_jax.cli import options, runtime
-from mars_jax.cli._maps import map_options
+from mars_jax.cli.players import load_players
+from mars_jax.cli.selection import Selection, selection_options
+from mars_jax.host import checks
+
+_DRAWING = ("paths_of_rows", "out", "by", "metres", "size", "dpi")
 
 
 @click.command("plot")
-@click.option(
-    "--agent",
-    "agents",
-    multiple=True,
-    default=["frontier"],
-    metavar="NAME",
-    help="As for eval. Repeat it for several.",
-)
+@click.argument("paths_of_rows", nargs=-1, metavar="[FILE]...")
+@options.agents
 @options.tiers
 @options.split
-@options.env_id
-@map_options
-@options.episodes
+@options.per_tier
+@selection_options
+@options.by
+@click.option("--metres", is_flag=True, help="Plot the area explored against the distance driven.")
 @click.option(
     "--out",
     required=True,
@@ -38,31 +36,46 @@ from mars_jax.cli._maps import map_options
 )
 @click.option("--dpi", default=300, type=click.IntRange(30, 1200), help="Of a .png.")
 @options.network
+@options.team
 @options.seed
-@options.overrides
 def command(
+    paths_of_rows: tuple[str, ...],
     agents: tuple[str, ...],
-    out: str,
-    size: tuple[float, float] | None,
-    dpi: int,
     network: str | None,
+    team: bool,
+    selection: Selection,
     seed: int,
-    **selection: Any,
+    out: str,
+    **drawing: Any,
 ) -> None:
-    """Plot coverage against moves, or a forager's reward over time, for several agents."""
-    for side in size or ():
+    """Plot coverage against moves, or a forager's reward over time.
+
+    It draws the curves in the FILEs that eval saved or, without any, plays the agents first.
+    """
+    for side in drawing["size"] or ():
         checks.number("a side of --size", side, 1, 50)
+    checks.choice("value of by", drawing["by"], ("tier", "level"))
     if not out.lower().endswith(".png"):
         options.unused("a .pdf or .svg has no pixels", "dpi")
+    if paths_of_rows:
+        names = [parameter.name or "" for parameter in click.get_current_context().command.params]
+        options.unused("saved rows are not played again", *set(names) - set(_DRAWING))
     runtime.start_jax(all_cores=True)
     import jax
 
-    from mars_jax.evaluation import films
+    from mars_jax.evaluation import comparison, plotting
 
-    suites, key = options.load_suites(**selection), jax.random.key(seed)
-    policies = {agent: options.load_player(agent, network, suites) for agent in agents}
-    with options.blaming(*agents):
-        runtime.interruptible(
-            lambda: films.plot_coverage(policies, suites, key, path=out, size=size, dpi=dpi)
-        )
+    def play() -> Any:
+        return {
+            player.name: player.play(suites[player.name], jax.random.key(seed), curves=True)
+            for player in players
+        }
+
+    if paths_of_rows:
+        results = comparison.join_files(paths_of_rows)
+    else:
+        players = load_players(agents, network, team)
+        suites = {player.name: selection.suites(player.checkpoint) for player in players}
+        results = runtime.interruptible(play)
+    plotting.plot(results, out, **drawing)
     click.echo(f"Wrote {out}")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from mars_jax.cli import options, runtime
+from mars_jax.host import checks
 
 _MOST_MESSAGES = 50
 
@@ -24,12 +25,18 @@ def command(file: str, out: str | None, overrides: dict[str, Any]) -> None:
     from mars_jax.evaluation import replay
 
     recordings = replay.read_recordings(file)
-    results, mismatches, overruns = replay.replay(recordings, **overrides)
+    results = replay.replay(recordings, **overrides)
+    mismatches = replay.false_claims(recordings, results)
+    overruns = [
+        f"{found.place}: {row['ignored_moves']} move(s) after the end were ignored"
+        for found, row in zip(recordings, results.episodes, strict=True)
+        if "ignored_moves" in row
+    ]
     if out is not None:
         results.save(out)
     click.echo(results)
     for message in overruns[:_MOST_MESSAGES] + mismatches[:_MOST_MESSAGES]:
-        click.echo(runtime.printable(message))
+        click.echo(checks.printable(message))
     if claims := sum(recording.claimed is not None for recording in recordings):
         click.echo(f"{len(mismatches)} of {claims} claimed returns differ.")
     if mismatches:

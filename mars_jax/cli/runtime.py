@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gc
 import os
 import sys
 import time
@@ -13,11 +14,15 @@ from typing import Any, TypeVar
 import click
 import platformdirs
 
+from mars_jax.host import checks
+
 Item = TypeVar("Item")
 
 _CACHE_ENTRY_SECONDS = 0.05
 _CACHE_BYTES = 2**28
 _SECONDS_A_LINE = 60
+# Importing and tracing make many objects that last, and Python would search them again and again.
+_OBJECTS_A_COLLECTION = 200_000
 
 
 def start_jax(
@@ -31,6 +36,7 @@ def start_jax(
     One episode at a time is quickest on the CPU, and `cpu_only` leaves accelerators alone.
     For the cache and the number of devices, JAX's own environment variables come first.
     """
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     import jax
 
     settings = jax.config.values
@@ -85,14 +91,10 @@ def interruptible(work: Callable[[], Item]) -> Item:
     return result.result()
 
 
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
-
-
 def tell(note: str) -> None:
     """One line on standard error. If nobody listens, the work goes on."""
     with contextlib.suppress(BrokenPipeError):
-        click.echo(printable(note)[:600], err=True)
+        click.echo(checks.printable(" ".join(note.split()))[:600], err=True)
 
 
 def is_first_process() -> bool:
@@ -166,8 +168,6 @@ def _cache_folder() -> Path | None:
     folder = platformdirs.user_cache_path("mars-jax") / "compiled"
     with contextlib.suppress(OSError):  # Without a cache the command is slower, no worse.
         folder.mkdir(parents=True, exist_ok=True)
-        for entry in folder.parent.glob("*-cache"):  # JAX cannot evict what it wrote unbounded.
-            entry.unlink()
     return folder if folder.is_dir() and os.access(folder, os.W_OK) else None
 
 

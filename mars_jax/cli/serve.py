@@ -5,8 +5,8 @@ import socket
 
 import click
 
-from mars_jax._host import checks
 from mars_jax.cli import options, runtime
+from mars_jax.host import checks
 
 _COUNT = click.IntRange(1)
 
@@ -19,6 +19,7 @@ _COUNT = click.IntRange(1)
 @options.view
 @options.drive
 @options.patience
+@options.log_out
 @click.option("--max-body-bytes", "body_bytes", default=65_536, type=_COUNT, help="In one request.")
 @click.option("--max-episodes", "episodes", default=1024, type=_COUNT, help="Open at once.")
 @click.option(
@@ -39,6 +40,7 @@ def command(
     view: str,
     drive: bool,
     patience: int | None,
+    out: str | None,
     **limits: int,
 ) -> None:
     """Serve the move tool over the Open Reward Standard."""
@@ -46,9 +48,11 @@ def command(
     # Below this level openreward logs every call, and quotes bad input in full.
     os.environ.setdefault("OPENREWARD_LOG_LEVEL", "ERROR")
     runtime.start_jax(cpu_only=True)
-    ors = checks.extra("mars_jax.adapters.ors", "serve")
-    from mars_jax.adapters.guard import is_loopback
+    ors = checks.extra("mars_jax.text.ors", "serve")
+    from mars_jax.evaluation.row_files import RowLog
+    from mars_jax.text.guard import is_loopback
 
+    on_end = RowLog(out).add if out else None
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -63,9 +67,15 @@ def command(
                 err=True,
             )
         shared = ors.Host(
-            ors.Limits(**limits), layout, reward, view=view, drive=drive, patience=patience
+            ors.Limits(**limits),
+            layout,
+            reward,
+            view=view,
+            drive=drive,
+            patience=patience,
+            on_end=on_end,
         )
-        app = ors.create_app(shared, is_loopback(address))
+        app = ors.create_app(shared, address if is_loopback(address) else None)
         listener.listen()  # Only now, so that /health answers once the tiers are compiled.
         click.echo(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}")
         ors.serve(app, listener)

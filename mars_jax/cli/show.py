@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mars_jax.cli import options, runtime
-from mars_jax.cli._maps import Maps, map_options
+from mars_jax.cli.selection import Maps, map_options
 
 
 @click.command("show")
@@ -19,15 +19,13 @@ def command(
 ) -> None:
     """Print the first view of TASK, such as mars_small_0000."""
     runtime.start_jax(cpu_only=True)
-    from mars_jax.render import render, text
-    from mars_jax.tasks import _setups
+    from mars_jax.render import render
+    from mars_jax.tasks import setups
 
-    _, config, level = _setups.set_up(
-        options.load_setting(task, maps, overrides), **maps.keywords(overrides)
-    )
+    _, config, level = setups.set_up(maps.task_or_level(task), **maps.keywords(overrides))
     state = config.game().reset_level(level)
     if reveal:
         options.unused("--reveal prints the bare map", "layout")
-        click.echo("\n".join(text.map_rows(state, reveal=True)))
+        click.echo("\n".join(state.map_lines(reveal=True)))
     else:
         click.echo(render(config.game(), state, config.params(), "ascii", layout=layout))

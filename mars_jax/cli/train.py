@@ -1,14 +1,16 @@
 """`mars-jax train`."""
 
+import dataclasses
 import json
 import shlex
 from typing import Any
 
 import click
 
-from mars_jax._host import checks
 from mars_jax.cli import options, runtime
-from mars_jax.cli._maps import Maps, map_options
+from mars_jax.cli.players import blaming, load_network, load_object
+from mars_jax.cli.selection import Maps, map_options
+from mars_jax.host import checks
 
 
 @click.command("train")
@@ -37,7 +39,10 @@ from mars_jax.cli._maps import Maps, map_options
     help="One of optax's, such as adamw, or yours as FILE.py:NAME.  [default: Adam]",
 )
 @click.option("--init", metavar="PATH", help="Start from the weights of this run or checkpoint.")
-@click.option("--resume", is_flag=True, help="Go on with the run in --out, as it was set up.")
+@click.option(
+    "--resume", is_flag=True, help="Go on with the run in --out, perhaps to more --steps."
+)
+@click.option("--tensorboard", is_flag=True, help="Also write the metrics for TensorBoard.")
 @options.seed
 @options.overrides
 def command(
@@ -54,6 +59,7 @@ def command(
     optimizer: str | None,
     init: str | None,
     resume: bool,
+    tensorboard: bool,
     seed: int,
     overrides: dict[str, Any],
 ) -> None:
@@ -63,66 +69,86 @@ def command(
     sources = ["maps"] * bool(maps.paths) + ["tasks"] * on_tasks + [levels] * (levels is not None)
     if len(sources) > 1:
         raise ValueError("give one of --map, --tasks and --levels")
+    if tensorboard:
+        checks.extra("tensorboardX", "tensorboard")
     runtime.start_jax(all_cores=True)
     from mars_jax import tasks
-    from mars_jax.agents import training
+    from mars_jax.agents.learner import reports
+    from mars_jax.agents.learner.plan import Plan
+    from mars_jax.agents.learner.runs import Run
+    from mars_jax.agents.settings import Settings
     from mars_jax.core.level import stack_levels
-    from mars_jax.tasks import _setups
 
     usual = "large" if maps.paths else "small"
     chosen = env_id or tasks.TIERS[checks.choice("tier", tier or usual, tasks.TIERS)]
     folder = out or f"runs/{env_id or tier or ('maps' if maps.paths else usual)}"
     tuning |= {} if steps is None else {"total_steps": steps}
-    stacked = stack_levels(maps.load(overrides, chosen if tier else env_id)) if maps.paths else None
-    overrides, module = maps.keywords(overrides), options.load_network(network)
-    if stacked and not (tier or env_id or overrides.keys() & {"max_steps", "max_steps_in_episode"}):
-        overrides |= {"max_steps": _setups.map_steps(stacked.shape)}
-    own_optimizer = options.load_object(optimizer) if optimizer and ":" in optimizer else None
-    with options.blaming(*filter(None, [network, optimizer])):
+    stacked = stack_levels(maps.levels) if maps.paths else None
+    overrides, module = maps.keywords(overrides), load_network(network)
+    own_optimizer = load_object(optimizer) if optimizer and ":" in optimizer else None
+    source = next(iter(sources), None)
+    plan = Plan(
+        chosen, overrides, Settings(**tuning), seed, init, network, seeds, source, optimizer
+    )
+    with blaming(*filter(None, [network, optimizer])):
         if resume:
-            run = training.Run.resume(folder, module, own_optimizer)
-            plan = run.plan
-            # The first command may be repeated with --resume, but it may ask for nothing else.
-            same = {
-                "environment": not (tier or env_id) or chosen == plan.env_id,
-                "--set": not overrides or json.loads(json.dumps(overrides)) == plan.overrides,
-                "--steps or --ppo": plan.settings.replace(**tuning) == plan.settings,
-                "--seed": not options.was_given("seed") or seed == plan.seed,
-                "--seeds": not options.was_given("seeds") or seeds == plan.seeds,
-                "--optimizer": optimizer in (None, plan.optimizer),
-                "--init": init in (None, plan.init),
-                "set of levels": sources in ([], [plan.levels]) and _same_maps(stacked, run.maps),
-            }
-            if changed := [name for name, holds in same.items() if not holds]:
-                raise ValueError(
-                    f"the run in {folder} began with another {changed[0]}, "
-                    "and a resumed run cannot change"
-                )
+            run = Run.resume(folder, module, own_optimizer, tuning.get("total_steps"))
+            _check_unchanged(run, plan, stacked)
             run.save()  # A kill may have come between the checkpoint and the other files.
         else:
             if network and (idle := tuning.keys() & {"hidden", "view"}):
-                checks.warn_unused(f"--ppo {min(idle)}", "--network replaces the default network")
-            sized = overrides | ({"levels": stacked} if stacked else {})
-            settings = training.default_settings(chosen, **sized).replace(**tuning)
-            plan = training.Plan(
-                chosen,
-                overrides,
-                settings,
-                seed,
-                init,
-                network,
-                seeds,
-                next(iter(sources), None),
-                optimizer,
-            )
-            run = training.Run.start(folder, plan, module, stacked, own_optimizer)
-    with runtime.progress(range(run.reports_left), lambda _: _status(run.metrics)) as reports:
-        for _ in reports:
-            run.advance()
+                checks.refuse_unused(f"--ppo {min(idle)}", "--network replaces the default network")
+            if stacked and not env_id:
+                plan = dataclasses.replace(
+                    plan, overrides=_with_map_rules(overrides, stacked, tier)
+                )
+            run = Run.start(folder, plan, module, stacked, own_optimizer)
+    board = (
+        reports.TensorBoard(run.folder / "tensorboard", run.plan.seed, run.metrics)
+        if tensorboard
+        else None
+    )
+    with runtime.progress(range(run.reports_left), lambda _: _status(run.metrics)) as pending:
+        for _ in pending:
+            report = run.advance()
+            if board:
+                board.add(report)
+    if board:
+        board.close()
     run.plot()
     run.close()
-    evaluation = shlex.join(_eval_command(folder, plan, maps, network))
-    click.echo(f"{_status(run.metrics)}\nEvaluate it with: {evaluation}")
+    words = ["mars-jax", "eval", "--agent", folder]
+    words += ["--network", network] if network and ":" in network else []
+    click.echo(f"{_status(run.metrics)}\nEvaluate it with: {shlex.join(words)}")
+
+
+def _with_map_rules(overrides: dict[str, Any], maps: Any, tier: str | None) -> dict[str, Any]:
+    from mars_jax.tasks import setups
+    from mars_jax.variants.config import STEP_LIMITS
+
+    has_limit = tier or overrides.keys() & STEP_LIMITS
+    limit = {} if has_limit else {"max_steps": setups.map_steps(maps.shape)}
+    return {"coverage_of": "reachable"} | limit | overrides
+
+
+def _check_unchanged(run: Any, asked: Any, maps: Any) -> None:
+    """The first command may be repeated with --resume, but it may ask for nothing else."""
+    plan, given = run.plan, options.was_given
+    same = {
+        "environment": not (given("tier") or given("env_id")) or asked.env_id == plan.env_id,
+        "--set": json.loads(json.dumps(asked.overrides)).items() <= plan.overrides.items(),
+        "--ppo": plan.settings.replace(**asked.settings.given) == plan.settings,
+        "--seed": not given("seed") or asked.seed == plan.seed,
+        "--seeds": not given("seeds") or asked.seeds == plan.seeds,
+        "--optimizer": asked.optimizer in (None, plan.optimizer),
+        "--init": asked.init in (None, plan.init),
+        "set of levels": asked.levels in (None, plan.levels) and _same_maps(maps, run.maps),
+    }
+    if changed := [name for name, holds in same.items() if not holds]:
+        raise ValueError(
+            f"the run in {run.folder} began with another {changed[0]}, "
+            "and a resumed run cannot change"
+        )
 
 
 def _same_maps(given: Any, stored: Any) -> bool:
@@ -138,25 +164,3 @@ def _status(metrics: list[dict[str, Any]]) -> str:
         status += f", {last['success']:.0%} success in {last['moves']:.1f} moves"
         status += f" over the last {last['episodes']:,} episode(s)" if "episodes" in last else ""
     return status
-
-
-def _eval_command(folder: str, plan: Any, maps: Maps, network: str | None) -> list[str]:
-    """On what the run trained for, since a network may fit nothing else."""
-    from mars_jax import tasks
-
-    words = ["mars-jax", "eval", "--agent", folder]
-    words += ["--network", network] if network and ":" in network else []
-    tiers = {env_id: tier for tier, env_id in tasks.TIERS.items()}
-    overrides = dict(plan.overrides)
-    if plan.levels == "maps":
-        words += [word for path in maps.paths or ["YOUR_MAPS"] for word in ("--map", path)]
-        for name, value in maps.load_options.items():
-            words += [f"--{name.replace('_', '-')}", str(value).strip("()").replace(" ", "")]
-        words += ["--env", plan.env_id] * bool(plan.network or plan.env_id != tasks.TIERS["large"])
-    elif plan.env_id in tiers and not overrides.keys() & {"terrain", "start"}:
-        words += ["--tier", tiers[plan.env_id]]
-    else:
-        words += ["--env", plan.env_id]
-    return words + [
-        word for name, value in overrides.items() for word in ("--set", f"{name}={value}")
-    ]

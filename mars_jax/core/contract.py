@@ -8,15 +8,16 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from mars_jax._host import checks
-from mars_jax.core import _levels, _overrides, _pytree, _regions, batching, bitmap
-from mars_jax.core.bitmap import Shape
-from mars_jax.core.level import Level, as_level
+from mars_jax.core import level_sets
+from mars_jax.core.level import Level, check_level
 from mars_jax.core.observations import View
 from mars_jax.core.params import EnvParams, check_params
-from mars_jax.core.sensor import Sensor, as_sensor
+from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import Action, EnvState, GameState
-from mars_jax.core.terrain import Terrain, as_terrain
+from mars_jax.core.terrain import Terrain
+from mars_jax.host import checks, pytree
+from mars_jax.kernels import batching, bitmap, regions
+from mars_jax.kernels.bitmap import Shape
 
 Info = dict[str, jax.Array]
 
@@ -27,14 +28,26 @@ _START_STREAM, _BEGIN_STREAM, _SLIP_STREAM, _MOVE_STREAM = 0x57A27, 0xBE619, 0x5
 
 
 class Transition(NamedTuple):
-    """One step. `last` is the state before any restart, and `action` the move after any slip."""
+    """One step of one episode.
 
-    observation: jax.Array
+    Attributes:
+        observation: of `state`.
+        state: the next state, after any restart.
+        info: about the move, even if the episode has restarted.
+        last: the state before any restart, or None if a wrapper hides it.
+        action: the move that was made, after any slip.
+    """
+
+    observation: Any
     state: Any
     reward: jax.Array
     info: Info
     last: Any
     action: jax.Array
+
+    @property
+    def done(self) -> jax.Array:
+        return self.info["terminated"] | self.info["truncated"]
 
 
 class BaseGame(abc.ABC):
@@ -62,18 +75,6 @@ class BaseGame(abc.ABC):
     num_actions: ClassVar[int] = len(Action)
     measures: ClassVar[tuple[str, ...]] = ("moves", "return")
     ends: ClassVar[bool] = True
-
-    def __init_subclass__(cls) -> None:
-        _overrides.adapt(cls, BaseGame)
-
-    def __post_init__(self) -> None:
-        for part, adapt in ("terrain", as_terrain), ("sensor", as_sensor):
-            if part in vars(self):
-                vars(self)[part] = adapt(vars(self)[part])
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields)
-        BaseGame.__post_init__(self)
 
     @abc.abstractmethod
     def begin(self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None) -> Any:
@@ -111,9 +112,8 @@ class BaseGame(abc.ABC):
         """The most actions that an evaluation takes."""
         return params.max_steps_in_episode
 
-    def time_after(self, time: jax.Array, outcome: jax.Array, params: EnvParams) -> jax.Array:
-        """The step count after a move with this outcome."""
-        return time + 1
+    def check_life(self, steps: int) -> None:  # noqa: B027
+        """Refuse a run of so many steps in one env, if its clock could not count them."""
 
     def check_state(self, state: object) -> None:
         """While tracing, refuse a state that is not of this game."""
@@ -130,19 +130,19 @@ class BaseGame(abc.ABC):
     def sample_level(self, key: jax.Array, params: EnvParams | None = None) -> Level:
         """The level that `reset(key, params)` starts on."""
         params = EnvParams() if params is None else check_params(params)
-        _levels.check_shapes(params.levels, params.level_weights)
+        level_sets.check_shapes(params.levels, params.level_weights)
         if params.levels is None:
             obstacles = self.pack(self.terrain.draw(key, self.shape, params.obstacle_share))
-            start = self.start_on(key, obstacles, self.terrain.connected)
+            start = self._start_on_terrain(key, obstacles)
             return Level.packed(obstacles, start, self.shape[1])
         if params.obstacle_share is not None:
             raise ValueError("obstacle_share thins fresh terrain, so it cannot go with levels")
-        return self.fit(key, _levels.draw(key, params.levels, params.level_weights))
+        return self.fit(key, level_sets.draw(key, params.levels, params.level_weights))
 
     @jit_method
     def reset_level(self, level: Level, params: EnvParams | None = None) -> Any:
         """Start on one level, padded if it is smaller than the game."""
-        level = as_level(level)
+        level = check_level(level)
         if level.bits.ndim != 2:
             raise ValueError(
                 f"this is a set of {len(level)} levels; pick one with levels[i], or use vmap"
@@ -153,6 +153,14 @@ class BaseGame(abc.ABC):
         """The first state on a level of the game's shape."""
         state = self.begin(level.bits, level.start, _stream(key, _BEGIN_STREAM))
         return batching.vary_with(level.bits[0, 0], state.on_level(level))
+
+    def start_episode(self, key: jax.Array, level: Level | None, params: EnvParams) -> Any:
+        """The first state on a level or, without one, on the terrain that `reset` draws."""
+        return (
+            self.reset(key, params)
+            if level is None
+            else self.begin_level(self.fit(key, level), key)
+        )
 
     def step(
         self,
@@ -178,32 +186,32 @@ class BaseGame(abc.ABC):
         state, key = last, key if reset_key is None else reset_key
         if callable(restart):
             state = self._restart_if(restart(last), key, last, params)
-        elif restart:
-            state = self.restart_if_done(key, last, params)
+        elif restart and self.ends:
+            state = self._restart_if(last.done, key, last, params)
         return Transition(self.observe(state), state, reward, info, last, action)
-
-    def restart_if_done(
-        self, key: jax.Array, state: GameState, params: EnvParams | None = None
-    ) -> Any:
-        """`reset(key, params)` for a finished episode; any other is left as it is."""
-        return self._restart_if(state.done, key, state, params) if self.ends else state
 
     def fit(self, key: jax.Array, level: Level) -> Level:
         """A level of a set or a task, padded, and with the game's start if it `moves_starts`."""
         level = level.padded_to(self.shape)
         if not self.moves_starts:
             return level
-        start = jnp.where(level.start < 0, level.start, self.start_on(key, level.bits))
-        return _pytree.changed(level, start=start)
+        start = jnp.where(level.start < 0, level.start, self.start_on(key, level.bits, level.size))
+        return pytree.changed(level, start=start)
 
-    @functools.partial(jax.jit, static_argnums=(0, 3))
-    def start_on(self, key: jax.Array, obstacles: jax.Array, connected: bool = False) -> jax.Array:
-        """int32[2]: the fixed start, or a random cell of the largest free region."""
+    @jit_method
+    def start_on(self, key: jax.Array, obstacles: jax.Array, size: Any) -> jax.Array:
+        """int32[2]: the fixed start, or a random cell of a level's `start_region`."""
+        free = bitmap.complement(obstacles, self.shape[1])
+        return self._start_in(key, lambda: regions.start_region(free, size, self.shape))
+
+    def _start_on_terrain(self, key: jax.Array, obstacles: jax.Array) -> jax.Array:
+        free, connected = bitmap.complement(obstacles, self.shape[1]), self.terrain.connected
+        return self._start_in(key, lambda: free if connected else regions.largest(free, self.shape))
+
+    def _start_in(self, key: jax.Array, region: Callable[[], jax.Array]) -> jax.Array:
         if self.start != "random":
             return jnp.array(self.start, jnp.int32)
-        free = bitmap.complement(obstacles, self.shape[1])
-        region = free if connected else _regions.largest(free, self.shape)
-        return _regions.any_cell(jax.random.fold_in(key, _START_STREAM), region)
+        return regions.any_cell(jax.random.fold_in(key, _START_STREAM), region())
 
     def on_one_region(self) -> Self:
         """The same game, for levels whose free cells are all connected. It may skip some work."""

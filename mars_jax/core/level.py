@@ -1,6 +1,5 @@
-"""A map to start on: the one form of it, whether a key, a task, a spec or a file gave it."""
+"""Levels: maps to start on, whether they come from a key, a task, a spec or a file."""
 
-import abc
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -10,71 +9,65 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from mars_jax._host import checks
-from mars_jax.core import _printing, _pytree, bitmap, lidar
-from mars_jax.core.bitmap import Array, Shape
+from mars_jax.core.printing import dimensions, map_lines
+from mars_jax.core.sensor import Lidar
+from mars_jax.host import checks, pytree
+from mars_jax.kernels import bitmap, rays
+from mars_jax.kernels.bitmap import Array, Shape
 
 
-def _as_array(start: Any) -> Any:
-    return np.array(start, np.int32) if isinstance(start, tuple) else start
-
-
-@_pytree.register
+@pytree.register
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
-class Level(metaclass=abc.ABCMeta):
+class Level:
     """bool[..., H, W] obstacles and a start. Leading axes make a set, which can be indexed.
 
     All levels of one width have the same pytree structure.
 
     Attributes:
         bits: uint32[..., H, words], the obstacles, packed. Padding is set.
-        start: int32[..., 2], x then y. Fresh from `load_map`, it reads as a tuple.
+        start: int32[..., 2], x then y.
         size: int32[..., 2], the height and width without padding.
         index: int32[...], its place in `params.levels` if it was drawn from there, or -1.
+        cell_metres: float32[..., 2], a cell's height and width on the ground, or 0 if not known.
     """
 
     bits: Any
-    start: Any = dataclasses.field(metadata={"as_leaf": _as_array})
+    start: Any
     size: Array
     index: Array
-    width: int = _pytree.static()
+    cell_metres: Array
+    width: int = pytree.static()
 
-    def __init__(
-        self, obstacles: ArrayLike | None = None, start: Any = (0, 0), **fields: Any
-    ) -> None:
-        if fields:  # From `dataclasses.replace`.
-            old = _pytree.assemble(Level, start=start, **fields)
-            vars(self).update(vars(old.replace(obstacles=obstacles)))
-            return
-        cells, position = (_pytree.array_module(x).asarray(x) for x in (obstacles, start))
+    def __init__(self, obstacles: ArrayLike, start: Any = (0, 0)) -> None:
+        cells, position = (pytree.array_module(x).asarray(x) for x in (obstacles, start))
         if cells.ndim < 2 or 0 in cells.shape[-2:]:
             raise ValueError(f"a map is bool[H, W], but this has shape {cells.shape}")
-        if _pytree.is_concrete(cells) and cells.dtype != bool and not np.isin(cells, (0, 1)).all():
+        if pytree.is_concrete(cells) and cells.dtype != bool and not np.isin(cells, (0, 1)).all():
             raise ValueError("the map must hold only True and False, or 1 and 0")
         starts = (*cells.shape[:-2], 2)
         if position.shape not in ((2,), starts) or position.dtype.kind not in "iu":
             raise ValueError(f"start must be two integers, (x, y), not {checks.brief(start)}")
-        pack: Any = bitmap.pack if _pytree.is_traced(cells) else bitmap.pack_on_host
-        position = _pytree.array_module(position).broadcast_to(position, starts)
+        pack: Any = bitmap.pack if pytree.is_traced(cells) else bitmap.pack_on_host
+        position = pytree.array_module(position).broadcast_to(position, starts)
         level = Level.packed(pack(cells != 0), position, cells.shape[-1]).check_starts()
-        level = _pytree.changed(level, start=position.astype(np.int32))
-        vars(self).update(vars(_pytree.on_device(level) if cells.ndim > 2 else level))
+        level = pytree.changed(level, start=position.astype(np.int32))
+        vars(self).update(vars(pytree.on_device(level) if cells.ndim > 2 else level))
 
     @staticmethod
     def packed(
-        bits: Array, start: Array, width: int, size: Array | None = None, index: Array | None = None
+        bits: Array, start: Array, width: int, size: Array | None = None, cell_metres: Any = None
     ) -> "Level":
         """A level from obstacles that are packed already. Nothing is checked."""
         batch = bits.shape[:-2]
-        size = np.full((*batch, 2), (bits.shape[-2], width), np.int32) if size is None else size
-        index = np.full(batch, -1, np.int32) if index is None else index
-        return _pytree.assemble(Level, bits=bits, start=start, size=size, index=index, width=width)
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        """Earlier releases left out `size` and `index`, and did not pack a file's map."""
-        if "obstacles" in fields:
-            fields = vars(Level(**fields)) | {"start": fields["start"]}
-        vars(self).update(vars(Level.packed(**fields)) if np.ndim(fields["bits"]) else fields)
+        return pytree.assemble(
+            Level,
+            bits=bits,
+            start=start,
+            size=np.full((*batch, 2), (bits.shape[-2], width), np.int32) if size is None else size,
+            index=np.full(batch, -1, np.int32),
+            cell_metres=np.zeros((*batch, 2), np.float32) if cell_metres is None else cell_metres,
+            width=width,
+        )
 
     @property
     def obstacles(self) -> Any:
@@ -98,38 +91,40 @@ class Level(metaclass=abc.ABCMeta):
         if new.bits.shape != self.bits.shape or new.width != self.width:
             return new
         walled = new.bits | bitmap.padding(self.size, self.shape)
-        return Level.packed(walled, new.start, self.width, self.size)
+        return Level.packed(walled, new.start, self.width, self.size, self.cell_metres)
 
     def padded_to(self, shape: Shape) -> "Level":
         """Padded on the right and below."""
         if self.shape == shape:
             return self
+        self.check_fits(shape)
+        bits = bitmap.resized(self.bits, shape) | bitmap.padding(self.size, shape)
+        return pytree.changed(self, bits=bits, width=shape[1])
+
+    def check_fits(self, shape: Shape) -> None:
         if self.shape[0] > shape[0] or self.shape[1] > shape[1]:
             raise ValueError(
-                "the level is {}×{}, larger than the environment's {}×{}; ".format(
-                    *self.shape, *shape
-                )
-                + f"make the environment with grid_size={tuple(map(max, self.shape, shape))}"
+                f"the level is {dimensions(self.shape)}, larger than the environment's "
+                f"{dimensions(shape)}; make the environment with "
+                f"grid_size={tuple(map(max, self.shape, shape))}"
             )
-        bits = bitmap.resized(self.bits, shape) | bitmap.padding(self.size, shape)
-        return _pytree.changed(self, bits=bits, width=shape[1])
 
     def trimmed(self) -> "Level":
         """On the host: without the padding that all its levels have."""
         level = jax.device_get(self)
         shape = tuple(level.size.reshape(-1, 2).max(0).tolist())
-        return _pytree.changed(level, bits=bitmap.resized(level.bits, shape), width=shape[1])
+        return pytree.changed(level, bits=bitmap.resized(level.bits, shape), width=shape[1])
 
     def check_starts(self) -> "Level":
         """Itself, unless a concrete start is off the map or on a concrete obstacle."""
-        if not _pytree.is_concrete(self.start):
+        if not pytree.is_concrete(self.start):
             return self
         x, y = np.asarray(self.start).reshape(-1, 2).T
         of = " of level {}" * (self.start.ndim > 1)
         for axis, places, side in zip("yx", (y, x), self.shape, strict=True):
             for i in np.flatnonzero((places < 0) | (places >= side))[:1]:
                 checks.integer(f"the start's {axis}{of.format(i)}", int(places[i]), 0, side - 1)
-        if _pytree.is_concrete(self.bits):
+        if pytree.is_concrete(self.bits):
             for i in np.flatnonzero(bitmap.get_on_host(self.bits, x, y))[:1]:
                 raise ValueError(
                     f"the start ({x[i]}, {y[i]}){of.format(i)} is an obstacle; "
@@ -148,10 +143,10 @@ class Level(metaclass=abc.ABCMeta):
                 [each.attainable_coverage(lidar_range, lidar_channels) for each in self]
             )
         reach = checks.integer("lidar_range", lidar_range, 1, 32)
-        sensor = lidar.Lidar(reach, checks.integer("lidar_channels", lidar_channels, 1, 360))
+        sensor = Lidar(reach, checks.integer("lidar_channels", lidar_channels, 1, 360))
         level = self.trimmed()
         regions, (x, y) = ndimage.label(~level.obstacles)[0], level.start
-        return float(lidar.seen_from_any(sensor, level.obstacles, regions == regions[y, x]).mean())
+        return float(rays.seen_from_any(sensor, level.obstacles, regions == regions[y, x]).mean())
 
     def __len__(self) -> int:
         if self.bits.ndim == 2:
@@ -163,15 +158,20 @@ class Level(metaclass=abc.ABCMeta):
 
     def __getitem__(self, index: Any) -> "Level":
         index = _checked_index(index, len(self))
-        source = _pytree.on_device(self) if _pytree.is_traced(index) else self
+        source = pytree.on_device(self) if pytree.is_traced(index) else self
         return jax.tree.map(lambda leaf: leaf[index], source)
 
     def __iter__(self) -> Iterator["Level"]:
-        source = self if _pytree.is_traced(self) else jax.device_get(self)
+        source = self if pytree.is_traced(self) else jax.device_get(self)
         return (source[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
-        return _printing.level_repr(self)
+        if not pytree.has_values(self):
+            return f"Level(bits={self.bits!r}, start={self.start!r})"
+        if batch := self.bits.shape[:-2]:
+            return f"Level({dimensions(batch)} levels of {dimensions(self.shape)})"
+        level = self.trimmed()
+        return "\n".join(map_lines(np.array(True), level.obstacles, level.start))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,8 +183,8 @@ class _Place:
         return _Place(self.levels, _checked_index(index, len(self.levels)))
 
     def set(self, level: Level) -> Level:
-        new = as_level(level).padded_to(self.levels.shape)
-        new = Level.packed(new.bits, new.start, new.width, new.size)
+        new = check_level(level).padded_to(self.levels.shape)
+        new = Level.packed(new.bits, new.start, new.width, new.size, new.cell_metres)
         return jax.tree.map(lambda old, x: jnp.asarray(old).at[self.index].set(x), self.levels, new)
 
 
@@ -194,26 +194,26 @@ def _checked_index(index: Any, count: int) -> Any:
     return np.asarray(index) if isinstance(index, list) else index
 
 
-def as_level(value: object) -> Level:
-    """A level whose fields are all arrays, or `ValueError`."""
+def check_level(value: object) -> Level:
+    """Refuse anything but a level."""
     if not isinstance(value, Level):
         raise ValueError(
             f"a level is a mars_jax.Level(obstacles, start), not {checks.brief(value)}"
         )
-    if Level not in type(value).__mro__:  # Only registered as one.
-        return Level(value.obstacles, value.start)
-    return _pytree.changed(value, start=_as_array(value.start))
+    return value
 
 
 def stack_levels(levels: Iterable[Level] | Mapping[Any, Level]) -> Level:
     """Add a leading axis. Smaller levels are padded on the right and below; that is off the map."""
-    each = list(map(as_level, levels.values() if isinstance(levels, Mapping) else levels))
+    each = list(map(check_level, levels.values() if isinstance(levels, Mapping) else levels))
     if not each:
         raise ValueError("the set of levels is empty")
     if any(level.bits.ndim != 2 for level in each):
         raise ValueError("stack_levels takes single levels; to join sets, pass [*a, *b]")
     height, width = np.max([level.shape for level in each], 0).tolist()
-    xp = _pytree.array_module(each)
+    xp = pytree.array_module(each)
     each = [(x if xp is jnp else jax.device_get(x)).padded_to((height, width)) for x in each]
     stacked = jax.tree.map(lambda *leaves: xp.stack(leaves), *each)
-    return _pytree.on_device(Level.packed(stacked.bits, stacked.start, width, stacked.size))
+    return pytree.on_device(
+        Level.packed(stacked.bits, stacked.start, width, stacked.size, stacked.cell_metres)
+    )

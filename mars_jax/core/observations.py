@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import batching, bitmap
-from mars_jax.core.bitmap import Shape
 from mars_jax.core.state import EnvState
+from mars_jax.kernels import batching, bitmap
+from mars_jax.kernels.bitmap import Shape
 
 OBSERVATION_TYPES = ("grid", "gray", "object", "color", "rgb", "image")
 

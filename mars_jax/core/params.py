@@ -6,16 +6,16 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.core import _levels, _pytree
-from mars_jax.core.bitmap import Array
+from mars_jax.core import level_sets
 from mars_jax.core.level import Level
+from mars_jax.host import checks, pytree
+from mars_jax.kernels.bitmap import Array
 
 _SHARES = ("slip", "obstacle_share", "ray_dropout")
 _MAY_BE_INFINITE = ("max_steps_in_episode", "coverage_goal")
 
 
-@_pytree.register
+@pytree.register
 @dataclasses.dataclass(frozen=True)
 class EnvParams:
     """What can change, or be swept under `vmap`, without recompiling.
@@ -43,19 +43,20 @@ class EnvParams:
     ray_dropout: float | None = None
 
     def __post_init__(self) -> None:
-        vars(self).update(_checked(self, vars(self)))
+        for name, value in _checked(self, vars(self)).items():
+            object.__setattr__(self, name, value)
 
     def replace(self, **updates: Any) -> Self:
         """A copy with some fields changed. Concrete values are checked."""
         if unknown := updates.keys() - {field.name for field in dataclasses.fields(self)}:
             raise TypeError(f"EnvParams has no field {min(unknown)!r}")
-        return _pytree.changed(self, **_checked(self, updates))
+        return pytree.changed(self, **_checked(self, updates))
 
-    def as_float32(self) -> Self:
-        """With 32-bit rewards and goal, so that results do not depend on `jax_enable_x64`."""
+    def astype(self, dtype: str) -> Self:
+        """With the rewards and the goal in this type, whatever `jax_enable_x64` is."""
         names = [field.name for field in dataclasses.fields(EnvParams) if field.type is float]
-        values = {name: jnp.asarray(getattr(self, name), jnp.float32) for name in names}
-        return _pytree.changed(self, **values)
+        values = {name: jnp.asarray(getattr(self, name), dtype) for name in names}
+        return pytree.changed(self, **values)
 
 
 def check_params(params: object) -> EnvParams:
@@ -71,16 +72,16 @@ def _checked(params: EnvParams, given: dict[str, Any]) -> dict[str, Any]:
     values = {name: _checked_value(name, value) for name, value in given.items()}
     levels, weights = values.get("levels", params.levels), values.get("level_weights", 0)
     if levels is not None and np.ndim(levels.bits) == 3 and np.ndim(weights) == 1:
-        _levels.check_shapes(levels, weights)
+        level_sets.check_shapes(levels, weights)
     return values
 
 
 def _checked_value(name: str, value: Any) -> Any:
     if name == "levels" and value is not None:
-        return _levels.checked_set(value)
+        return level_sets.checked_set(value)
     if name == "level_weights":
-        return _levels.checked_weights(value)
-    if isinstance(value, int | float) or _pytree.is_concrete(value):
+        return level_sets.checked_weights(value)
+    if isinstance(value, int | float) or pytree.is_concrete(value):
         numbers = np.asarray(value, np.float64)
         numbers = numbers[np.isnan(numbers)] if name in _MAY_BE_INFINITE else numbers
         for extreme in (numbers.min(), numbers.max()) if numbers.size else ():

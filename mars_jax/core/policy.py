@@ -1,55 +1,67 @@
-"""The forms that a policy can take."""
+"""Policies. Users give several forms, and `bind` turns each into a `Policy`."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.tree_util import Partial
 
-from mars_jax._host import checks
 from mars_jax.core.contract import BaseGame
-
-Policy = Callable[[jax.Array, jax.Array], jax.Array]
-"""(key, observation) -> action, for one episode."""
+from mars_jax.host import checks, tracing
 
 
 @struct.dataclass
-class Recurrent:
+class Policy:
     """A policy with memory.
 
     Attributes:
         step: (key, observation, memory) -> (action, memory), for one episode.
         memory: the pytree that each episode starts with.
         sees_state: `step` gets the game's state in place of the observation, as an oracle does.
+        reads_size: the memory is the map's height and width, so that padding can be ignored.
+        reads_history: its observations are those of `wrappers.ActionAndReward`.
+        drives_team: it gives an action for every rover of a team.
+        in_python: `step` is not compiled, and `memory` is a function that makes each episode's.
     """
 
-    step: Callable[[jax.Array, jax.Array, Any], tuple[jax.Array, Any]]
+    step: Callable[..., tuple[Any, Any]]
     memory: Any
     sees_state: bool = struct.field(pytree_node=False, default=False)
+    reads_size: bool = struct.field(pytree_node=False, default=False)
+    reads_history: bool = struct.field(pytree_node=False, default=False)
+    drives_team: bool = struct.field(pytree_node=False, default=False)
+    in_python: bool = struct.field(pytree_node=False, default=False)
+
+    def __call__(self, key: jax.Array, observation: Any, **options: Any) -> jax.Array:
+        """The action, if it has no memory."""
+        if jax.tree.leaves(self.memory):
+            raise ValueError("this policy has a memory; call its step(key, observation, memory)")
+        return self.step(key, observation, self.memory, **options)[0]
+
+
+Recurrent = Policy
+"""Its public name, since users write one only for a policy with memory."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Tailored:
-    """A policy that `evaluate` builds for the game at hand. Called directly, it is `default`.
+class Agent:
+    """A policy that adapts to the game that it plays.
 
     Attributes:
-        takes_size: what `build` returns also takes `size=`, a padded map's own int32[2] height and
-            width, and then plays as it would without the padding. Maps of many sizes can so share
-            a compiled loop.
+        build: game -> the policy for it. It raises `ValueError` for a game that it cannot play.
+        default: (key, observation) -> action, for a direct call, in which the game is not known.
+        drives_team: it gives an action for every rover of a team.
     """
 
-    build: Callable[[BaseGame], Policy | Recurrent]
+    build: Callable[[Any], Policy]
     default: Callable[..., jax.Array] | None = None
-    takes_size: bool = False
-
-    def __post_init__(self) -> None:
-        if self.default is not None:
-            name = getattr(self.default, "__name__", "policy").lstrip("_")
-            vars(self).update(__name__=name, __doc__=self.default.__doc__)
+    drives_team: bool = False
 
     def __call__(self, key: jax.Array, observation: jax.Array, **options: Any) -> jax.Array:
         if self.default is None:
@@ -62,8 +74,9 @@ class PythonPolicy:
     """A planner in plain Python, which JAX never traces. Its episodes are played one by one.
 
     Attributes:
-        planner: (NumPy observation) -> action, or a class of such, for one instance an episode.
-            For a team it gets all the observations, and returns an action for each rover.
+        planner: (NumPy observation) -> action. It may also be a class, or a function of no
+            arguments, that makes a new planner for each episode. For a team, a planner gets all
+            the observations and returns an action for each rover.
     """
 
     planner: Callable[..., Any]
@@ -77,68 +90,64 @@ class PythonPolicy:
 
     def begin(self) -> Callable[[np.ndarray], Any]:
         """The planner for one episode."""
-        return self.planner() if isinstance(self.planner, type) else self.planner
+        return self.planner() if makes_planners(self.planner) else self.planner
 
 
-_Numeric = jax.Array | np.ndarray | np.generic | int | float
+def makes_planners(function: Callable) -> bool:
+    """Whether it is a class, or a function that needs no observation."""
+    if inspect.isclass(function.func if isinstance(function, functools.partial) else function):
+        return True
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # A function in C need not have a signature.
+        return False
+    return all(p.default is not p.empty or p.kind == p.VAR_KEYWORD for p in parameters)
 
 
-def as_recurrent(policy: Policy | Recurrent | Tailored, game: BaseGame) -> Recurrent:
-    """Any policy in one form, as a pytree."""
-    policy = policy.build(game) if isinstance(policy, Tailored) else policy
-    if isinstance(policy, PythonPolicy):
+def bind(agent: Any, game: BaseGame) -> Policy:
+    """An `Agent`, a `Recurrent`, a `PythonPolicy` or a function of (key, observation)."""
+    if isinstance(agent, Agent):
+        return agent.build(game)
+    if isinstance(agent, Policy):
+        return agent
+    if isinstance(agent, PythonPolicy):
+        return Policy(_ask_planner, agent.begin, in_python=True)
+    if isinstance(agent, type):
+        raise ValueError(f"{agent.__name__} is a class; wrap it in mars_jax.PythonPolicy")
+    if not callable(agent):
+        raise ValueError(f"a policy is a function of (key, observation), not {checks.brief(agent)}")
+    return Policy(Partial(_without_memory, agent), ())
+
+
+def _ask_planner(key: None, observation: Any, planner: Callable) -> tuple:
+    return planner(observation), planner
+
+
+def _without_memory(function: Callable, key: jax.Array, observation: Any, memory: Any) -> tuple:
+    return function(key, observation), memory
+
+
+def snapshot(policy: Policy, game: BaseGame, key: Any, state: Any, observation: Any) -> Policy:
+    """The policy as it is now, traced for inputs like these, to pass to a compiled loop."""
+    if policy.in_python:
         raise ValueError(
             "a PythonPolicy cannot be compiled; use evaluate, or step the env yourself"
         )
-    if isinstance(policy, Recurrent):
-        return Recurrent(as_pytree(policy.step), policy.memory, policy.sees_state)
-    return Recurrent(jax.tree_util.Partial(_without_memory, as_pytree(policy)), ())
-
-
-def told_size(policy: object, game: BaseGame) -> Recurrent | None:
-    """If it can be told, the policy with a map's size for its memory."""
-    built = policy.build(game) if isinstance(policy, Tailored) and policy.takes_size else None
-    if built is None or isinstance(built, Recurrent):
-        return None
-    return Recurrent(jax.tree_util.Partial(_with_size, as_pytree(built)), None)
-
-
-def _with_size(policy: Callable, key: jax.Array, observation: jax.Array, size: jax.Array) -> tuple:
-    return policy(key, observation, size=size), size
-
-
-def _without_memory(policy: Policy, key: jax.Array, observation: jax.Array, memory: Any) -> tuple:
-    return policy(key, observation), memory
-
-
-def as_pytree(function: Callable) -> Callable:
-    """A pytree of arrays keeps its weights as arguments, so new ones reuse the compiled loop."""
-    if not callable(function):
-        raise ValueError(
-            f"a policy is a function of (key, observation), not {checks.brief(function)}"
-        )
-    if isinstance(function, type):
-        raise ValueError(f"{function.__name__} is a class; wrap it in mars_jax.PythonPolicy")
-    leaves = jax.tree.leaves(function)
-    if all(isinstance(leaf, _Numeric) for leaf in leaves):
-        return function
-    hashable = function if isinstance(function, Hashable) else functools.partial(function)
-    return jax.tree_util.Partial(hashable)
-
-
-def act(policy: Recurrent, key: jax.Array, seen: Any, memory: Any, game: BaseGame) -> tuple:
-    """-> a checked action, and the next memory."""
+    seen = state if policy.sees_state else observation
     try:
-        action, memory = policy.step(key, seen, memory)
+        step = tracing.snapshot(
+            Partial(functools.partial(_checked_step, game), policy.step), key, seen, policy.memory
+        )
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         hint = "This policy cannot be traced. If it is plain Python or NumPy, wrap it in "
         error.args = (f"{hint}mars_jax.PythonPolicy.\n{error}",)
         raise
-    return checked_action(action, game), memory
+    return dataclasses.replace(policy, step=step)
 
 
-def checked_action(action: object, game: BaseGame) -> jax.Array:
-    if not isinstance(action, _Numeric):
+def _checked_step(game: BaseGame, step: Callable, *inputs: Any) -> tuple[jax.Array, Any]:
+    action, memory = step(*inputs)
+    if not isinstance(action, tracing.Numeric):
         raise ValueError(
             f"the policy must return one action, not a {type(action).__name__}; "
             "wrap a policy with memory in mars_jax.Recurrent"
@@ -148,4 +157,4 @@ def checked_action(action: object, game: BaseGame) -> jax.Array:
             f"the policy must return actions of shape {game.action_shape}, "
             f"not {jnp.shape(action)}; agents.each(policy) makes a team of a single rover's policy"
         )
-    return jnp.asarray(action)
+    return jnp.asarray(action), memory

@@ -6,18 +6,20 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.core import _pytree, _regions, _sight, bitmap, scoring
-from mars_jax.core.bitmap import Shape
+from mars_jax.core import scoring
 from mars_jax.core.contract import BaseGame, Info, jit_method, off_map
 from mars_jax.core.level import Level
 from mars_jax.core.observations import View
 from mars_jax.core.params import EnvParams
 from mars_jax.core.scoring import Attempt, Referee, Reward
 from mars_jax.core.sensor import Sensor
-from mars_jax.core.state import DIRECTIONS, EnvState, GameState, Outcome, is_crash, share
+from mars_jax.core.state import DIRECTIONS, EnvState, GameState, Outcome, share
 from mars_jax.core.terrain import Terrain
+from mars_jax.host import checks, pytree
+from mars_jax.kernels import bitmap, regions, windows
+from mars_jax.kernels.bitmap import Shape
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Game(BaseGame):
             None for all cells.
         bump: (the crash's outcome, the usual reward, params) -> what a blocked move earns, or
             None if a crash ends the episode.
+        reward_dtype: the text tool uses float64, so that its rewards are exact Python floats.
     """
 
     shape: Shape
@@ -42,6 +45,7 @@ class Game(BaseGame):
     moves_starts: bool = False
     counted: Callable[[jax.Array, jax.Array], jax.Array] | None = None
     bump: scoring.Bump | None = None
+    reward_dtype: str = "float32"
 
     measures: ClassVar[tuple[str, ...]] = ("success", "moves", "coverage", "return", "crash")
 
@@ -57,7 +61,7 @@ class Game(BaseGame):
                 counted_bits=self.counted(free, bitmap.single(position, self.shape))
             )
         if self.reward_delay:
-            state = state.replace(pending_rewards=jnp.zeros(self.reward_delay, jnp.float32))
+            state = state.replace(pending_rewards=jnp.zeros(self.reward_delay, self.reward_dtype))
         return state
 
     def begin_level(self, level: Level, key: jax.Array | None) -> EnvState:
@@ -70,7 +74,7 @@ class Game(BaseGame):
         return state.replace(explored_bits=jnp.where(padded, seen, state.explored_bits))
 
     def on_one_region(self) -> Self:
-        return _pytree.changed(self, counted=_all_free) if self.counted is reachable else self
+        return pytree.changed(self, counted=_all_free) if self.counted is reachable else self
 
     @jit_method
     def move(
@@ -96,10 +100,12 @@ class Game(BaseGame):
         outside, blocked = off_map(target, state.size), bitmap.get(state.obstacle_bits, target)
         moves = acts & ~outside & ~blocked
 
-        after = _sight.uncover(state, sensor, target, moves)
+        after = uncover(state, sensor, target, moves)
         attempt = Attempt(outside, blocked, *after.progress())
         new_cells = attempt.explored_cells - state.progress()[0]
-        time, outcome, reward = self.judge(attempt, new_cells, state.time, params.as_float32())
+        time, outcome, reward = self.judge(
+            attempt, new_cells, state.time, params.astype(self.reward_dtype)
+        )
 
         reward, pending = scoring.delay(
             reward, state.pending_rewards, acts, outcome != Outcome.RUNNING
@@ -118,7 +124,7 @@ class Game(BaseGame):
         """-> the step count, the outcome and the reward."""
         referee = scoring.blocking(self.referee) if self.bump else self.referee
         time, outcome = referee(attempt, time, params)
-        coverage = share(attempt.explored_cells, attempt.all_cells)
+        coverage = share(attempt.explored_cells, attempt.all_cells, self.reward_dtype)
         reward = self.reward(outcome, new_cells, coverage, params)
         if self.bump:
             reward = jnp.where(attempt.crashed, self.bump(attempt.crash, reward, params), reward)
@@ -134,14 +140,31 @@ class Game(BaseGame):
         """The most actions that an evaluation takes. A referee may allow one past the limit."""
         return params.max_steps_in_episode + 1
 
-    def time_after(self, time: jax.Array, outcome: jax.Array, params: EnvParams) -> jax.Array:
-        crashed = is_crash(outcome)
-        return self.referee(Attempt(crashed, crashed, time, self.cells), time, params)[0]
-
     def check_state(self, state: Any) -> None:
         check_fits(state, self.shape, self.reward_delay, self.action_shape)
         if (state.counted_bits is None) != (self.counted is None):
             raise ValueError("the state is of an environment with another coverage_of")
+
+
+def uncover(state: EnvState, sensor: Sensor, place: jax.Array, fires: jax.Array) -> EnvState:
+    """The state with what a scan from int32[2] `place` shows, if the sensor `fires`."""
+    if state.tally is None or not sensor.local:
+        seen = sensor.within(state.obstacle_bits, place, state.shape, state.size)
+        return state.replace(
+            explored_bits=state.explored_bits | jnp.where(fires, seen, bitmap.EMPTY)
+        )
+    # On a large map, only a window round the rover is read and written.
+    window = windows.Window.around(place, sensor.reach, state.explored_bits.shape)
+    size = jnp.minimum(state.size - window.corner[::-1], np.array(window.shape, np.int32))
+    seen = sensor.within(window.cut(state.obstacle_bits), place - window.corner, window.shape, size)
+    known = window.cut(state.explored_bits)
+    new = jnp.where(fires, seen & ~known, bitmap.EMPTY)
+    counted = new if state.counted_bits is None else new & window.cut(state.counted_bits)
+    return pytree.changed(
+        state,
+        explored_bits=window.put(state.explored_bits, known | new),
+        tally=state.tally.at[0].add(bitmap.count(counted)),
+    )
 
 
 def first_state(
@@ -156,6 +179,8 @@ def first_state(
         time=jnp.int32(0),
         outcome=scoring.first_outcome((invalid, Outcome.INVALID_RESET)),
         width=shape[1],
+        size=np.array(shape, np.int32),
+        level=np.int32(-1),
     )
 
 
@@ -167,6 +192,7 @@ def report(
         "terminated": state.terminated,
         "truncated": state.truncated,
         "outcome": state.outcome,
+        "steps": state.time,
         "new_cells": new_cells,
         "coverage": share(*state.progress()),
         "invalid_action": ~valid,
@@ -188,7 +214,7 @@ def decode_action(action: jax.Array, count: int = len(DIRECTIONS)) -> tuple[jax.
 
 def reachable(free: jax.Array, start: jax.Array) -> jax.Array:
     """What `coverage_of="reachable"` counts."""
-    return _regions.flood(start, free)
+    return regions.flood(start, free)
 
 
 def _all_free(free: jax.Array, start: jax.Array) -> jax.Array:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mars_jax.core.state import EnvParams, Outcome, is_crash, is_success
+from mars_jax.core.params import EnvParams
+from mars_jax.core.state import Outcome, is_crash, is_success
 
 
 class Attempt(NamedTuple):
@@ -38,11 +39,7 @@ Bump = Callable[[Number, Number, EnvParams], Number]
 """(the crash's outcome, the usual reward, params) -> the reward of a crash that ends nothing."""
 
 Reward = Callable[[Any, Any, Any, EnvParams], Any]
-"""(outcome, new cells, coverage, params) -> reward.
-
-Rewards are plain arithmetic, so the same function gives float32 under `jit` and exact Python
-floats on the host.
-"""
+"""(outcome, new cells, coverage, params) -> reward. It takes arrays or plain numbers."""
 
 
 def crash_first(

@@ -1,15 +1,16 @@
-"""What a sensor is."""
+"""Sensors: what a rover sees from where it stands."""
 
 import abc
 import dataclasses
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
-from mars_jax.core import bitmap
-from mars_jax.core.bitmap import Array, Shape
+from mars_jax.kernels import bitmap, rays
+from mars_jax.kernels.bitmap import Array, Shape
 
 
 class Sensor(abc.ABC):
@@ -45,25 +46,69 @@ class Sensor(abc.ABC):
         return self.reach if self.local else default
 
 
-def as_sensor(sensor: Callable[[jax.Array, jax.Array, Shape], jax.Array]) -> Sensor:
-    """A sensor as it is, or a plain function with the defaults for what it does not have."""
-    return sensor if isinstance(sensor, Sensor) else _PlainSensor(sensor)
-
-
 @dataclasses.dataclass(frozen=True)
-class _PlainSensor(Sensor):
-    function: Callable[[jax.Array, jax.Array, Shape], jax.Array]
+class Lidar(Sensor):
+    """`rays` evenly spaced rays, each `reach` cells long."""
 
-    def __post_init__(self) -> None:
-        own = {name for name in ("local", "within") if hasattr(self.function, name)}
-        vars(self).update({name: getattr(self.function, name) for name in own})
-        vars(self)["feels_edges"] = "within" in own
+    reach: int
+    rays: int
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("function"), name)
+    local: ClassVar[bool] = True
 
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
-        return self.function(obstacles, position, shape)
+        return self.scan(obstacles, position, shape, None)
 
-    def reach_or(self, default: int) -> int:
-        return getattr(self.function, "reach", default)
+    def within(
+        self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Array
+    ) -> jax.Array:
+        if type(self) is not Lidar:  # A subclass may see otherwise.
+            return super().within(obstacles, position, shape, size)
+        return self.scan(obstacles, position, shape, None, size)
+
+    def with_dropout(self, key: jax.Array | None, chance: ArrayLike | None) -> Sensor:
+        every_ray = Fan(self, np.ones(self.rays, bool))
+        return self if chance is None else every_ray.with_dropout(key, chance)
+
+    def scan(
+        self,
+        obstacles: jax.Array,
+        position: jax.Array,
+        shape: Shape,
+        cast: jax.Array | None,
+        size: Array | None = None,
+    ) -> jax.Array:
+        """With only the rays in uint32[ray words] `cast`, or with all if that is None."""
+        side = 2 * self.reach + 1
+        corner = position - self.reach
+        # A ray that leaves the map never returns, so off-map cells can pass for free ones.
+        window = bitmap.crop(obstacles, corner, (side, side))
+        seen = rays.sweep(self, window, cast)
+        if size is not None:  # Padding is cheaper to cut from the window than from the map.
+            seen &= ~bitmap.padding(size - corner[::-1], (side, side))
+        return bitmap.paste(seen, corner, shape)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fan(Sensor):
+    """The bool[rays] `chosen` rays of a LIDAR, perhaps traced. It always shows its own cell."""
+
+    lidar: Lidar
+    chosen: Array
+
+    local: ClassVar[bool] = True
+
+    @property
+    def reach(self) -> int:  # type: ignore[override]
+        return self.lidar.reach
+
+    def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+        seen = self.lidar.scan(obstacles, position, shape, bitmap.pack(self.chosen))
+        return seen | bitmap.single(position, shape)
+
+    def with_dropout(self, key: jax.Array | None, chance: ArrayLike | None) -> Sensor:
+        if chance is None:
+            return self
+        if key is None:
+            raise ValueError("with ray_dropout, a move needs a key")
+        kept = jax.random.uniform(key, self.chosen.shape, jnp.float32) >= chance
+        return Fan(self.lidar, self.chosen & kept)

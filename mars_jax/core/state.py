@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _printing, _pytree, _sight, bitmap
+from mars_jax.core import printing
 from mars_jax.core.level import Level
-from mars_jax.core.params import EnvParams as EnvParams
+from mars_jax.core.printing import dimensions
+from mars_jax.host import pytree
+from mars_jax.kernels import bitmap, windows
 
 
 class Action(enum.IntEnum):
@@ -84,7 +86,7 @@ class GameState:
         return self
 
 
-@_pytree.register
+@pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class EnvState(GameState):
     """One episode of exploration, or a batch of them along leading axes.
@@ -106,37 +108,28 @@ class EnvState(GameState):
     position: jax.Array
     time: jax.Array
     outcome: jax.Array
-    width: int = _pytree.static()
+    width: int = pytree.static()
     pending_rewards: jax.Array | None = None
     _: dataclasses.KW_ONLY
-    size: Any = None
-    level: Any = None
+    size: Any
+    level: Any
     counted_bits: jax.Array | None = None
     tally: jax.Array | None = None
 
     keeps_tally: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if not _pytree.is_array(self.explored_bits):  # The axes of a `vmap`, or the like.
-            vars(self).update({k: self.time for k in ("size", "level") if getattr(self, k) is None})
-            return
-        batch = self.explored_bits.shape[:-2]
-        if self.size is None:
-            vars(self)["size"] = np.full((*batch, 2), self.shape, np.int32)
-        if self.level is None:
-            vars(self)["level"] = np.full(batch, -1, np.int32)
-        tallied = self.keeps_tally and _sight.is_large(self.shape)
-        vars(self)["tally"] = jnp.stack(self._count(), -1, dtype=jnp.int32) if tallied else None
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields)
-        EnvState.__post_init__(self)
+        # A tally that was passed in could be stale, as after `dataclasses.replace`.
+        if pytree.is_array(self.explored_bits):
+            tallied = self.keeps_tally and windows.is_large(self.shape)
+            tally = jnp.stack(self._count(), -1, dtype=jnp.int32) if tallied else None
+            object.__setattr__(self, "tally", tally)
 
     def replace(self, **updates: Any) -> Self:
         state = dataclasses.replace(self, **updates)
-        if not updates.keys() & {"explored_bits", "counted_bits", "size"}:
-            vars(state)["tally"] = self.tally  # It still holds, so `jit` can drop the new count.
-        return state
+        if updates.keys() & {"explored_bits", "counted_bits", "size"}:
+            return state
+        return pytree.changed(state, tally=self.tally)  # It still holds, so `jit` drops the count.
 
     def on_level(self, level: Level) -> Self:
         explored = self.explored_bits & ~bitmap.padding(level.size, self.shape)
@@ -170,16 +163,41 @@ class EnvState(GameState):
     def progress(self) -> tuple[jax.Array, jax.Array]:
         return self._count() if self.tally is None else (self.tally[..., 0], self.tally[..., 1])
 
+    def progress_on_host(self) -> tuple[int, int]:
+        """The same for one episode, without a call of JAX."""
+        explored, cells = np.asarray(self.explored_bits), int(np.prod(self.size))
+        if self.counted_bits is not None:
+            counted = np.asarray(self.counted_bits)
+            explored, cells = explored & counted, max(1, int(np.bitwise_count(counted).sum()))
+        return int(np.bitwise_count(explored).sum()), cells
+
     def _count(self) -> tuple[jax.Array, jax.Array]:
         if self.counted_bits is None:
             return self.explored_cells, self.size[..., 0] * self.size[..., 1]
         covered = bitmap.count(self.explored_bits & self.counted_bits)
         return covered, jnp.maximum(bitmap.count(self.counted_bits), 1)
 
+    def map_lines(self, reveal: bool = False) -> list[str]:
+        """One episode's map as text: what the rover knows or, with `reveal`, all of it."""
+        height, width = self.size.tolist()
+        explored, obstacles = (
+            np.asarray(bitmap.unpack(np.asarray(bits)[:height], width))
+            for bits in (self.explored_bits, self.obstacle_bits)
+        )
+        return printing.map_lines(explored | reveal, obstacles, np.asarray(self.position))
+
     def __repr__(self) -> str:
-        return _printing.state_repr(self, {int(each): each.name.lower() for each in Outcome})
+        name = type(self).__name__
+        if not pytree.has_values(self) or np.ndim(self.explored_bits) < 2:
+            return f"{name}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+        if batch := self.explored_bits.shape[:-2]:
+            return f"{name}({dimensions(batch)} episodes of {dimensions(self.shape)})"
+        status = f"step {self.time}, at {tuple(self.position.tolist())}"
+        outcome = Outcome(int(self.outcome)).name.lower()
+        head = f"{name}({status}, {self.coverage:.1%} explored, {outcome})"
+        return "\n".join([head, *self.map_lines()])
 
 
-def share(covered: jax.Array, total: jax.Array | int) -> jax.Array:
-    """Two int32 counts -> their float32 ratio."""
-    return jnp.float32(covered) / jnp.float32(total)
+def share(covered: jax.Array, total: jax.Array | int, dtype: str = "float32") -> jax.Array:
+    """The ratio of two int32 counts."""
+    return jnp.asarray(covered, dtype) / jnp.asarray(total, dtype)

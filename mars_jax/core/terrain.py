@@ -5,15 +5,15 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from mars_jax.core import _random, bitmap
-from mars_jax.core.bitmap import Shape
+from mars_jax.kernels import bitmap, prng
+from mars_jax.kernels.bitmap import Shape
 
 FIRST_SEEDS = {"train": 0, "test": 1_000_000}
 """Task i of a split has this seed plus i."""
@@ -51,25 +51,18 @@ class Thinnable(Terrain):
         return self.thinned(key, shape, None)
 
 
-def as_terrain(terrain: Callable[[jax.Array, Shape], jax.Array]) -> Terrain:
-    """A terrain as it is, or a plain function with the defaults for what it does not have."""
-    return terrain if isinstance(terrain, Terrain) else _PlainTerrain(terrain)
-
-
 @dataclasses.dataclass(frozen=True)
-class _PlainTerrain(Terrain):
+class FunctionTerrain(Terrain):
+    """A user's function of (key, shape)."""
+
     function: Callable[[jax.Array, Shape], jax.Array]
-
-    def __post_init__(self) -> None:
-        own = {name for name in ("connected", "thinned") if hasattr(self.function, name)}
-        vars(self).update({name: getattr(self.function, name) for name in own})
-        vars(self)["thins"] = "thinned" in own
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("function"), name)
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         return self.function(key, shape)
+
+
+def as_terrain(terrain: Callable[[jax.Array, Shape], jax.Array]) -> Terrain:
+    return terrain if isinstance(terrain, Terrain) else FunctionTerrain(terrain)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +109,7 @@ class Cleared(Thinnable):
     start: tuple[int, int]
 
     def thinned(self, key: jax.Array, shape: Shape, share: ArrayLike | None) -> jax.Array:
-        return as_terrain(self.terrain).draw(key, shape, share) & ~around(self.start, shape)
+        return self.terrain.draw(key, shape, share) & ~around(self.start, shape)
 
 
 def first_share(
@@ -147,7 +140,7 @@ def draw_integers(key: jax.Array, ranges: list[range], count: int) -> jax.Array:
     sizes = [len(span) for span in ranges]
     if math.prod(sizes) <= 2**16:
         # Random bits are the dearest part of a reset, so one word serves as all the digits.
-        word = _random.words(key, count)
+        word = prng.words(key, count)
         words = [word // math.prod(sizes[:i]) for i in range(len(sizes))]
     else:
         words = list(jax.random.bits(key, (len(sizes), count), jnp.uint32))

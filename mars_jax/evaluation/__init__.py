@@ -5,28 +5,17 @@ from typing import Any
 
 import jax
 
-from mars_jax.core.policy import Policy, PythonPolicy, Recurrent, Tailored
-from mars_jax.core.state import EnvParams
-from mars_jax.evaluation import suites
-from mars_jax.evaluation._collection import collect
-from mars_jax.evaluation._playing import MAX_RECORDED_MOVES, make_row, play_all
-from mars_jax.evaluation.results import Results, Row
-from mars_jax.evaluation.suites import MAX_EPISODES, choose_suites, task_suite
+from mars_jax.core.params import EnvParams
+from mars_jax.evaluation.collection import collect
+from mars_jax.evaluation.playing import play_all, play_suite
+from mars_jax.evaluation.results import Results
+from mars_jax.evaluation.suites import choose_suites, task_suite
 
-__all__ = [
-    "MAX_EPISODES",
-    "MAX_RECORDED_MOVES",
-    "choose_suites",
-    "collect",
-    "evaluate",
-    "make_row",
-    "play_suite",
-    "task_suite",
-]
+__all__ = ["choose_suites", "collect", "evaluate", "play_suite", "task_suite"]
 
 
 def evaluate(
-    policy: Policy | Recurrent | Tailored | PythonPolicy,
+    policy: Any,
     key: jax.Array | None = None,
     *,
     split: str = "train",
@@ -63,14 +52,4 @@ def evaluate(
     chosen = choose_suites(
         split, tiers, env_id, episodes, overrides, env=env, params=params, levels=levels
     )
-    return play_all(policy, chosen, key, record_moves, curves, milestones=milestones)
-
-
-def play_suite(
-    policy: Policy | Recurrent | Tailored,
-    suite: suites.Suite,
-    key: jax.Array | None = None,
-    record_moves: bool = False,
-) -> list[Row]:
-    """One row per episode."""
-    return list(play_all(policy, [suite], key, record_moves).episodes)
+    return play_all(policy, chosen, key, record_moves, curves, milestones)

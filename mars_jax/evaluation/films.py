@@ -2,16 +2,16 @@
 
 import functools
 import math
-import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
-from mars_jax.evaluation import _moves, _playing, plotting
-from mars_jax.evaluation.results import Row
+from mars_jax.evaluation import letters, playing, plotting
+from mars_jax.evaluation.measures import Row
 from mars_jax.evaluation.suites import Suite
+from mars_jax.host import pytree
 from mars_jax.render import media, render
 
 if TYPE_CHECKING:
@@ -35,16 +35,15 @@ def frames(
 
     `key` is the one that the episode was played with, for what the rules leave to chance.
     """
-    stride = max(1, math.ceil(_moves.count(moves) / max(1, most - 1)))
-    draw: Any = functools.partial(
-        render, suite.stage.game, params=suite.params, mode=mode, **options
-    )
+    stride = max(1, math.ceil(letters.count(moves) / max(1, most - 1)))
+    suite = playing.at_own_size(suite, [episode])
+    draw: Any = functools.partial(render, suite.game, params=suite.params, mode=mode, **options)
     trail: list[np.ndarray] = []
-    chunks = _playing.follow(suite.only(episode), [moves], key, record=_state, keep_state=True)
+    chunks = playing.follow(suite, [moves], key, record=_state, keeps_state=True)
     for _, states, ended, last in chunks:
         for i, position in enumerate(states.position):
             if len(trail) % stride == 0 and most > 1:
-                yield draw(jax.tree.map(operator.itemgetter(i), states), trail=trail)
+                yield draw(pytree.take(states, i), trail=trail)
             trail.append(position)
         if ended:
             yield draw(last, trail=trail)
@@ -64,22 +63,17 @@ def sheet(
     pictures: list[np.ndarray] = []
     captions = []
     for suite, rows in played:
-        game = suite.stage.game
-        shape = (mode.startswith("aperture") and game.view.aperture) or game.shape
-        fitted = scale or max(1, _THUMBNAIL_PIXELS // max(shape))
+        game = suite.game
         for episode, row in enumerate(rows):
+            own = playing.at_own_size(suite, [episode]).game
+            shape = (mode.startswith("aperture") and own.view.aperture) or own.shape
+            fitted = scale or max(1, _THUMBNAIL_PIXELS // max(shape))
             pictures += frames(suite, row["moves"], mode, episode, most=1, key=key, scale=fitted)
             score = (
                 f"{row['coverage']:.0%}" if "coverage" in game.measures else f"{row['return']:+.0f}"
             )
             captions.append(f"{row['task'][-22:]}: {score} in {row['steps']}")
     return media.contact_sheet(pictures, captions)
-
-
-def coverage_curves(policy: Any, suite: Suite, key: jax.Array | None = None) -> np.ndarray:
-    """float[episodes, moves + 1]: coverage after each move, level once an episode ends."""
-    curves = _playing.play_all(policy, [suite], key, curves=True).curves or {}
-    return plotting.levelled(curves.values())
 
 
 def plot_coverage(
@@ -90,7 +84,7 @@ def plot_coverage(
 ) -> "Figure":
     """Play each policy, and `plot` the results with these options."""
     results = {
-        name: _playing.play_all(policy, suites, key, curves=True)
+        name: playing.play_all(policy, suites, key, curves=True)
         for name, policy in policies.items()
     }
     return plotting.plot(results, **options)

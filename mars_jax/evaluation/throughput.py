@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks, devices
+from mars_jax.host import checks, devices, pytree
 
 STREAMS = ("uniform", "safe")
 
@@ -118,10 +118,8 @@ def _timer(subject: Subject, batch: int, steps: int) -> Iterator[Measurement]:
 
         return jax.lax.scan(advance, carry, length=steps)[0]
 
-    shapes = jax.tree.leaves(jax.eval_shape(start, np.uint32(0)))
-    devices.check_memory(
-        f"a batch of {batch:,}", 2 * batch * sum(x.size * x.dtype.itemsize for x in shapes)
-    )
+    each = pytree.nbytes(jax.eval_shape(start, np.uint32(0)))
+    devices.check_memory(f"a batch of {batch:,}", 2 * batch * each)
     carry = jax.block_until_ready(jax.jit(each_episode(start))(np.arange(batch, dtype=np.uint32)))
     began = time.perf_counter()
     compiled = jax.jit(each_episode(run), donate_argnums=0).lower(carry).compile()
@@ -142,7 +140,7 @@ def _timer(subject: Subject, batch: int, steps: int) -> Iterator[Measurement]:
             compile_seconds=compile_seconds,
             peak_bytes=mesh.size * held,
             observation_bytes=carry.observation.nbytes // batch,
-            state_bytes=sum(leaf.nbytes for leaf in jax.tree.leaves(carry.state)) // batch,
+            state_bytes=pytree.nbytes(carry.state) // batch,
             checksum=int(checksum),
         )
 

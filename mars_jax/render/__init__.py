@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.core import _pytree, bitmap
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
-from mars_jax.core.state import EnvParams, EnvState
+from mars_jax.core.params import EnvParams
+from mars_jax.core.state import EnvState
+from mars_jax.host import checks, pytree
+from mars_jax.kernels import bitmap
 from mars_jax.render import text
 
 PICTURE_MODES = ("world", "world_true", "aperture")
@@ -24,7 +25,7 @@ def render(game: BaseGame, state: EnvState, params: EnvParams, mode: str, **opti
         )
     game.check_state(state)
     if mode == "ascii":
-        if _pytree.is_traced(state):
+        if pytree.is_traced(state):
             raise ValueError('text is made on the host; under jit or vmap use render_mode="world"')
         return as_text(game, state, params, **options)
     return as_picture(game, state, mode, **options)
@@ -36,8 +37,8 @@ def render_level(game: BaseGame, level: Level, params: EnvParams, mode: str, **o
     state = state.replace(
         explored_bits=~bitmap.padding(state.size, game.shape) & bitmap.full_row(game.shape[1])
     )
-    if mode == "ascii" and not _pytree.is_traced(state) and game.ends:
-        return "\n".join(text.map_rows(state))
+    if mode == "ascii" and not pytree.is_traced(state) and game.ends:
+        return "\n".join(state.map_lines())
     return render(game, state, params, mode, **options)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mars_jax._host import checks, files
 from mars_jax.core.observations import COLORS, Cell
+from mars_jax.host import checks, files
 
 FILM_SUFFIXES = (".gif", ".mp4")
 

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mars_jax._host import checks
-from mars_jax.core import _pytree, bitmap
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.observations import COLORS, Cell, aperture_of
 from mars_jax.core.state import EnvState
+from mars_jax.host import checks, pytree
+from mars_jax.kernels import bitmap
 
 _SIDE_PIXELS = 512
 _LIT = np.array([255, 226, 160], np.float32)
@@ -29,7 +29,7 @@ def ground(
     The packed cells `in_sight` are lit; by default, those that the game's sensor shows.
     """
     footprint = _footprint(game, state) if in_sight is None else in_sight
-    xp = _pytree.array_module(state)
+    xp = pytree.array_module(state)
     if xp is np:
         state, footprint = jax.device_get((state, footprint))
     obstacles, explored = state.obstacles[..., None], state.explored[..., None]
@@ -83,7 +83,7 @@ class Canvas:
         wrap: bool = False,
         scale: int | None = None,
     ) -> None:
-        self._xp, self._wrap = _pytree.array_module((colors, centre)), wrap
+        self._xp, self._wrap = pytree.array_module((colors, centre)), wrap
         self._corner = np.zeros(2, np.int32)
         if aperture:
             colors = aperture_of(colors, centre, aperture, _COLORS[Cell.OFF_MAP], wrap)

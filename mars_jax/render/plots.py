@@ -11,12 +11,12 @@ import numpy as np
 from matplotlib import rcsetup
 from matplotlib.figure import Figure
 
-from mars_jax._host import files
+from mars_jax.host import checks, files
 
 DPI = 300
 
 # Okabe and Ito's colours but for the yellow, each with its own dashes.
-_COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9"]
+COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9"]
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (7, 2)), (0, (1, 2))]
 _STYLE: Any = {
     "font.size": 8,
@@ -24,33 +24,59 @@ _STYLE: Any = {
     "axes.grid": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": rcsetup.cycler(color=_COLORS, linestyle=_DASHES),
+    "axes.prop_cycle": rcsetup.cycler(color=COLORS, linestyle=_DASHES),
     "grid.alpha": 0.2,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
     "text.parse_math": False,  # Names are users' text.
 }
-_COLUMN, _PAGE, _HEIGHT = 3.4, 7.0, 2.6  # Inches.
+COLUMN, _PAGE, _HEIGHT = 3.4, 7.0, 2.6  # Inches.
+_MOST_ACROSS = 4
 
 
 @contextlib.contextmanager
 def panels(
     count: int, size: tuple[float, float] | None = None, **sharing: Any
 ) -> Iterator[tuple[Figure, Any]]:
-    """A row of panels: one is a column wide, and more are a page wide, unless given inches."""
+    """Rows of up to four panels: one is a column wide and more a page wide, or `size` inches."""
+    rows = -(-count // _MOST_ACROSS)
+    width, height = size or (COLUMN if count == 1 else _PAGE, _HEIGHT * (1 + 0.75 * (rows - 1)))
+    with styled_figure(width, height) as figure:
+        grid = figure.subplots(rows, -(-count // rows), squeeze=False, **sharing).ravel()
+        for unused in grid[count:]:
+            unused.remove()
+        yield figure, grid[:count]
+
+
+@contextlib.contextmanager
+def styled_figure(width: float, height: float) -> Iterator[Figure]:
+    inches = checks.number("the width", width, 1, 50), checks.number("the height", height, 1, 50)
     with matplotlib.rc_context(_STYLE):
-        size = size or (_COLUMN if count == 1 else _PAGE, _HEIGHT)
-        figure = Figure(size, layout="constrained")
-        yield figure, figure.subplots(1, count, squeeze=False, **sharing)[0]
+        yield Figure(inches, layout="constrained")
 
 
-def draw_band(panel: Any, x: Any, curves: np.ndarray, label: str | None = None) -> None:
-    """The mean of float[runs, len(x)] curves, with their middle half shaded."""
+def draw_band(
+    panel: Any, x: Any, curves: np.ndarray, label: str | None = None, style: int | None = None
+) -> None:
+    """The mean of float[runs, len(x)] curves, with their middle half shaded.
+
+    `style` numbers its colour and dashes; by default it gets the panel's next.
+    """
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All-NaN columns.
         mean, band = np.nanmean(curves, 0), np.nanquantile(curves, [0.25, 0.75], axis=0)
-    (line,) = panel.plot(x, mean, label=label)
+    look = (
+        {} if style is None else {"c": COLORS[style % 7], "ls": _DASHES[(style + style // 7) % 7]}
+    )
+    (line,) = panel.plot(x, mean, label=label, **look)
     if len(curves) > 1 and len(x):
         panel.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+
+
+def legend(panels: Any) -> None:
+    """In the last panel, for the lines of all. Matplotlib alone would hide a name such as `_a`."""
+    lines = {line.get_label(): line for panel in panels for line in panel.lines}
+    names = sorted(lines, key=lambda name: name.startswith("goal, "))
+    panels[-1].legend([lines[name] for name in names], names)
 
 
 def explain(figure: Figure, counts: set[int], unit: str) -> None:
@@ -62,5 +88,8 @@ def explain(figure: Figure, counts: set[int], unit: str) -> None:
 
 def save(figure: Figure, path: files.StrPath, dpi: int = DPI) -> None:
     """Atomically, and with the TrueType fonts that publishers ask for."""
-    with matplotlib.rc_context({"pdf.fonttype": 42}), files.replacing(Path(path)) as scratch:
+    with (
+        matplotlib.rc_context({"pdf.fonttype": 42}),
+        files.replacing(Path(path).expanduser()) as scratch,
+    ):
         figure.savefig(scratch, dpi=dpi)

@@ -1,13 +1,12 @@
 """The text observation that language models read."""
 
-import math
 import re
 
 import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.core import _printing, bitmap
 from mars_jax.core.state import EnvState
+from mars_jax.host import checks
+from mars_jax.kernels import bitmap
 
 LAYOUTS = ("documented", "hosted")
 LEGEND = "Legend: @ = rover, # = obstacle, . = explored, ? = unexplored"
@@ -19,23 +18,12 @@ def describe(state: EnvState, max_steps: int, layout: str = "documented") -> str
     """A status line, the map and its legend, with no newline at the end."""
     checks.choice("layout", layout, LAYOUTS)
     frame = _hosted_frame if layout == "hosted" else _documented_frame
-    return "\n".join([_status(state, max_steps), "", *frame(map_rows(state)), "", LEGEND])
-
-
-def map_rows(state: EnvState, reveal: bool = False) -> list[str]:
-    """The map as the rover knows it or, with `reveal`, as it is."""
-    return _printing.map_rows(state, reveal)
+    return "\n".join([_status(state, max_steps), "", *frame(state.map_lines()), "", LEGEND])
 
 
 def _status(state: EnvState, max_steps: int) -> str:
     places = ", ".join(f"({x}, {y})" for x, y in np.asarray(state.position).reshape(-1, 2).tolist())
-    explored = np.asarray(state.explored_bits)
-    if state.counted_bits is None:
-        cells = math.prod(map(int, state.size))
-    else:
-        counted = np.asarray(state.counted_bits)
-        explored, cells = explored & counted, max(1, int(np.bitwise_count(counted).sum()))
-    seen = int(np.bitwise_count(explored).sum())
+    seen, cells = state.progress_on_host()
     return (
         f"Step: {state.time}/{max_steps} | Position: {places} | "
         f"Explored: {seen / cells:.1%} ({seen}/{cells})"
@@ -44,7 +32,7 @@ def _status(state: EnvState, max_steps: int) -> str:
 
 def describe_window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> str:
     """The same with only this much of the map, as nearly centred on the rover as it can be."""
-    rows, (x, y) = map_rows(state), state.position.tolist()
+    rows, (x, y) = state.map_lines(), state.position.tolist()
     top = max(0, min(y - shape[0] // 2, len(rows) - shape[0]))
     left = max(0, min(x - shape[1] // 2, len(rows[0]) - shape[1]))
     part = [row[left : left + shape[1]] for row in rows[top : top + shape[0]]]

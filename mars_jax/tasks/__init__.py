@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mars_jax import registry
-from mars_jax._host import checks
 from mars_jax.core.level import Level, stack_levels
 from mars_jax.core.terrain import FIRST_SEEDS
+from mars_jax.host import checks
 from mars_jax.variants.hosted import HostedConfig
 
 TIERS = {

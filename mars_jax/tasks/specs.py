@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mars_jax import tasks
-from mars_jax._host import checks
+from mars_jax.host import checks
 from mars_jax.variants.hosted import HostedConfig
 
 SPEC_KEYS = tuple(tasks.Task("small", 0).spec)
@@ -33,7 +33,7 @@ def read_spec(spec: Mapping[str, Any]) -> tuple[str, int, HostedConfig]:
         raise ValueError("the spec needs a seed, or the id of a task")
     tier = tier.strip().lower()
     if tier and tier not in tasks.TIERS and set(SPEC_KEYS) - set(spec) - set(_LABELS):
-        checks.warn_unused(
+        checks.refuse_unused(
             f"the difficulty {checks.brief(tier)}", "it is no tier, so medium fills in"
         )
     base = tasks.Task(tier if tier in tasks.TIERS else "medium", 0).config

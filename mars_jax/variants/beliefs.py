@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mars_jax.core import bitmap
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.observations import Cell
 from mars_jax.core.rules import Game
 from mars_jax.core.state import EnvState
+from mars_jax.kernels import bitmap
 from mars_jax.variants import rovers
 
 

@@ -9,15 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.core import bitmap
-from mars_jax.core.bitmap import Shape
 from mars_jax.core.observations import OBSERVATION_TYPES
+from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game
 from mars_jax.core.scoring import Attempt, cells_for_goal, first_outcome
 from mars_jax.core.sensor import Sensor
-from mars_jax.core.state import EnvParams, Outcome
+from mars_jax.core.state import Outcome
 from mars_jax.core.terrain import Cleared, Rectangles, Thinnable, draw_integers, first_share
+from mars_jax.host import checks
+from mars_jax.kernels import bitmap
+from mars_jax.kernels.bitmap import Shape
 from mars_jax.variants.config import MAX_SIDE, ExplorationConfig, check_start, option
 
 _POINTS_PER_PASS = 200
@@ -130,24 +131,6 @@ def classic_referee(
     )
 
 
-def _with_level(keywords: dict[str, Any]) -> dict[str, Any]:
-    level = checks.optional(checks.integer)("level", keywords.get("level"), 1, len(LEVELS))
-    return (LEVELS[level] if level else {}) | keywords
-
-
-def _taking_level(cls: Any) -> Any:
-    """The constructor must see which keywords were given, which `__post_init__` cannot."""
-    construct = cls.__init__
-
-    @functools.wraps(construct)
-    def with_level(self: Any, **keywords: Any) -> None:
-        construct(self, **_with_level(keywords))
-
-    cls.__init__ = with_level
-    return cls
-
-
-@_taking_level
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassicConfig(ExplorationConfig):
     """With a `lattice`, its three keywords replace `num_obstacles` and `obstacle_size`."""
@@ -176,7 +159,8 @@ class ClassicConfig(ExplorationConfig):
 
     def replace(self, /, **overrides: Any) -> Self:
         """`level` sets several keywords, and any given beside it come first."""
-        return super().replace(**_with_level(overrides))
+        level = checks.optional(checks.integer)("level", overrides.get("level"), 1, len(LEVELS))
+        return super().replace(**(LEVELS[level] if level else {}) | overrides)
 
     def idle_keywords(self) -> dict[str, str]:
         if self.lattice:

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import jax
 import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.core import _levels, _pytree, rules, scoring
+from mars_jax.core import level_sets, rules, scoring
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
 from mars_jax.core.observations import OBSERVATION_TYPES, View
+from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game
 from mars_jax.core.scoring import REWARDS
-from mars_jax.core.state import EnvParams
+from mars_jax.core.sensor import Sensor
+from mars_jax.host import checks, pytree
 
 MAX_SIDE = 1024
 ROVER_KEYWORDS = ("field_of_view", "ray_dropout", "num_rovers", "spread", "contact", "radio_range")
+STEP_LIMITS = ("max_steps", "max_steps_in_episode")
 STEP_APIS = ("done", "terminated_truncated")
 
 
@@ -102,20 +104,22 @@ class Config(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if _pytree.is_traced((self.levels, self.level_weights)):
+        if pytree.is_traced((self.levels, self.level_weights)):
             raise ValueError("traced levels and weights go in params: params.replace(levels=...)")
         params = self.params()
         if isinstance(start := getattr(self, "start", None), tuple):
             self._check_on_map(start)
-        _levels.check_shapes(params.levels, params.level_weights)
+        level_sets.check_shapes(params.levels, params.level_weights)
         if params.levels is not None:
             levels, weights = jax.device_get((params.levels, params.level_weights))
-            levels[0].padded_to(self.grid_size)
+            levels.check_fits(self.grid_size)
             if self.moves_starts and isinstance(self.start, tuple):
-                _pytree.changed(levels, start=np.tile(self.start, (len(levels), 1))).check_starts()
+                pytree.changed(levels, start=np.tile(self.start, (len(levels), 1))).check_starts()
             arrays = jax.tree.leaves((levels.bits, levels.start, levels.size, weights))
             digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays))
-            vars(self).update(levels=levels, level_weights=weights, _digest=digest.hexdigest())
+            stored = {"levels": levels, "level_weights": weights, "_digest": digest.hexdigest()}
+            for name, value in stored.items():
+                object.__setattr__(self, name, value)
 
     def _check_on_map(self, start: tuple[int, int]) -> None:
         for axis, place, side in zip("xy", start, self.grid_size[::-1], strict=True):
@@ -140,7 +144,7 @@ class Config(Checked):
         if overrides.get("aperture_size", -1) is None:
             del overrides["aperture_size"]
         if overrides.get("levels") is not None:
-            overrides["levels"] = _levels.as_set(overrides["levels"])
+            overrides["levels"] = level_sets.as_set(overrides["levels"])
             overrides.setdefault("grid_size", self.size_for(overrides["levels"].shape))
         if "levels" in overrides:
             overrides.setdefault("level_weights", None)
@@ -152,8 +156,18 @@ class Config(Checked):
             )
         for name in idle.keys() & overrides.keys():
             if getattr(config, name) != getattr(self, name):
-                checks.warn_unused(name, idle[name])
+                checks.refuse_unused(name, idle[name])
         return config
+
+    def keywords_from(self, usual: "Config") -> dict[str, Any]:
+        """The keywords that turn another configuration of this class into this one."""
+        fields = [field for field in dataclasses.fields(self) if field.init]
+        return {
+            field.name: value
+            for field in fields
+            if (value := getattr(self, field.name)) is not getattr(usual, field.name)
+            if not field.compare or value != getattr(usual, field.name)
+        }
 
     def idle_keywords(self) -> dict[str, str]:
         """The keywords that others make idle, and why."""
@@ -174,7 +188,7 @@ class Config(Checked):
         """The fields that `EnvParams` also has."""
         names = [field.name for field in dataclasses.fields(EnvParams)]
         values = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        return EnvParams(**values | {"levels": _pytree.on_device(self.levels)})
+        return EnvParams(**values | {"levels": pytree.on_device(self.levels)})
 
     @property
     def task_count(self) -> int:
@@ -211,6 +225,8 @@ class ExplorationConfig(Config):
 
     def build_game(self, **parts: Any) -> Game:
         """A game from a variant's terrain, sensor, referee and start."""
+        if not isinstance(parts["sensor"], Sensor):
+            raise ValueError("a sensor must be an instance of mars_jax.core.sensor.Sensor")
         return Game(
             shape=self.grid_size,
             reward=REWARDS[self.reward],

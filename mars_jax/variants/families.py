@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax._host import checks
-from mars_jax.core import _regions, bitmap
-from mars_jax.core.bitmap import Shape, shifted
 from mars_jax.core.terrain import Rectangles, Terrain, Thinnable, as_terrain
-from mars_jax.variants._noise import Noise, scaled
+from mars_jax.host import checks
+from mars_jax.kernels import bitmap, regions
+from mars_jax.kernels.bitmap import Shape, shifted
+from mars_jax.kernels.noise import Noise, scaled
 from mars_jax.variants.config import Checked, option
 
 
@@ -160,7 +160,7 @@ class Caves(Checked, Terrain):
         free = lax.fori_loop(
             0, self.smoothing, lambda _, x: _majority(x) & bitmap.full_row(shape[1]), free
         )
-        return bitmap.complement(_regions.flood(tunnels, free | tunnels), shape[1])
+        return bitmap.complement(regions.flood(tunnels, free | tunnels), shape[1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,7 +182,7 @@ class Mixed(Thinnable):
             if terrain.connected:
                 return bits
             return bitmap.complement(
-                _regions.largest(bitmap.complement(bits, shape[1]), shape), shape[1]
+                regions.largest(bitmap.complement(bits, shape[1]), shape), shape[1]
             )
 
         return lax.switch(which, [functools.partial(draw, as_terrain(x)) for x in self.terrains])
@@ -198,7 +198,7 @@ class Entered(Thinnable):
     connected: ClassVar[bool] = True
 
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
-        bits, (y, x) = as_terrain(self.terrain).draw(key, shape, share), np.indices(shape, np.int32)
+        bits, (y, x) = self.terrain.draw(key, shape, share), np.indices(shape, np.int32)
         across, down = x - self.start[0], y - self.start[1]
         nearest = jnp.where(bitmap.unpack(bits, shape[1]), 2**20, abs(across) + abs(down)).argmin()
         end_x, end_y = jnp.asarray(across).ravel()[nearest], jnp.asarray(down).ravel()[nearest]

@@ -9,13 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks, devices
-from mars_jax.core import _pytree, bitmap
 from mars_jax.core.level import Level
-from mars_jax.core.lidar import Lidar
+from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game
-from mars_jax.core.sensor import Sensor
-from mars_jax.core.state import EnvParams
+from mars_jax.core.sensor import Lidar, Sensor
 from mars_jax.core.terrain import (
     FIRST_SEEDS,
     Cleared,
@@ -25,6 +22,8 @@ from mars_jax.core.terrain import (
     first_share,
     task_map,
 )
+from mars_jax.host import checks, devices, pytree
+from mars_jax.kernels import bitmap
 from mars_jax.variants import families
 from mars_jax.variants.config import ExplorationConfig, check_start, check_terrain, option
 from mars_jax.variants.rovers import heading, team, view
@@ -130,7 +129,7 @@ class HostedConfig(ExplorationConfig):
         seeds = range(first, first + self.task_count)
         if not seeds:
             return super().task_level(index, split, params)
-        if not _pytree.is_traced(index):
+        if not pytree.is_traced(index):
             seeds = seeds[checks.integer("the task index", index, 0, len(seeds) - 1) :][:1]
             index = np.int32(0)
         elif index.shape or not jnp.issubdtype(index.dtype, jnp.integer):
@@ -139,7 +138,7 @@ class HostedConfig(ExplorationConfig):
             )
         # The limit must fit the index's type, which may be as small as int8.
         valid = (index >= 0) & (index <= min(len(seeds) - 1, jnp.iinfo(index.dtype).max))
-        index, xp = index.astype(np.int32), _pytree.array_module(index)
+        index, xp = index.astype(np.int32), pytree.array_module(index)
         if params.obstacle_share is None:
             bits = xp.asarray(
                 np.stack([task_map(self.rectangles, self.grid_size, seed) for seed in seeds])
@@ -153,7 +152,7 @@ class HostedConfig(ExplorationConfig):
         start = xp.where(valid, np.zeros(2, np.int32), np.int32(-1))
         found = Level.packed(xp.where(valid, bits, np.uint32(0)), start, self.grid_size[1])
         if isinstance(self.start, tuple):
-            _pytree.changed(found, start=np.array(self.start)).check_starts()
+            pytree.changed(found, start=np.array(self.start)).check_starts()
         if self.moves_starts:  # A task's own seed decides its random start.
             found = self.game().fit(jax.random.key(seeds[0] + index), found)
         return found

@@ -25,7 +25,7 @@ def planner_rows():
 
 
 def played(rows):
-    added = "model", "epoch", "input_tokens", "output_tokens", "invalid_calls"
+    added = "model", "epoch", "input_tokens", "output_tokens", "invalid_calls", "protocol"
     assert all(row.keys() >= set(added) for row in rows)
     return [{name: value for name, value in row.items() if name not in added} for row in rows]
 
@@ -244,3 +244,34 @@ def test_a_call_that_cannot_be_parsed_and_an_answer_that_is_cut_short_are_named(
     (log,) = inspect_ai.eval(task, model, log_dir=str(tmp_path), display="none")
     assert log.samples[0].messages[2].error.message == "unterminated string"
     assert inspect_task.rows(log)[0]["termination"] == "max_tokens"
+
+
+@pytest.mark.slow
+def test_a_resumed_run_pays_for_no_episode_twice(cli, mistake, chat_server, tmp_path, planner_rows):
+    out, (first, second) = tmp_path / "rows.jsonl", (row["steps"] for row in planner_rows[:2])
+    command = "llm", "--model", "openai-api/local/m", "--tier=small", "--per-tier=2", "--out", out
+    command += "--concurrency=1", "--retries=0", "--log-dir", tmp_path
+    chat_server.statuses = itertools.chain([200] * first, itertools.repeat(401))
+    status, _, error = cli(*command)
+    assert status == 2 and "--resume" in error and len(read_jsonl(out)) == 1
+    assert "exists" in mistake(*command)
+    chat_server.statuses = iter([200] * second)
+    assert cli("llm", "--resume", "--out", out)[0] == 0
+    assert played(read_jsonl(out)) == planner_rows[:2] and not list(chat_server.statuses)
+    assert "Tokens" in cli("llm", "--resume", "--out", out)[1]
+
+
+@pytest.mark.slow
+def test_private_tasks_replay_and_a_comparison_names_the_protocols(cli, chat_server, tmp_path):
+    chat_server.statuses = itertools.repeat(200)
+    (tmp_path / "lab.txt").write_text("@........\n.######..\n.........\n")
+    command = "llm", "--model", "openai-api/local/m", "--log-dir", tmp_path
+    private = "--tier=small", "--seed=987654321"
+    a, b, c = (tmp_path / f"{name}.jsonl" for name in "abc")
+    assert cli(*command, *private, "--out", a)[0] == 0
+    assert cli(*command, *private, "--out", b, "--history=2", "--temperature=0.5")[0] == 0
+    assert cli(*command, "--map", tmp_path / "lab.txt", "--out", c)[0] == 0
+    notes = " ".join(mars_jax.compare(a, b).notes)
+    assert "history is 4 in A, 2 in B" in notes and "temperature" in notes
+    assert "0 of 1 claimed" in cli("replay", a)[1]
+    assert read_jsonl(c)[0]["termination"] == "exploration_complete"

@@ -87,3 +87,15 @@ def test_text_alone_and_several_moves_over_stdio():
 @pytest.mark.slow
 def test_the_example():
     assert "exploration_complete" in python(ROOT / "examples" / "mcp_client.py")
+
+
+@pytest.mark.slow
+def test_finished_episodes_are_saved_as_rows_that_replay(cli, tmp_path):
+    async def play(session):
+        for _ in range(2):
+            await session.call_tool("start_task", {"task": "mars_small_0000"})
+            for direction in "right", "up":
+                await session.call_tool("move", {"direction": direction})
+
+    with_session(play, "--out", str(tmp_path / "rows.csv"))
+    assert "0 of 2 claimed returns differ" in cli("replay", tmp_path / "rows.csv")[1]

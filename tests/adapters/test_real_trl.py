@@ -11,10 +11,10 @@ pytest.importorskip("trl")
 import transformers
 
 from examples import small_model, train_grpo
-from mars_jax._host import files
 from mars_jax.adapters.transcripts import transcript
 from mars_jax.adapters.trl import MarsEnv
 from mars_jax.evaluation import replay
+from mars_jax.host import files
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 

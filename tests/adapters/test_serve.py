@@ -140,12 +140,12 @@ def test_open_episodes_are_limited(request_to):
     ("path", "body", "headers", "status", "cause"),
     [
         ("/health", None, {"Host": "localhost:1", "Origin": "http://127.0.0.1:3000"}, 200, "ok"),
-        ("/health", None, {"Host": "mars.example"}, 403, "Host"),
-        ("/health", None, {"Host": "127.0.0.1.example"}, 403, "Host"),
+        ("/health", None, {"Host": "mars.example"}, 400, "host header"),
+        ("/health", None, {"Host": "127.0.0.1.example"}, 400, "host header"),
         ("/health", None, {"Origin": "https://mars.example"}, 403, "Origin"),
         ("/health", None, {"Origin": "null"}, 403, "Origin"),
-        ("/create", b" " * 70_000, {}, 413, "limit of 65536 bytes"),
-        ("/create", [b" " * 7000] * 10, {}, 413, "limit of 65536 bytes"),  # Sent in chunks.
+        ("/create", b" " * 70_000, {}, 413, "Too Large"),
+        ("/create", [b" " * 7000] * 10, {}, 413, "Too Large"),  # Sent in chunks.
         ("/" + "x" * 5000, None, {}, 414, "path"),
         ("/create", b"{", {}, 422, "JSON"),
         ("/create", {"x" * 9999: float("nan")}, {}, 422, "Extra inputs"),
@@ -167,7 +167,7 @@ def test_bad_requests_get_a_short_answer_with_the_cause(
 
 
 def test_slow_compiles_stall_no_other_episode(monkeypatch):
-    from mars_jax.adapters import ors
+    from mars_jax.text import ors
 
     host, release = ors.Host(ors.Limits()), threading.Event()
     monkeypatch.setattr(ors, "TextEpisode", lambda spec, *_: spec is SPEC or release.wait(60))
@@ -193,7 +193,7 @@ def test_a_port_in_use_is_named(mistake):
 
 
 def test_an_address_beyond_loopback_gets_a_warning(cli, monkeypatch):
-    from mars_jax.adapters import guard, ors
+    from mars_jax.text import guard, ors
 
     assert not guard.is_loopback("0.0.0.0")
     monkeypatch.setattr(
@@ -236,3 +236,16 @@ def test_the_hosted_layout_with_a_view_and_the_drive_tool():
 
     with serving(*options) as address:
         with_client(address, play)
+
+
+@pytest.mark.slow
+def test_finished_episodes_are_saved_as_rows_that_replay(cli, tmp_path):
+    async def work(environment):
+        for index in 0, 0, 1:
+            async with environment.session(split="train", index=index) as session:
+                for direction in "right", "up":
+                    await session.call_tool("move", {"direction": direction})
+
+    with serving("--out", tmp_path / "rows.jsonl", "--reward", "coverage") as address:
+        with_client(address, work)
+    assert "0 of 3 claimed returns differ" in cli("replay", tmp_path / "rows.jsonl")[1]

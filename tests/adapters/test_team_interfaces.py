@@ -85,3 +85,33 @@ import mars_jax.adapters.jaxmarl
 print((sys.stdout, sys.stderr) == streams, file=sys.__stdout__)
 """
     assert python("-c", code).splitlines()[-1] == "True"
+
+
+def test_pettingzoos_usual_keywords(capsys):
+    pytest.importorskip("pettingzoo")
+    from mars_jax.adapters import pettingzoo
+
+    env = pettingzoo.parallel_env(SMALL, "human", num_rovers=2, max_cycles=1)
+    env.reset(seed=0)
+    assert "@" in capsys.readouterr().out
+    assert all(env.step(dict.fromkeys(env.agents, 4))[3].values()) and env.max_cycles == 1
+
+
+def test_the_manager_gives_real_masks_and_the_teams_reward_once(jaxmarl):
+    env = jaxmarl.make(SMALL, num_rovers=3)
+    manager = jaxmarl.CTRolloutManager(env, batch_size=2)
+    _, states = manager.batch_reset(KEY)
+    masks = manager.get_valid_actions(states)
+    np.testing.assert_array_equal(masks["agent_0"][0], [0, 1, 0, 1, 1])  # From the corner.
+    rewards = manager.batch_step(KEY, states, dict.fromkeys(env.agents, jnp.ones(2, int)))[2]
+    np.testing.assert_array_equal(rewards["__all__"], rewards["agent_0"])
+
+
+def test_a_subclass_changes_step_by_step_env(jaxmarl):
+    class Generous(jaxmarl.TeamEnv):
+        def step_env(self, key, state, actions):
+            observations, state, rewards, *rest = super().step_env(key, state, actions)
+            return observations, state, dict.fromkeys(rewards, 1000.0), *rest
+
+    env = Generous(SMALL, num_rovers=2)
+    assert env.step(KEY, env.reset(KEY)[1], dict.fromkeys(env.agents, 1))[2]["agent_0"] == 1000

@@ -13,10 +13,10 @@ from helpers import map_in, python, read_jsonl, recordings, words
 
 import mars_jax
 from mars_jax import Level, Results, TextEpisode, tasks
-from mars_jax._host import files
 from mars_jax.adapters import trl
 from mars_jax.adapters.transcripts import transcript, transcripts
 from mars_jax.evaluation import replay
+from mars_jax.host import files
 
 SMALL = "mars_small_0000"
 EPISODES = recordings("task_episodes")
@@ -233,7 +233,7 @@ def test_replay_keeps_why_an_episode_was_stopped(tmp_path):
     episode = TextEpisode(SMALL, patience=1)
     episode.move("right"), episode.move("north")
     mars_jax.Results([episode.row()]).save(tmp_path / "rows.csv")
-    (row,) = replay.replay(replay.read_recordings(tmp_path / "rows.csv")).results.rows()
+    (row,) = replay.replay(replay.read_recordings(tmp_path / "rows.csv")).rows()
     assert row["termination"] == "no_valid_call"
 
 

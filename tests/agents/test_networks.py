@@ -15,8 +15,10 @@ from helpers import DATA, KEY, SMALL, read_jsonl
 
 import mars_jax
 from mars_jax import agents, tasks, wrappers
-from mars_jax.agents import checkpoints, training
-from mars_jax.agents.learner import PPO, Settings
+from mars_jax.agents import checkpoints
+from mars_jax.agents.learner import PPO, runs
+from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.settings import Settings
 
 TINY = Settings(total_steps=256, num_envs=8, rollout_steps=16, minibatches=2, hidden=4)
 MINE = """
@@ -74,7 +76,7 @@ def test_only_a_network_with_memory_recalls_a_cue(network, low, high):
 @pytest.mark.sweep
 def test_an_env_trains_as_its_game_does_and_settings_can_be_swept():
     env = mars_jax.make(SMALL, levels=tasks.levels("train", "small")[:2])
-    alone = jax.jit(PPO(env.game, env.default_params, TINY).train)(KEY)[0]
+    alone = jax.jit(PPO(env, TINY).train)(KEY)[0]
     swept = jax.jit(
         jax.vmap(
             lambda rate: PPO(env, settings=TINY).train(
@@ -128,11 +130,11 @@ def test_a_network_of_another_form_is_named():
 
 @pytest.mark.slow
 def test_seeds_of_a_recurrent_network_on_maps_resume_bit_for_bit(tmp_path):
-    plan = training.Plan(SMALL, {}, TINY, 3, None, "gru", 2, "maps")
+    plan = Plan(SMALL, {}, TINY, 3, None, "gru", 2, "maps")
     maps = [mars_jax.Level(np.zeros((side, 9))) for side in (5, 12)]
-    whole = training.Run.start(tmp_path, plan, maps=maps)
+    whole = runs.Run.start(tmp_path, plan, maps=maps)
     whole.advance()
-    resumed = training.Run.resume(tmp_path)
+    resumed = runs.Run.resume(tmp_path)
     whole.advance()
     resumed.advance()
     chex.assert_trees_all_equal(whole.state, resumed.state)
@@ -154,20 +156,17 @@ def test_a_users_network_is_imported_only_when_the_user_names_it(
     command = f"train --network own_net.py:Net {source} --steps 64 --ppo num_envs=2 --out run"
     status, out, _ = cli(*command.split())
     assert status == 0 and cli(*shlex.split(out.partition("with: mars-jax")[2]))[0] == 0
-    del sys.modules["own_net"]
+    (tmp_path / "own_net.py").write_text("raise SystemExit(9)")
     assert "pass it with --network" in mistake("eval", "--agent", "run")
     assert "pass it with --network" in mistake("train", "--resume", "--out", "run")
-    assert "own_net" not in sys.modules and checkpoints.load("run").header["version"] == 2
 
 
 def test_a_checkpoint_of_format_2_opens(tmp_path):
-    run = training.Run(tmp_path, *stored_plan())
+    saved = checkpoints.read(DATA / "run_v2" / "checkpoint.npz")
+    plan = Plan(SMALL, {}, saved.settings, seeds=2, levels="maps")
+    run = runs.Run.of(tmp_path, plan, None, saved.maps(), None)
+    run.begin(saved)
     assert run.state.update.tolist() == [1, 1] and len(run.maps) == 2
-
-
-def stored_plan():
-    saved = checkpoints.load(DATA / "run_v2" / "checkpoint.npz")
-    return training.Plan(SMALL, {}, saved.settings, 0, None, None, 2, "maps"), saved
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from helpers import KEY, SMALL
 
 import mars_jax
-from mars_jax.agents import _scout
+from mars_jax.agents import scouting
 from training import scout
 
 
@@ -17,7 +17,7 @@ def test_two_updates_write_weights_that_scout_can_play_with(tmp_path):
     paths = [str(tmp_path / name) for name in ("levels.npz", "out.npz")]
     done = CliRunner().invoke(scout.main, ["small", *paths, "--envs", "8", "--steps", "768"])
     assert done.exit_code == 0 and "768 steps" in done.output, done.exception
-    weights, shipped = _scout.load_weights(paths[1]), _scout.weights_for((11, 11))
+    weights, shipped = scouting.load_weights(paths[1]), scouting.weights_for((11, 11))
     assert jax.tree.map(np.shape, weights) == jax.tree.map(np.shape, shipped)
     assert np.abs(weights["params"]["Dense_3"]["kernel"]).max() > 0  # The value head began at zero.
-    assert _scout.act(weights, KEY, mars_jax.make(SMALL).reset_task(0)[0]) in (1, 3)
+    assert scouting.act(weights, KEY, mars_jax.make(SMALL).reset_task(0)[0]) in (1, 3)

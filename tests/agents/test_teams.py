@@ -126,6 +126,6 @@ def test_ppo_tells_each_rover_which_one_it_is():
     seen = jax.ShapeDtypeStruct(env.observation_space().shape, np.uint8)
     stacked = np.zeros(seen.shape, np.uint8)
     stacked[:, 0, 0] = 3
-    features = jax.jit(agents.PPO(env).encoder)(stacked)
+    features = jax.jit(agents.PPO(env).reader.read)(stacked)
     assert len(np.unique(features.vector, axis=0)) == 3
     assert features.safe.tolist() == [[False, True, False, True, True]] * 3

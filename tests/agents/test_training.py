@@ -16,7 +16,10 @@ from helpers import DATA, KEY, SMALL, python, read_jsonl
 
 import mars_jax
 from mars_jax import agents
-from mars_jax.agents import _folder, checkpoints, learner, training
+from mars_jax.agents import checkpoints, learner
+from mars_jax.agents.learner import locking, runs
+from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.settings import default_settings
 from mars_jax.evaluation import comparison
 
 TINY = [
@@ -49,13 +52,14 @@ def test_loss_by_hand():
     policy_loss = -(1.2 - 2 + 0.5 - 0.8) / 4
     assert parts == pytest.approx(
         {"policy_loss": policy_loss, "value_loss": 0.5, "entropy": math.log(4)}
+        | {"approx_kl": 0.25, "clip_fraction": 1}
     )
     assert total == pytest.approx(policy_loss + 0.25 - 0.1 * math.log(4))
 
 
 def train(settings, **overrides):
     env = mars_jax.make(SMALL, **overrides)
-    ppo = learner.PPO(env.game, env.default_params, learner.Settings(**settings))
+    ppo = learner.PPO(env, agents.Settings(**settings))
     return ppo, *jax.jit(ppo.train)(KEY)
 
 
@@ -107,7 +111,7 @@ def test_a_killed_run_resumes_bit_for_bit(tmp_path, monkeypatch):
 
     def outcome(folder):
         metrics = [row | {"steps_per_second": 0} for row in read_jsonl(folder / "metrics.jsonl")]
-        return checkpoints.load(folder / "checkpoint.npz").arrays, metrics
+        return checkpoints.read(folder / "checkpoint.npz").arrays, metrics
 
     np.testing.assert_equal(outcome(killed), outcome(whole))
     assert len(outcome(whole)[1]) == 100 and (killed / "curve.png").exists()
@@ -120,7 +124,7 @@ def stored(tmp_path):
 
 @pytest.mark.slow
 def test_a_run_of_format_1_resumes_and_evaluates(cli, stored):
-    before = checkpoints.load(stored / "checkpoint.npz").header["metrics"]
+    before = checkpoints.read(stored / "checkpoint.npz").header["metrics"]
     assert cli("train", "--resume", "--out", stored)[0] == 0
     after = read_jsonl(stored / "metrics.jsonl")
     assert after[:1] == before and len(after) == 2
@@ -130,16 +134,18 @@ def test_a_run_of_format_1_resumes_and_evaluates(cli, stored):
 
 @pytest.mark.slow
 def test_init_carries_weights_to_another_size(mistake, stored, tmp_path):
-    settings = checkpoints.load(stored).settings
-    plan = training.Plan("MarsExplorer-Medium-v0", {}, settings, seed=1, init=str(stored))
-    weights = training.Run(tmp_path / "new", plan).state.weights
-    np.testing.assert_equal(jax.device_get(weights), agents.load(stored).weights)
+    settings = checkpoints.read(stored).settings
+    plan = Plan("MarsExplorer-Medium-v0", {}, settings, seed=1, init=str(stored))
+    weights = runs.Run.start(tmp_path / "new", plan).state.weights
+    np.testing.assert_equal(jax.device_get(weights), agents.load(stored).step.weights)
     assert "does not match" in mistake("train", "--init", stored, "--out", tmp_path / "wider")
 
 
 def rewrite_header(path, **changes):
-    found = checkpoints.load(path)
-    header = np.frombuffer(json.dumps(found.header | changes).encode(), np.uint8)
+    found = checkpoints.read(path)
+    header = np.frombuffer(
+        json.dumps(found.header | {"version": checkpoints.VERSION} | changes).encode(), np.uint8
+    )
     np.savez(path, header=header, **found.arrays)
 
 
@@ -157,7 +163,7 @@ def flip_a_byte(path):
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "is damaged"),
         (flip_a_byte, "Bad CRC"),
         (lambda path: np.savez(path, header=np.array([{}])), "is damaged"),  # A pickle.
-        (lambda path: rewrite_header(path, version=4), "format version 4"),
+        (lambda path: rewrite_header(path, version=5), "format version 5"),
         (lambda path: rewrite_header(path, devices=64), "used 64 device(s)"),
         (lambda path: rewrite_header(path, env_id="MarsExplorer-Large-v0"), "does not match"),
     ],
@@ -201,7 +207,7 @@ def test_comparison_pairs_by_task(cli, mistake, tmp_path):
     assert (
         status == 0
         and out.splitlines()[1].split()[2] == "1.0"
-        and "2 task(s) are in only one" in out
+        and "2 task(s) are not in all" in out
     )
     assert "no task in common" in mistake("compare", tmp_path / "a.csv", DATA / "rows_v1.csv")
     mars_jax.Results(a + a).save(tmp_path / "a.csv")
@@ -222,7 +228,9 @@ def test_utility_copes_with_other_sensors():
 
 def test_a_forager_has_the_same_defaults_in_python_and_in_the_command():
     env_id = "MarsForager-TwoBiome-v0"
-    assert agents.PPO(mars_jax.make(env_id)).settings == training.default_settings(env_id)
+    assert agents.PPO(mars_jax.make(env_id)).settings == default_settings(
+        mars_jax.make(env_id).game
+    )
 
 
 def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
@@ -231,4 +239,4 @@ def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
 
     monkeypatch.setattr("fcntl.flock", refuse)
     with pytest.warns(UserWarning, match="without locks"):
-        _folder.claim(tmp_path).release()
+        locking.claim(tmp_path).release()

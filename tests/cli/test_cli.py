@@ -31,7 +31,7 @@ def test_eval_prints_a_table_and_writes_rows(cli, tmp_path):
     assert (status, err) == (0, "")
     assert out.splitlines()[1].split()[:3] == ["small", "100.0%", "22.0"]
     lines = (tmp_path / "rows.csv").read_text().splitlines()
-    assert lines[0] == "task,tier,return,steps,coverage,termination"
+    assert lines[0] == "task,tier,return,steps,coverage,termination,goal,curve,agent"
     assert len(list(csv.DictReader(lines))) == 334
 
 
@@ -126,7 +126,7 @@ def test_play_takes_arrows_and_letters():
 
 
 def test_a_missing_package_names_its_extra(mistake, monkeypatch):
-    monkeypatch.delitem(sys.modules, "mars_jax.adapters.mcp_server", raising=False)
+    monkeypatch.delitem(sys.modules, "mars_jax.text.mcp_server", raising=False)
     monkeypatch.setitem(sys.modules, "pydantic", None)
     assert "install mars-jax's 'mcp' extra" in mistake("mcp")
 

@@ -21,11 +21,11 @@ from PIL import Image
 
 import mars_jax
 from mars_jax import TextEpisode, agents, tasks, wrappers
-from mars_jax._host import files
-from mars_jax.agents import training
-from mars_jax.core import bitmap
+from mars_jax.agents.learner import runs
+from mars_jax.host import files
+from mars_jax.kernels import bitmap
 from mars_jax.render import media
-from mars_jax.variants.classic import ClassicConfig
+from mars_jax.variants.classic import LEVELS
 
 MARS_JAX = [sys.executable, "-m", "mars_jax"]
 FORAGER = "MarsForager-TwoBiome-v0"
@@ -80,7 +80,7 @@ def test_ctrl_c_stops_a_long_evaluation():
 
 
 def test_a_full_disk_is_named_and_a_dead_writers_scratch_is_removed(tmp_path):
-    kill = "import os, pathlib, sys; from mars_jax._host import files\n"
+    kill = "import os, pathlib, sys; from mars_jax.host import files\n"
     kill += "with files.replacing(pathlib.Path(sys.argv[1])) as p: p.touch(); os._exit(0)"
     python("-c", kill, tmp_path / "rows.csv")
     assert len(list(tmp_path.iterdir())) == 1
@@ -101,7 +101,7 @@ def test_a_runs_folder_is_locked_until_its_process_dies(mistake, tmp_path):
         holder.stdout.readline()
         assert "another training process" in mistake("train", "--resume", "--out", folder)
         holder.kill()
-    run = training.Run.resume(folder)
+    run = runs.Run.resume(folder)
     probe = f"import filelock; filelock.FileLock({str(folder / '.lock')!r}).acquire(timeout=0)"
     assert subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode == 1
     run.close()
@@ -147,8 +147,8 @@ def test_what_would_give_a_wrong_result_is_refused(mistake, cause):
 
 def test_options_take_effect():
     assert len(mars_jax.evaluate(agents.random, tiers="small", num_tasks=10).rows()) == 10
-    assert ClassicConfig(level=3) == mars_jax.make("MarsExplorer-Classic-v0", level=3).config
-    assert ClassicConfig(level=3, bonus_reward=400).bonus_reward == 400
+    classic = mars_jax.make("MarsExplorer-Classic-v0", level=3, bonus_reward=400).config
+    assert (classic.bonus_reward, classic.collision_reward) == (400, LEVELS[3]["collision_reward"])
     assert "11 cells wide" in TextEpisode({"seed": 1, "difficulty": "Small"}).prompt()
     late = TextEpisode("mars_small_0000", reward_delay=1)
     assert [late.move(word).reward for word in ("right", "right", "up")][:2] == [0, 4.8]
@@ -163,13 +163,13 @@ def test_options_take_effect():
         (FORAGER, {"lidar_range": 3, "occlusion": False}),
     ],
 )
-def test_options_that_cannot_take_effect_warn(env_id, keywords):
-    with pytest.warns(UserWarning, match=f"{next(iter(keywords))} has no effect"):
+def test_options_that_cannot_take_effect_are_refused(env_id, keywords):
+    with pytest.raises(ValueError, match=f"{next(iter(keywords))} has no effect"):
         mars_jax.make(env_id, **keywords)
 
 
-def test_a_repeated_option_warns(cli):
-    assert "only the last counts" in cli("show", "mars_small_0000", *["--layout", "hosted"] * 2)[2]
+def test_a_repeated_option_is_refused(mistake):
+    assert "give it once" in mistake("show", "mars_small_0000", *["--layout", "hosted"] * 2)
 
 
 @pytest.mark.slow

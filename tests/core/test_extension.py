@@ -18,8 +18,8 @@ from helpers import KEY, LARGE, ROOT, SMALL
 
 import mars_jax
 from mars_jax import agents, registry
-from mars_jax.core import bitmap
 from mars_jax.core.rules import Game
+from mars_jax.kernels import bitmap
 
 
 @pytest.fixture
@@ -77,13 +77,13 @@ def subclassed(cls):
     return cls(**vars(env.game)), env.default_params
 
 
-def test_begin_and_move_can_be_overridden_with_their_first_arguments():
+def test_begin_and_move_can_be_overridden():
     class Late(Game):
-        def begin(self, obstacles, position):
-            return super().begin(obstacles, position).replace(time=jnp.int32(7))
+        def begin(self, obstacles, position, key=None):
+            return super().begin(obstacles, position, key).replace(time=jnp.int32(7))
 
-        def move(self, state, action, params):
-            state, reward, info = super().move(state, action, params)
+        def move(self, state, action, params, key=None):
+            state, reward, info = super().move(state, action, params, key)
             return state, reward + 1000, info
 
     game, params = subclassed(Late)
@@ -93,19 +93,13 @@ def test_begin_and_move_can_be_overridden_with_their_first_arguments():
     assert moved.reward > 999 and (moved.last.time, moved.state.time) == (8, 7)
 
 
-def test_reset_and_restart_can_be_overridden():
+def test_reset_can_be_overridden():
     class Late(Game):
-        def reset(self, key):
-            return super().reset(key).replace(time=jnp.int32(7))
-
-    class Endless(Game):
-        def restart_if_done(self, key, state):
-            return state
+        def reset(self, key, params=None):
+            return super().reset(key, params).replace(time=jnp.int32(7))
 
     game, params = subclassed(Late)
     assert game.step(KEY, game.reset(KEY), 3, params).state.time == 7
-    game, params = subclassed(Endless)
-    assert game.step(KEY, game.reset(KEY), 3, params).state.done
 
 
 def test_no_way_of_making_a_state_leaves_its_coverage_stale():

@@ -11,8 +11,9 @@ from helpers import KEY, LARGE, SMALL
 import mars_jax
 from benchmarks import accelerators
 from mars_jax import agents
-from mars_jax.core import _random, batching, lidar
+from mars_jax.core.sensor import Lidar
 from mars_jax.core.state import DIRECTIONS
+from mars_jax.kernels import batching, prng
 
 
 @pytest.mark.slow
@@ -27,13 +28,11 @@ def test_lowers_for_accelerators(name, platform):
 @pytest.mark.slow
 @pytest.mark.parametrize(("reach", "rays"), [(8, 32), (6, 32), (4, 32), (3, 7), (1, 1)])
 def test_all_sweeps_agree(reach, rays):
-    side, sensor = 2 * reach + 1, lidar.Lidar(reach, rays)
+    side, sensor = 2 * reach + 1, Lidar(reach, rays)
     words = np.random.default_rng(0).integers(2**side, size=(3, 500, side, 1), dtype=np.uint32)
     windows = np.bitwise_and.reduce(words)
-    by_table = jax.jit(jax.vmap(functools.partial(lidar.sweep_by_table, sensor)))(windows)
-    np.testing.assert_array_equal(lidar._sweep_by_rings(sensor, windows), by_table)
-    by_cell = jax.vmap(functools.partial(lidar.sweep_by_cell, sensor))(windows)
-    np.testing.assert_array_equal(by_cell, by_table)
+    by_table = jax.jit(jax.vmap(functools.partial(rays.sweep_by_table, sensor)))(windows)
+    np.testing.assert_array_equal(rays._sweep_by_rings(sensor, windows), by_table)
 
 
 @pytest.mark.slow
@@ -91,6 +90,6 @@ def test_a_move_in_a_window_is_the_move_on_the_whole_map(shape):
 @pytest.mark.parametrize("count", [1, 30, 32])
 def test_the_written_out_generator_is_jaxs(count):
     for key in KEY, jax.random.PRNGKey(7), jax.random.key(7, impl="rbg"):
-        assert (_random.words(key, count) == jax.random.bits(key, (count,), "uint32")).all()
+        assert (prng.words(key, count) == jax.random.bits(key, (count,), "uint32")).all()
     with jax.threefry_partitionable(False):
-        assert (_random.words(KEY, count) == jax.random.bits(KEY, (count,), "uint32")).all()
+        assert (prng.words(KEY, count) == jax.random.bits(KEY, (count,), "uint32")).all()

@@ -11,14 +11,13 @@ from helpers import DOWN, KEY, LARGE, RIGHT, SMALL, UP, drawn, termination, walk
 import mars_jax
 from mars_jax import Outcome
 from mars_jax.core import scoring
-from mars_jax.render.text import map_rows
 
 CORRIDOR = ("@.........", ".#........")
 
 
 def test_an_obstacle_is_seen_but_hides_what_lies_behind():
     _, state = drawn("@.#..", "#####", lidar_channels=1)
-    assert map_rows(state) == ["@.#??", "?????"]
+    assert state.map_lines() == ["@.#??", "?????"]
 
 
 def test_at_range_8_the_rays_skip_16_cells_inside_the_circle():
@@ -108,6 +107,7 @@ def test_step_resets_and_its_info_describes_the_move_just_made():
     assert done and reward == -400 and info["outcome"] == Outcome.OUT_OF_BOUNDS
     assert info["coverage"] == pytest.approx(22 / 121)
     assert set(info) == {
+        "steps",
         "terminated",
         "truncated",
         "outcome",

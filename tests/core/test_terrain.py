@@ -5,7 +5,8 @@ from helpers import KEY, LARGE, MEDIUM, SMALL
 from scipy import stats
 
 import mars_jax
-from mars_jax.core import bitmap, terrain
+from mars_jax.core import terrain
+from mars_jax.kernels import bitmap
 
 
 def key_drawn(env, count):

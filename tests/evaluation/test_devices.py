@@ -91,7 +91,7 @@ from mars_jax.cli import main
 class Forgetful(nn.Module):
     @nn.compact
     def __call__(self, obs, memory):
-        return nn.Dense(4)(obs.ravel()), 0.0 * memory.sum(), memory
+        return nn.Dense(4)(obs.ravel()), memory.sum(), memory
 
     def initial_memory(self):
         return jnp.zeros(0)

@@ -11,8 +11,8 @@ from scipy import stats
 
 import mars_jax
 from mars_jax import agents, tasks
-from mars_jax._host import files
-from mars_jax.evaluation import results
+from mars_jax.evaluation import intervals
+from mars_jax.host import files
 
 
 @pytest.fixture(scope="module")
@@ -83,22 +83,6 @@ def test_a_policy_with_memory_and_overrides():
     assert rows[0]["task"] == "mars_small_test_0000"
 
 
-def test_new_weights_reuse_the_compiled_loop():
-    traces = []
-
-    def constant(action, key, observation):
-        traces.append(1)
-        return action
-
-    def steps(action):
-        policy = jax.tree_util.Partial(constant, jnp.int32(action))
-        return mars_jax.evaluate(policy, tiers="small").summary()["small"]["moves"].mean
-
-    assert steps(0) == 0
-    traces.clear()
-    assert steps(3) == 10 and not traces
-
-
 @pytest.mark.parametrize(
     ("policy", "arguments", "message"),
     [
@@ -124,13 +108,12 @@ def test_mistakes_are_named(policy, arguments, message):
 
 @pytest.mark.parametrize("successes", [0, 7, 20])
 def test_intervals_agree_with_scipy(successes):
-    wilson = stats.binomtest(successes, 20).proportion_ci(method="wilson")
-    assert results.rate_of([i < successes for i in range(20)]) == pytest.approx(
-        (successes / 20, *wilson)
-    )
-    values = [successes, 3, 4, 10]
+    exact = stats.binomtest(successes, 20).proportion_ci()
+    wins = np.arange(20)[None] < successes
+    assert intervals.mean(wins, is_rate=True) == pytest.approx((successes / 20, *exact))
+    values = np.array([successes, 3, 4, 10])
     student = stats.ttest_1samp(values, 0).confidence_interval()
-    assert results.mean_of(values) == pytest.approx((np.mean(values), *student))
+    assert intervals.mean(values[None], is_rate=False) == pytest.approx((values.mean(), *student))
 
 
 def test_tables_fit_a_terminal_and_keep_names_as_text(frontier):

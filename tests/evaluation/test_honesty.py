@@ -10,7 +10,7 @@ from scipy import stats
 
 import mars_jax
 from mars_jax import Level, Results, agents, aggregate, compare, evaluate
-from mars_jax.evaluation import _intervals
+from mars_jax.evaluation import intervals
 
 
 def scattered(seed, shape=(11, 11)):
@@ -117,11 +117,11 @@ def test_intervals_cover_the_truth_over_tasks_and_seeds(tasks, seeds):
         a, b = scores(hardness), scores(hardness + random.normal(1, 0.5, tasks))
         chance_a, chance_b = stats.norm.cdf([0, 1 / np.sqrt(1.5 + 0.09 * (seeds > 1))])
         found = [
-            (_intervals.mean(a, False), 0),
-            (_intervals.interquartile_mean(a, False), 0),
-            (_intervals.difference(a, b, False), 1),
-            (_intervals.mean(1.0 * (b > 0), True), chance_b),
-            (_intervals.difference(1.0 * (a > 0), 1.0 * (b > 0), True), chance_b - chance_a),
+            (intervals.mean(a, False), 0),
+            (intervals.interquartile_mean(a, False), 0),
+            (intervals.difference(a, b, False), 1),
+            (intervals.mean(1.0 * (b > 0), True), chance_b),
+            (intervals.difference(1.0 * (a > 0), 1.0 * (b > 0), True), chance_b - chance_a),
         ]
         covered.append([low <= truth <= high for (_, low, high), truth in found])
     assert np.mean(covered, 0).min() >= 0.92
@@ -130,7 +130,7 @@ def test_intervals_cover_the_truth_over_tasks_and_seeds(tasks, seeds):
 @pytest.mark.parametrize("shape", [(1, 5), (3, 7), (2, 3)])
 def test_the_interquartile_mean_drops_whole_scores_as_rliable_does(shape):
     scores = np.random.default_rng(0).random(shape)
-    found = _intervals.interquartile_mean(scores, False).mean
+    found = intervals.interquartile_mean(scores, False).mean
     assert found == pytest.approx(stats.trim_mean(scores, 0.25, axis=None))
 
 

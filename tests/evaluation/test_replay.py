@@ -58,7 +58,7 @@ def test_false_claims_and_extra_moves_are_flagged(cli, tmp_path):
 )
 def test_files_as_people_save_them(tmp_path, content):
     (tmp_path / "moves").write_bytes(content)
-    assert [found[1:] for found in replay.read_recordings(tmp_path / "moves")] == [
+    assert [(x.task, x.moves, x.claimed) for x in replay.read_recordings(tmp_path / "moves")] == [
         (tasks.Task("small", 0), "RRD", 15.4),
         (tasks.Task("medium", 1), "U", -400),
     ]

@@ -63,7 +63,7 @@ def test_every_best_route_wins(cli):
 
 
 def test_intervals_stay_within_what_is_possible():
-    results = Results([*run([1], [0]).rows(), *run([1], [90], coverage=0.9).rows()])
+    results = Results([run([1], [0]).rows()[0], run([1, 1], [0, 90], coverage=0.9).rows()[1]])
     summary = results.summary()["maps"]
     assert summary["moves"].low == 0 and summary["coverage"].high == 1
 

@@ -122,3 +122,26 @@ def test_max_steps_truncates_a_gymnasium_forager():
     for env, action in (single, 0), (batch, np.int32([0, 1])):
         env.reset(seed=0)
         assert [bool(np.all(env.step(action)[3])) for _ in range(3)] == [False, False, True]
+
+
+def test_under_foragaxs_timing_what_cannot_be_collected_pays_nothing():
+    def reward(timing):
+        biome = Biome((0, 0), (3, 3), {Kind("moss", (0, 99, 0), 5, collectable=False): 1.0})
+        env = mars_jax.make(TWO, grid_size=3, biomes=[biome], timing=timing)
+        return env.step(KEY, env.reset(KEY)[1], 0)[2]
+
+    assert (reward("foragax"), reward("own")) == (0, 5)
+
+
+def test_the_unending_worlds_foods_share_a_channel():
+    env = mars_jax.make(UNENDING, observation_type="object", hint=None)
+    assert env.observation_space().shape[-1] == len(mars_jax.Cell) + 2  # Wall, and food.
+
+
+@slow
+def test_the_papers_nearest_search_eats_poison():
+    ours, theirs = (
+        mars_jax.evaluate(x, env_id=RELEARNING, episodes=2, max_steps=2000).summary()[RELEARNING]
+        for x in (agents.search_nearest, agents.search_any)
+    )
+    assert theirs["reward_per_step"].mean < 0 < ours["reward_per_step"].mean

@@ -2,7 +2,6 @@
 
 from mars_jax.variants.forager import drawing
 from mars_jax.variants.forager.config import ForagerConfig
-from mars_jax.variants.forager.greedy import greedy
 from mars_jax.variants.forager.objects import Biome, Delay, Kind, Renewal, Zones
 from mars_jax.variants.forager.presets import CONFIGS
 from mars_jax.variants.forager.schedules import (
@@ -30,6 +29,5 @@ __all__ = [
     "SquareWave",
     "Zones",
     "drawing",
-    "greedy",
     "load_series",
 ]

@@ -3,11 +3,10 @@
 import dataclasses
 import math
 
-from mars_jax._host import checks
-from mars_jax.core.lidar import Lidar
-from mars_jax.core.observations import COLORS, OBSERVATION_TYPES
-from mars_jax.core.sensor import Sensor, as_sensor
+from mars_jax.core.observations import COLORS, OBSERVATION_TYPES, Cell
+from mars_jax.core.sensor import Lidar, Sensor
 from mars_jax.core.terrain import Cleared, Rectangles
+from mars_jax.host import checks
 from mars_jax.variants.config import (
     MAX_SIDE,
     Config,
@@ -19,7 +18,7 @@ from mars_jax.variants.config import (
 from mars_jax.variants.forager.game import Foraging
 from mars_jax.variants.forager.objects import Biome, Zones, check_biomes
 from mars_jax.variants.forager.regrowth import TIMINGS
-from mars_jax.variants.forager.sight import ForagerView, WrappedLidar, everything
+from mars_jax.variants.forager.sight import EVERYTHING, ForagerView, WrappedLidar
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,13 +61,20 @@ class ForagerConfig(Config):
         return dict.fromkeys(names, "without occlusion all is in sight")
 
     def view(self) -> ForagerView:
-        colors = (*COLORS, *(kind.color for kind in Zones(self.biomes).kinds))
-        return ForagerView(self.observation_type, super().view().aperture, colors, self.wrap)
+        kinds = Zones(self.biomes).kinds
+        colors, looks = (
+            (*COLORS, *(x.color for x in kinds)),
+            [*Cell, *(x.family or x for x in kinds)],
+        )
+        distinct = list(dict.fromkeys(looks))
+        families = tuple(map(distinct.index, looks)) if len(distinct) < len(looks) else None
+        aperture = super().view().aperture
+        return ForagerView(self.observation_type, aperture, colors, self.wrap, families)
 
     def sensor(self) -> Sensor:
         """By default the LIDAR just covers the aperture, with rays enough to skip no cell."""
         if not self.occlusion:
-            return as_sensor(everything)
+            return EVERYTHING
         height, width = self.view().aperture or (11, 11)
         reach = self.lidar_range or min(
             max(1, math.ceil(math.hypot(height // 2, width // 2))),

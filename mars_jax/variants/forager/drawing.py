@@ -6,10 +6,11 @@ import jax
 import numpy as np
 
 from mars_jax import render
-from mars_jax.core import _pytree
 from mars_jax.core.observations import Cell
-from mars_jax.core.state import EnvParams
-from mars_jax.variants.forager.game import ForagerState, Foraging
+from mars_jax.core.params import EnvParams
+from mars_jax.host import pytree
+from mars_jax.variants.forager.game import Foraging
+from mars_jax.variants.forager.state import ForagerState
 
 _GAIN, _NOTHING, _LOSS = np.array([(0, 90, 200), (225, 225, 225), (200, 60, 0)])
 _SYMBOLS = np.array(list("?.#@ " + ("abcdefghijklmnopqrstuvwxyz" * 10)))
@@ -36,7 +37,7 @@ def _as_text(game: Foraging, state: ForagerState, params: EnvParams) -> str:
 def _as_picture(game: Foraging, state: ForagerState, mode: str, **options: Any) -> Any:
     from mars_jax.render import pictures
 
-    xp = _pytree.array_module(state)
+    xp = pytree.array_module(state)
     state = jax.device_get(state) if xp is np else state
     objects, palette = state.objects, xp.array(game.view.palette(state), int)
     if mode.endswith("_reward"):

@@ -41,11 +41,12 @@ def _relearning() -> ForagerConfig:
     return _world(grid_size=(15, 24), biomes=biomes)
 
 
-def _unending() -> ForagerConfig:
-    # Foragax counts only a biome's first generation of objects, so each renews just once.
-    renewal, fields, cores = Renewal(10_000, times=1), [], []
+def _unending(renewals: int | None) -> ForagerConfig:
+    renewal, fields, cores = Renewal(10_000, renewals), [], []
     for number, (y, x) in enumerate(itertools.product((3, 17), repeat=2), 1):
-        food = _roaming(f"food {number}", (0, 158, 115), RandomFourier(), random_color=True)
+        food = _roaming(
+            f"food {number}", (0, 158, 115), RandomFourier(), random_color=True, family="food"
+        )
         fields.append(
             Biome((x, y), (x + 9, y + 9), counts={food: 17}, overlay=True, renewal=renewal)
         )
@@ -62,5 +63,12 @@ def _unending() -> ForagerConfig:
 CONFIGS = {
     "MarsForager-TwoBiomeLarge-v0": _two_biomes(),
     "MarsForager-Relearning-v0": _relearning(),
-    "MarsForager-Unending-v0": _unending(),
+    # Foragax counts only a biome's first generation of objects, so each renews just once.
+    "MarsForager-Unending-v0": _unending(renewals=1),
+    "MarsForager-Unending-v1": _unending(renewals=None),
+}
+FORAGAX_IDS = {
+    "ForagaxTwoBiomeLarge-v1": "MarsForager-TwoBiomeLarge-v0",
+    "ForagaxSquareWaveTwoBiome-v11": "MarsForager-Relearning-v0",
+    "ForagaxBig-v5": "MarsForager-Unending-v0",
 }

@@ -8,18 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _pytree, batching, bitmap, rules
-from mars_jax.core.bitmap import Shape
+from mars_jax.core import rules
 from mars_jax.core.contract import BaseGame, Info, jit_method
 from mars_jax.core.level import Level
+from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import decode_action, report
 from mars_jax.core.sensor import Sensor
-from mars_jax.core.state import DIRECTIONS, EnvParams, EnvState
+from mars_jax.core.state import DIRECTIONS, EnvState
 from mars_jax.core.terrain import Terrain
+from mars_jax.host import pytree
+from mars_jax.kernels import batching, bitmap
+from mars_jax.kernels.bitmap import Shape
 from mars_jax.variants.forager import regrowth, renewal
 from mars_jax.variants.forager.objects import Kind, Zones
 from mars_jax.variants.forager.sight import ForagerView
-from mars_jax.variants.forager.state import ForagerState as ForagerState
+from mars_jax.variants.forager.state import ForagerState
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,14 +57,27 @@ class Foraging(BaseGame):
     def rewards_in(self, state: ForagerState) -> jax.Array:
         """The same in one life: with the rewards that it has drawn, and perhaps centred."""
         rewards = self._scheduled(state)
-        if not self.centred:
+        if self.centred:
+            is_food = self.column(lambda kind: not kind.blocking, False, bool)
+            rewards -= is_food * self._means(state, np.zeros(self.shape, np.uint8))[0]
+        return self.payable(rewards)
+
+    def payable(self, rewards: jax.Array) -> jax.Array:
+        """Under Foragax's timing, a kind that cannot be collected pays nothing."""
+        if self.timing != "foragax" or all(kind.collectable for kind in self.zones.kinds):
             return rewards
-        is_food = self.column(lambda kind: not kind.blocking, False, bool)
-        return rewards - is_food * self._means(state, np.zeros(self.shape, np.uint8))[0]
+        return rewards * self.column(lambda kind: kind.collectable, False, bool)
 
     @property
     def _queue_length(self) -> int:
         return self.reward_delay + max((kind.digestion for kind in self.zones.kinds), default=0) + 1
+
+    def check_life(self, steps: int) -> None:
+        if steps > (most := 2**31 - 1 - self.random_shift):
+            raise ValueError(
+                f"a forager's clock counts to {most:,} steps, but each life would take {steps:,}; "
+                "take fewer steps, or share them between more envs"
+            )
 
     def check_state(self, state: Any) -> None:
         rules.check_fits(state, self.shape, self._queue_length)
@@ -134,7 +150,7 @@ class Foraging(BaseGame):
             clock=state.clock + 1,
         )
         acts = valid & ~state.done
-        after = _pytree.select(acts, after, state)
+        after = pytree.select(acts, after, state)
         reward = jnp.where(acts, queue[0] - jnp.asarray(params.movement_cost, jnp.float32), 0)
         info = report(
             after, bitmap.count(after.explored_bits & ~state.explored_bits), valid, params

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks
-from mars_jax.core import bitmap
-from mars_jax.core.bitmap import Shape
 from mars_jax.core.observations import Color
 from mars_jax.core.terrain import Terrain, around
+from mars_jax.host import checks
+from mars_jax.kernels import bitmap
+from mars_jax.kernels.bitmap import Shape
 from mars_jax.variants.config import MAX_SIDE, Checked, option
 from mars_jax.variants.forager.schedules import Constant
 
@@ -80,6 +80,7 @@ class Kind(Checked):
         expiry: after so many steps on the map it goes, and is back in place after `respawn`.
         digestion: steps by which its reward is late.
         random_color: in "rgb" and "image", each life and each renewal gives it a new colour.
+        family: kinds of one family share a value in "grid", and a channel in "object".
     """
 
     name: str
@@ -92,6 +93,7 @@ class Kind(Checked):
     expiry: int | None = option(None, checks.optional(checks.integer), 1, LONGEST_WAIT)
     digestion: int = option(0, checks.integer, 0, 1024)
     random_color: bool = option(False, checks.boolean)
+    family: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

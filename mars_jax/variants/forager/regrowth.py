@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _random
+from mars_jax.kernels import prng
 from mars_jax.variants.forager.objects import LONGEST_WAIT, Zones
 from mars_jax.variants.forager.state import ForagerState
 
@@ -32,7 +32,7 @@ def own_timing(zones: Zones, state: ForagerState, met: jax.Array) -> ForagerStat
 
 def foragax_timing(zones: Zones, state: ForagerState, met: jax.Array) -> ForagerState:
     """Objects come back under the rover too, and only the most overdue one expires in a step."""
-    draws = jnp.stack(_random.threefry(state.key, state.time, np.arange(3, dtype=np.uint32)))
+    draws = jnp.stack(prng.threefry(state.key, state.time, np.arange(3, dtype=np.uint32)))
     # The first objects are as old at the first step as one that has just come back.
     after = state.replace(timers=jnp.maximum(state.timers - (state.time > 0), -LONGEST_WAIT))
 

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _pytree, batching
+from mars_jax.host import pytree
+from mars_jax.kernels import batching
 from mars_jax.variants.forager.objects import Zones
 from mars_jax.variants.forager.schedules import RandomFourier
 from mars_jax.variants.forager.state import ForagerState
@@ -33,15 +34,16 @@ def renew(zones: Zones, state: ForagerState, collected: jax.Array) -> ForagerSta
     due = state.eaten + counts >= after
     state = state.replace(eaten=(state.eaten + counts) * ~due, renewals=state.renewals + due)
 
-    def resown(key: jax.Array, state: ForagerState, due: jax.Array) -> dict[str, Any]:
-        key = jax.random.fold_in(jax.random.wrap_key_data(key, impl="threefry2x32"), _STREAM)
+    def resown() -> dict[str, Any]:
+        key = jax.random.fold_in(jax.random.wrap_key_data(state.key, impl="threefry2x32"), _STREAM)
         return _resown(zones, jax.random.fold_in(key, state.time), state, due)
 
     fields = {name: getattr(state, name) for name in ("homes", "timers", "colors", "waves")}
-    return state.replace(**batching.replace_if(due.any(), resown, state.key, fields, state, due))
+    return state.replace(**jax.lax.cond(batching.anywhere(due), resown, lambda: fields))
 
 
 def _resown(zones: Zones, key: jax.Array, state: ForagerState, due: jax.Array) -> dict[str, Any]:
+    """The fields that change, with only the biomes that are `due` sown anew."""
     sow_key, draw_key = jax.random.split(key)
     homes, timers, redrawn = state.homes, state.timers, jnp.zeros(len(zones.kinds), bool)
     for biome, is_due in zip(zones.biomes, due, strict=True):
@@ -54,7 +56,7 @@ def _resown(zones: Zones, key: jax.Array, state: ForagerState, due: jax.Array) -
     if state.colors is not None:
         new["colors"] = jnp.where(redrawn[:, None], new["colors"], state.colors)
     if state.waves is not None:
-        new["waves"] = tuple(map(_pytree.select, redrawn, new["waves"], state.waves))
+        new["waves"] = tuple(map(pytree.select, redrawn, new["waves"], state.waves))
     return {"homes": homes, "timers": timers, **new}
 
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax._host import checks
+from mars_jax.host import checks
 from mars_jax.variants.config import Checked, option
 
 Schedule = Callable[[jax.Array], jax.Array]

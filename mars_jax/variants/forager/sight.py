@@ -8,16 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import bitmap
-from mars_jax.core.bitmap import Shape
-from mars_jax.core.lidar import Lidar
 from mars_jax.core.observations import Cell, View, aperture_of, known_cells
-from mars_jax.core.sensor import Sensor
+from mars_jax.core.sensor import Lidar, Sensor
+from mars_jax.kernels import bitmap, rays
+from mars_jax.kernels.bitmap import Shape
 
 
-def everything(obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
-    """The sensor that nothing blocks."""
-    return obstacles | bitmap.pack_on_host(np.ones(shape, bool))
+@dataclasses.dataclass(frozen=True)
+class Everything(Sensor):
+    """A sensor that sees the whole map."""
+
+    def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+        return obstacles | bitmap.pack_on_host(np.ones(shape, bool))
+
+
+EVERYTHING = Everything()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,15 +38,30 @@ class WrappedLidar(Sensor):
         window = bitmap.union(
             jax.vmap(lambda at: bitmap.crop(obstacles, at, (side, side)))(corners)
         )
-        seen = self.lidar.sweep(window)
+        seen = rays.sweep(self.lidar, window)
         return bitmap.union(jax.vmap(lambda at: bitmap.paste(seen, at, shape))(corners))
 
 
 @dataclasses.dataclass(frozen=True)
 class ForagerView(View):
-    """The core's kinds of cell, then one for each kind of object."""
+    """The core's kinds of cell, then one for each kind of object.
+
+    Attributes:
+        families: for each of those kinds, its value in "grid" and its channel in "object".
+    """
 
     wrap: bool = False
+    families: tuple[int, ...] | None = None
+
+    def encode(self, cells: jax.Array) -> jax.Array:
+        if self.families and self.encoding == "grid":
+            return jnp.array(self.families, jnp.uint8)[cells]
+        return super().encode(cells)
+
+    def table(self) -> np.ndarray:
+        if self.families and self.encoding == "object":
+            return np.eye(max(self.families) + 1, dtype=np.float32)[list(self.families)]
+        return super().table()
 
     def __call__(self, state: Any) -> jax.Array:
         cells = aperture_of(

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import jax
 
-from mars_jax.core import _pytree
 from mars_jax.core.state import EnvState
+from mars_jax.host import pytree
 
 
-@_pytree.register
+@pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class ForagerState(EnvState):
     """Here `explored` is what is in sight now, and `obstacles` includes blocking objects.

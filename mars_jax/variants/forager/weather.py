@@ -4,9 +4,11 @@ import collections
 import itertools
 import re
 
-from mars_jax._host import checks, reading
-from mars_jax._host.files import StrPath
-from mars_jax._host.reading import TableRow
+import numpy as np
+
+from mars_jax.host import checks, reading
+from mars_jax.host.files import StrPath
+from mars_jax.host.reading import TableRow
 from mars_jax.variants.forager.schedules import Series
 
 _DATE = re.compile(
@@ -16,32 +18,56 @@ _DATE = re.compile(
 )
 _COMPACT_DATE = re.compile(r"[12]\d{3}(0[1-9]|1[0-2])[0-3]\d")
 _LABELS = ("", "index", "id", "step", "year", "month", "day", "date", "time", "timestamp")
+_LARGEST_FILE = 64 * 2**20
 _IN_TENTHS = ("tg", "tn", "tx", "rr", "pp", "ss", "fg", "fx")  # ECA&D's other elements are whole.
 
 
 def load_series(
-    path: StrPath, column: str | int | None = None, hold: int = 1, amplitude: float = 1.0
+    path: StrPath,
+    column: str | int | None = None,
+    hold: int = 1,
+    amplitude: float = 1.0,
+    no_data: float | None = None,
 ) -> Series:
     """Read the values in file order, leaving out the missing ones.
 
     Args:
         column: the values' header, or their column's number from 1, if several could be meant.
+        no_data: a value, such as -9999, that marks a missing one.
     """
-    lines = reading.lines_of(reading.read_bytes(path, reading.MAX_TABLE_BYTES), path)
+    lines = reading.lines_of(reading.read_bytes(path, _LARGEST_FILE), path)
     lines = ["" if re.match(r"\s*#(?!N/A)", line) else line for line in lines]
-    try:
+    with reading.blaming(path):
         delimiter = _delimiter(lines, column)
-        header, rows = _header_and_body(reading.table_rows(lines, delimiter), column)
-        element = next((name for name in header if f"q_{name}" in header), None)
-        if element and "date" in header and column in (None, element, element.upper()):
-            valid = [row for row in rows if _cell(row, header.index(f"q_{element}")) == "0"]
-            unit = 10 if element in _IN_TENTHS else 1
-            values = [x / unit for x in _numbers(valid, header.index(element), None) if x != -9999]
+        table = reading.without_margins(reading.table_rows(lines, delimiter))
+        header, rows = _header_and_body([_trimmed(row) for row in table if any(row.cells)], column)
+        elements = [name for name in header if f"q_{name}" in header and "date" in header]
+        index = _value_column(
+            header, rows, next(iter(elements), None) if column is None else column
+        )
+        name = "".join(header[index : index + 1])
+        if name in elements:  # ECA&D's layout, with a quality code for each value.
+            valid = [row for row in rows if _cell(row, header.index(f"q_{name}")) == "0"]
+            unit = 10 if name in _IN_TENTHS else 1
+            values = [x / unit for x in _numbers(valid, index, None) if x not in (-9999, no_data)]
         else:
-            values = _numbers(rows, _value_column(header, rows, column), delimiter)
+            values = [x for x in _numbers(rows, index, delimiter) if x != no_data]
+        if name and rows and not values:
+            raise ValueError(
+                f"the column {checks.brief(name)} has no values, so the series is empty"
+            )
+        if no_data is None and (filler := reading.suspected_filler(np.array(values))):
+            raise ValueError(
+                f"the value {filler:.10g} looks like a mark for a missing one; if it is, give "
+                f"no_data={filler:.10g}, and if not, give any other value"
+            )
         return Series(tuple(values), hold, amplitude)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+
+
+def _trimmed(row: TableRow) -> TableRow:
+    """Without the empty cells at its end, which a spreadsheet adds to a title."""
+    last = max(i for i, cell in enumerate(row.cells) if cell)
+    return TableRow(row.line, row.cells[: last + 1])
 
 
 def _delimiter(lines: list[str], column: str | int | None) -> str | None:
@@ -80,7 +106,7 @@ def _header_and_body(
     kinds = [tuple(map(_kind, row.cells)) for row in rows[:1000]]
     counts = collections.Counter(kind for kind in kinds if "number" in kind)
     if not counts:
-        return [], rows[1:]
+        return [cell.lower() for row in rows[:1] for cell in row.cells], rows[1:]
     usual = max(reversed(counts), key=counts.__getitem__)
     start = next(i for i, kind in enumerate(kinds) if "number" in kind and _fits(kind, usual))
     first = rows[start].cells
@@ -136,17 +162,28 @@ def _value_column(header: list[str], rows: list[TableRow], column: str | int | N
         if not any(header):
             raise ValueError(f"there is no header to find the column {checks.brief(column)} in")
         return header.index(checks.choice("column", column.lower(), header))
-    numeric = [i for i, kind in enumerate(kinds) if kind["number"]]
+    columns += [()] * (len(header) - len(columns))
+    candidates = [i for i, cells in enumerate(columns) if _could_hold_values(cells)]
     values = [
         i
-        for i in numeric
+        for i in candidates
         if not (header[i : i + 1] and header[i] in _LABELS)
-        and not all(map(_COMPACT_DATE.fullmatch, columns[i]))
+        and not (columns[i] and all(map(_COMPACT_DATE.fullmatch, columns[i])))
         and not (i == 0 and _counts(columns[0]))
     ]
-    if len(numeric) > 1 and len(values) != 1:
-        raise ValueError("several columns hold numbers; name the values' with column=")
-    return (values or numeric or [max(0, len(columns) - 1)])[0]
+    values = [i for i in values if any(map(_kind, columns[i]))] or values
+    if len(values) == 1 or len(columns) <= 1:
+        return (values or [0])[0]
+    if not values and len(candidates) <= 1 and not header:
+        return (candidates or [len(columns) - 1])[0]
+    problem = "several columns hold numbers" if values else "no column plainly holds the values"
+    raise ValueError(f"{problem}; name the values' with column=")
+
+
+def _could_hold_values(cells: tuple[str, ...]) -> bool:
+    """Numbers, perhaps with a unit, or nothing at all. Names and dates could not."""
+    filled = [cell for cell in cells if _kind(cell)]
+    return not filled or any(_kind(x) != "date" and re.match(r"\W{0,2}\d", x) for x in filled)
 
 
 def _counts(cells: tuple[str, ...] | list[str]) -> bool:
@@ -159,10 +196,8 @@ def _counts(cells: tuple[str, ...] | list[str]) -> bool:
 def _numbers(rows: list[TableRow], column: int, delimiter: str | None) -> list[float]:
     mark, values = reading.decimal_mark((_cell(row, column) for row in rows), delimiter), []
     for row in rows:
-        try:
+        with reading.blaming(f"line {row.line}"):
             values.append(reading.to_number("the value", _cell(row, column), mark))
-        except ValueError as error:
-            raise ValueError(f"line {row.line}: {error}") from None
     return [value for value in values if value is not None]
 
 

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 
 from mars_jax import render
-from mars_jax._host import checks
-from mars_jax.core import _pytree, bitmap
 from mars_jax.core.contract import jit_method
-from mars_jax.core.state import DIRECTIONS, Action, EnvParams
+from mars_jax.core.params import EnvParams
+from mars_jax.core.state import DIRECTIONS, Action
+from mars_jax.host import checks, pytree
+from mars_jax.kernels import bitmap
 from mars_jax.render import text
 from mars_jax.variants.rovers import heading, radio
 from mars_jax.variants.rovers.heading import HeadingGame, HeadingState
@@ -85,7 +86,7 @@ def _team_as_picture(
     colors = pictures.ground(game, shown, mode, in_sight=_in_anyones_sight(game, state))
     aperture = game.view.aperture if mode == "aperture" else None
     canvas = pictures.Canvas(colors, state.position[rover], aperture, scale=scale)
-    xp = _pytree.array_module(state)
+    xp = pytree.array_module(state)
     positions = xp.asarray(state.position)
     for i in range(game.num_rovers if len(trail) else 0):
         canvas.draw_trail([*(step[i] for step in trail), positions[i]], (0.75 * COLORS[i]).tolist())
@@ -100,7 +101,7 @@ def _team_as_picture(
 
 
 def _arrows(headings: Any) -> Any:
-    xp = _pytree.array_module(headings)
+    xp = pytree.array_module(headings)
     return xp.asarray(DIRECTIONS)[xp.asarray(headings)]
 
 

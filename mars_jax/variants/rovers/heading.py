@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _pytree, bitmap
 from mars_jax.core.contract import Info, jit_method
-from mars_jax.core.lidar import Fan, Lidar
+from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game, decode_action
-from mars_jax.core.sensor import Sensor
-from mars_jax.core.state import Action, EnvParams, EnvState
+from mars_jax.core.sensor import Fan, Lidar, Sensor
+from mars_jax.core.state import Action, EnvState
+from mars_jax.host import pytree
+from mars_jax.kernels import bitmap
 from mars_jax.variants.rovers import view
 
 FIRST_HEADING = Action.RIGHT
@@ -42,7 +43,7 @@ def steer(heading: jax.Array, action: jax.Array, direction: jax.Array) -> tuple[
     return jnp.where(turns, jnp.int32(action), heading), direction * ~turns
 
 
-@_pytree.register
+@pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class HeadingState(EnvState):
     """`heading` is int32[...], the action that would drive ahead."""

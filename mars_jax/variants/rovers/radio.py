@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mars_jax.core import bitmap
+from mars_jax.kernels import bitmap
 
 
 def links(positions: Any, radio_range: float) -> Any:

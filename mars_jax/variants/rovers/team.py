@@ -8,19 +8,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _pytree, _regions, bitmap, scoring
+from mars_jax.core import scoring
 from mars_jax.core.contract import Info, jit_method, off_map
 from mars_jax.core.level import Level
+from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game, decode_action, report
 from mars_jax.core.scoring import Attempt
-from mars_jax.core.state import DIRECTIONS, Action, EnvParams, EnvState, Outcome, is_success, share
+from mars_jax.core.state import DIRECTIONS, Action, EnvState, Outcome, is_success, share
+from mars_jax.host import pytree
+from mars_jax.kernels import bitmap, regions
 from mars_jax.variants.rovers import heading, radio, view
 
 WAIT = 4
 MAX_ROVERS = 32
 
 
-@_pytree.register
+@pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class TeamState(EnvState):
     """`explored_bits` is the team's joined map, and `position` is int32[..., N, 2].
@@ -73,7 +76,6 @@ class TeamGame(Game):
     measures: ClassVar[tuple[str, ...]] = (*Game.measures, "overlap", "imbalance")
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.sensor.feels_edges:
             raise ValueError("a team cannot have a sensor that feels the map's edges")
 
@@ -122,14 +124,16 @@ class TeamGame(Game):
 
         moved = state.replace(
             position=jnp.where((scanning & ~held)[:, None], targets, state.position),
-            headings=_pytree.select(scanning, headings, state.headings),
+            headings=pytree.select(scanning, headings, state.headings),
         )
         seen = self.scans(moved, key, params.ray_dropout)
         seen = jnp.where(scanning[:, None, None], seen, bitmap.EMPTY)
         after = self._learn(moved, seen)
         attempts = Attempt(outside, blocked, *after.progress())
         new_cells = attempts.explored_cells - state.progress()[0]
-        time, outcome, reward = self.judge(attempts, new_cells, state.time, params.as_float32())
+        time, outcome, reward = self.judge(
+            attempts, new_cells, state.time, params.astype(self.reward_dtype)
+        )
 
         reward, pending = scoring.delay(
             reward, state.pending_rewards, acts, outcome != Outcome.RUNNING
@@ -190,9 +194,20 @@ class TeamGame(Game):
         if not self.spread:
             return jnp.broadcast_to(start, (self.num_rovers, 2))
         free = bitmap.complement(obstacles, self.shape[1])
-        region = _regions.flood(bitmap.single(start, self.shape), free)
+        region = regions.flood(bitmap.single(start, self.shape), free)
         keys = jax.random.split(key, self.num_rovers)
-        return jax.vmap(_regions.any_cell, (0, None))(keys, region).at[0].set(start)
+        places = jax.vmap(regions.any_cell, (0, None))(keys, region).at[0].set(start)
+        if self.contact == "pass":
+            return places
+
+        def settle(vacant: jax.Array, rover: tuple) -> tuple[jax.Array, jax.Array]:
+            """A rover whose cell is taken draws another, while there are any."""
+            key, place = rover
+            stays = bitmap.get(vacant, place) | (bitmap.count(vacant) == 0)
+            place = jnp.where(stays, place, regions.any_cell(jax.random.fold_in(key, 1), vacant))
+            return vacant & ~bitmap.single(place, self.shape), place
+
+        return jax.lax.scan(settle, region, (keys, places))[1]
 
     def _intentions(self, state: TeamState, actions: Any) -> tuple[Any, jax.Array, jax.Array]:
         """-> the headings and the int32[N, 2] cells that the actions ask for, and validity."""
@@ -239,7 +254,7 @@ class TeamGame(Game):
             return super().judge(lowest, new_cells, time, params)
         as_one = attempt._replace(off_map=crashed.all(), blocked=crashed.all())
         time, outcome = scoring.blocking(self.referee)(as_one, time, params)
-        params = _pytree.changed(params, movement_cost=params.movement_cost * ~crashed.any())
+        params = pytree.changed(params, movement_cost=params.movement_cost * ~crashed.any())
         coverage = share(attempt.explored_cells, attempt.all_cells)
         bumps = jnp.where(crashed, self.bump(attempt.crash, jnp.float32(0), params), 0).sum()
         usual = self.reward(outcome, new_cells, coverage, params)

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core import _pytree, observations
+from mars_jax.core import observations
 from mars_jax.core.observations import Cell, View, known_cells
 from mars_jax.core.state import EnvState
+from mars_jax.host import pytree
 
 TEAMMATE = 5
 FACING = 6
@@ -47,7 +48,7 @@ def observe(
         cells = known_cells(state, view.aperture)
         teammates = None if teammates is None else teammates - state.position + place
     else:  # Without the rover, a map that a team shares is unpacked once for all.
-        place, cells = state.position, known_cells(_pytree.changed(state, position=NOWHERE))
+        place, cells = state.position, known_cells(pytree.changed(state, position=NOWHERE))
     if teammates is not None:
         at_teammates = cells.at[teammates[:, 1], teammates[:, 0]]
         cells = at_teammates.set(TEAMMATE, mode="drop", wrap_negative_indices=False)

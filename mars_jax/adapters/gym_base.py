@@ -1,0 +1,168 @@
+"""What Gymnasium's single and batched environments have in common."""
+
+import os
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from jax._src import xla_bridge
+
+from mars_jax import registry, tasks
+from mars_jax.core.contract import BaseGame, jit_method
+from mars_jax.core.level import check_level
+from mars_jax.core.params import EnvParams
+from mars_jax.core.state import EnvState, Outcome, is_success
+from mars_jax.host import checks, devices
+from mars_jax.render import render
+from mars_jax.variants.config import STEP_LIMITS
+
+RENDER_MODES = ["rgb_array", "ansi"]
+
+_forked_from_jax = False
+
+
+def _note_fork() -> None:
+    global _forked_from_jax
+    _forked_from_jax = xla_bridge.backends_are_initialized()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+devices.spare_accelerator_in_workers()  # A worker may unpickle an env, and never construct one.
+
+
+class Base:
+    _own_limit = False
+
+    def __init__(
+        self, env_id: str, render_mode: str | None, picture: str, overrides: dict[str, Any]
+    ) -> None:
+        devices.spare_accelerator_in_workers()
+        for name in overrides.keys() & {"frameskip"} or overrides.keys() & {"from_pixels"}:
+            # TorchRL offers these, and withdraws them only if it is refused in Python's own words.
+            raise TypeError(f"__init__() got an unexpected keyword argument '{name}'")
+        self.env_id, self.picture = env_id, picture
+        self.render_mode = render_mode and checks.choice("render_mode", render_mode, RENDER_MODES)
+        self.config = registry.configure(env_id, **overrides)
+        self.game, self.params = self.config.game(), self.config.params()
+        self.state: EnvState | None = None
+        self._own_limit = bool(overrides.keys() & STEP_LIMITS)
+
+    def check_one_agent(self) -> None:
+        if self.game.action_shape:
+            raise ValueError(
+                "Gymnasium has one agent; for a team, use mars_jax.adapters.pettingzoo.parallel_env"
+            )
+
+    def observation_space(self) -> gymnasium.spaces.Box:
+        high, shape, dtype = self.game.observation_space()
+        return gymnasium.spaces.Box(0, high, shape, dtype)
+
+    def allow(self, steps: int | None) -> None:
+        """Gymnasium's `max_episode_steps` replaces an id's limit, so it must raise it too."""
+        if steps and not self._own_limit and steps > self.params.max_steps_in_episode:
+            self.params = self.params.replace(max_steps_in_episode=steps)
+
+    def longest(self) -> int | None:
+        """The most steps of an episode, if they are bounded."""
+        if not self.game.ends:
+            return self.cut_off()
+        return self.params.max_steps_in_episode + self.config.steps_past_limit
+
+    def cut_off(self) -> int | None:
+        """Where a life without an end is truncated: at `max_steps`, if that is given."""
+        return self.params.max_steps_in_episode if self._own_limit and not self.game.ends else None
+
+    def current(self) -> EnvState:
+        if self.state is None:
+            raise gymnasium.error.ResetNeeded("call reset() first")
+        return self.state
+
+    def chosen(self, options: dict[str, Any] | None, *more: str) -> tuple[str | None, Any]:
+        """Which of `task` and `level` the options give, if any, and its value."""
+        if _forked_from_jax:
+            raise RuntimeError(
+                "JAX cannot run in a fork of a process that has used it. Leave out "
+                "vectorization_mode, which is also faster, or pass "
+                'vector_kwargs={"context": "spawn"}'
+            )
+        for name in options or {}:
+            checks.choice("option", name, ["task", "level", *more])
+        given = [(name, value) for name, value in (options or {}).items() if name not in more]
+        given = [(name, value) for name, value in given if value is not None]
+        if len(given) > 1:
+            raise ValueError("give the option task or level, not both")
+        return given[0] if given else (None, None)
+
+    def begin(self, option: str, value: Any, key_data: Any = None) -> EnvState:
+        """On a level, or on a task by its id or its index in this tier's `train` split."""
+        key = None if key_data is None else as_key(key_data)
+        if option == "task":
+            index, split = value, "train"
+            if isinstance(value, str):
+                found = tasks.get_task(value)
+                if found.env_id != self.env_id:
+                    raise ValueError(f"{value} is a task of {found.env_id}, not of {self.env_id}")
+                index, split = found.index, found.split
+            value = self.config.task_level(index, split, self.params)
+            key = self.config.task_key(index, split)
+        level = check_level(value).check_starts()
+        if key is None:
+            return self.game.reset_level(level, self.params)
+        return self.game.begin_level(level.padded_to(self.game.shape), key)
+
+    def draw(self, state: EnvState) -> Any:
+        mode = "ascii" if self.render_mode == "ansi" else self.picture
+        return render(self.game, state, self.params, mode)
+
+
+@jit_method
+def first(game: BaseGame, state: EnvState) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """A reset's observation and info."""
+    return game.observe(state), {"action_mask": game.action_mask(state)}
+
+
+def with_success(game: BaseGame, info: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    """stable-baselines3 logs `is_success`."""
+    return (
+        info | {"is_success": is_success(info["outcome"])} if "success" in game.measures else info
+    )
+
+
+def check_started(states: EnvState) -> None:
+    if (np.asarray(states.outcome) == Outcome.INVALID_RESET).any():
+        raise ValueError("the episode cannot start: the terrain put an obstacle on its start")
+
+
+def draw_keys(generator: np.random.Generator, *batch: int) -> np.ndarray:
+    return generator.integers(2**32, size=(*batch, 2), dtype=np.uint32)
+
+
+def as_key(data: Any) -> jax.Array:
+    """uint32[..., 2] from `draw_keys` -> keys, whatever JAX's default generator is."""
+    return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
+@jit_method
+def reset(game: BaseGame, data: np.ndarray, params: EnvParams) -> EnvState:
+    return game.reset(as_key(data), params)
+
+
+def checked_actions(actions: Any, shape: tuple[int, ...], count: int) -> np.ndarray:
+    found = np.asarray(actions)
+    if (
+        found.shape != shape
+        or found.dtype.kind not in "iu"
+        or ((found < 0) | (found >= count)).any()
+    ):
+        raise ValueError(
+            f"actions are integers from 0 to {count - 1}, of shape {shape}, "
+            f"not {checks.brief(actions)}"
+        )
+    return found.astype(np.int32)
+
+
+def to_numpy(tree: Any) -> Any:
+    """Copies, since callers may write to what they get."""
+    return jax.tree.map(np.array, tree)

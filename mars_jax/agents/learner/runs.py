@@ -1,0 +1,251 @@
+"""A training run in a folder: PPO on all devices, with checkpoints and metrics."""
+
+import dataclasses
+import functools
+import time
+import weakref
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from mars_jax import migrations
+from mars_jax.agents import checkpoints
+from mars_jax.agents.checkpoints import POLICY_FILE, STATE_FILE, Checkpoint
+from mars_jax.agents.learner import locking, reports
+from mars_jax.agents.learner.plan import Plan, configure, optimizer_of
+from mars_jax.agents.learner.ppo import PPO, TrainState
+from mars_jax.core import level_sets
+from mars_jax.core.level import Level
+from mars_jax.env import MarsExplorer
+from mars_jax.host import checks, devices, files, pytree
+
+_REPORTS = 100
+_STEPS_BETWEEN_SAVES = 2**17
+
+
+class Run:
+    """Call `advance` `reports_left` times. A killed run goes on, bit for bit, by `resume`.
+
+    `start` and `resume` lock the folder until the run is complete, closed or dropped.
+    """
+
+    def __init__(self, folder: Path, plan: Plan, ppo: PPO, maps: Level | None) -> None:
+        self.folder, self.plan, self.ppo, self.maps = folder, plan, ppo, maps
+        self.metrics: list[reports.Report] = []
+        self.state: Any = None
+        self.close: Any = lambda: None
+        """Lets another process have the folder."""
+
+    @classmethod
+    def of(cls, folder: Path, plan: Plan, network: Any, maps: Any, optimizer: Any) -> "Run":
+        """Check a plan, and fill in its default settings."""
+        checks.integer("seeds", plan.seeds, 1, 1024)
+        ppo = PPO(
+            MarsExplorer(configure(plan, maps), plan.env_id),
+            plan.settings,
+            network=checkpoints.module_of(plan.network, network, folder),
+            optimizer=optimizer_of(plan, optimizer),
+            axis=devices.AXIS,
+        )
+        envs, count = ppo.settings.num_envs, _mesh_for(ppo).size
+        if envs % count and "num_envs" in plan.settings.given:
+            raise ValueError(f"num_envs must be a multiple of the {count} devices")
+        ppo = dataclasses.replace(ppo, settings=ppo.settings.replace(num_envs=envs + -envs % count))
+        _check_memory(ppo, plan.seeds)
+        return cls(folder, dataclasses.replace(plan, settings=ppo.settings), ppo, maps)
+
+    @classmethod
+    def start(
+        cls,
+        folder: files.StrPath,
+        plan: Plan,
+        network: Any = None,
+        maps: Any = None,
+        optimizer: Any = None,
+    ) -> "Run":
+        """Begin in a new or empty folder. Nothing is written unless the run can work."""
+        folder = Path(folder).expanduser()
+        locking.check_empty(folder)
+        locking.check_unclaimed(folder)
+        run = cls.of(folder, plan, network, maps and level_sets.as_set(maps), optimizer)
+        run.begin(None)
+        folder.mkdir(parents=True, exist_ok=True)
+        run.lock()
+        locking.check_empty(folder)
+        run.save()
+        return run
+
+    @classmethod
+    def resume(
+        cls,
+        folder: files.StrPath,
+        network: Any = None,
+        optimizer: Any = None,
+        total_steps: int | None = None,
+    ) -> "Run":
+        """Go on from the last save, perhaps to a larger `total_steps`."""
+        path = (folder := Path(folder).expanduser()) / STATE_FILE
+        locking.check_unclaimed(folder)
+        if folder.is_dir() and not locking.contents(folder):
+            raise ValueError(f"the run in {folder} saved nothing; start it again, without --resume")
+        header = (saved := checkpoints.read(path)).header
+        if "metrics" not in header:
+            raise ValueError(f"{saved.path} holds only a policy, so no run can go on from it")
+        budget = saved.settings.total_steps
+        if total_steps is not None and total_steps < budget:
+            raise ValueError(
+                f"the run in {folder} has a budget of {budget:,} steps; a resumed run cannot "
+                "change that, except to a larger one"
+            )
+        fields: dict[str, Any] = {x.name: header[x.name] for x in dataclasses.fields(Plan)}
+        fields["settings"] = saved.settings.replace(total_steps=total_steps or budget)
+        if header["devices"] != jax.device_count() and saved.settings.num_envs > 1:
+            raise ValueError(
+                f"the run in {folder} used {header['devices']} device(s), "
+                f"not {jax.device_count()}; on a CPU, set JAX_NUM_CPU_DEVICES to match"
+            )
+        run = cls.of(folder, Plan(**fields), network, saved.maps(), optimizer)
+        run.begin(saved)
+        run.lock()
+        if checkpoints.read(path).header != header:
+            raise ValueError(f"{folder} was in use by another training process; resume it again")
+        return run
+
+    def begin(self, saved: Checkpoint | None) -> None:
+        """Put the first state on the devices, and check that it can be trained and stored."""
+        arguments = np.uint32(self.plan.seed + np.arange(self.plan.seeds)), self.ppo.params.levels
+        if saved:
+            like = jax.eval_shape(self._init, *arguments)
+            arrays = migrations.upgrade_states(saved.arrays, like.episodes.states)
+            state = dataclasses.replace(saved, arrays=arrays).restore(like)
+            self.metrics = saved.header["metrics"]
+        else:
+            state = self._with_given_weights(jax.jit(self._init)(*arguments))
+        shardings = jax.tree.map(
+            functools.partial(NamedSharding, _mesh_for(self.ppo)), self._layout
+        )
+        self.state = jax.device_put(state, shardings)
+        try:
+            self._run.eval_shape(self._updates_per_report, self.ppo.params.levels, self.state)
+        except TypeError as error:
+            if self.plan.optimizer is None:
+                raise
+            raise ValueError(
+                f"the optimizer {self.plan.optimizer} cannot be used: {error}"
+            ) from error
+
+    def lock(self) -> None:
+        self.close = weakref.finalize(self, locking.claim(self.folder).release)
+        locking.tidy(self.folder)
+
+    @property
+    def reports_left(self) -> int:
+        return -(-(self.plan.settings.updates - self._updates_made) // self._updates_per_report)
+
+    def advance(self) -> reports.Report:
+        """Make a few updates in one compiled call, save, and return their metrics."""
+        settings, seeds, began = self.plan.settings, self.plan.seeds, time.perf_counter()
+        updates = min(self._updates_per_report, settings.updates - self._updates_made)
+        self.state, per_update = self._run(updates, self.ppo.params.levels, self.state)
+        per_update = jax.device_get(per_update)
+        row: reports.Report = {"steps": self._updates_made * settings.steps_per_update}
+        row |= reports.report_of(per_update)
+        if seeds > 1:
+            row["seeds"] = [reports.report_of(pytree.take(per_update, i)) for i in range(seeds)]
+        speed = updates * settings.steps_per_update * seeds / (time.perf_counter() - began)
+        self.metrics.append(row | {"steps_per_second": speed})
+        self.save()
+        if not self.reports_left:
+            self.close()
+        return self.metrics[-1]
+
+    def save(self) -> None:
+        state, plan = jax.device_get(self.state), self.plan
+        header = dataclasses.asdict(plan) | checkpoints.describe(self.ppo.reader, plan.settings)
+        header |= {"network": plan.network, "devices": _mesh_for(self.ppo).size}
+        whole = state._asdict()
+        if self.maps:
+            whole["maps"], header["map_shape"] = jax.device_get(self.maps), self.maps.shape
+        # The whole state goes first: the other files can be made again from it.
+        checkpoints.write(self.folder / STATE_FILE, header | {"metrics": self.metrics}, whole)
+        policies = {POLICY_FILE: state.weights}
+        if plan.seeds > 1:
+            each = [pytree.take(state.weights, i) for i in range(plan.seeds)]
+            policies = {f"policy-{seed}.npz": x for seed, x in enumerate(each, plan.seed)}
+            policies[POLICY_FILE] = each[0]
+        for name, weights in policies.items():
+            checkpoints.write(self.folder / name, header, {"weights": weights})
+        files.write_rows(self.folder / "metrics.jsonl", self.metrics)
+
+    def plot(self) -> None:
+        """Write the learning curve to `curve.png`."""
+        reports.plot(self.metrics, self.ppo.env.game, self.plan.seeds, self.folder / "curve.png")
+
+    @property
+    def _updates_made(self) -> int:
+        return int(np.max(self.state.update))
+
+    @property
+    def _updates_per_report(self) -> int:
+        settings = self.plan.settings
+        most = max(20, _STEPS_BETWEEN_SAVES // settings.steps_per_update)
+        return min(most, -(-settings.updates // _REPORTS))
+
+    @property
+    def _layout(self) -> Any:
+        """The episodes are split between the devices, and each device holds all the rest."""
+        split = PartitionSpec(*[None] * (self.plan.seeds > 1), devices.AXIS)
+        return TrainState(*[devices.WHOLE] * 4, split)  # type: ignore[call-arg, arg-type]
+
+    def _init(self, seeds: jax.Array, levels: Level | None) -> TrainState:
+        keys, start = jax.vmap(jax.random.key)(seeds), _with_levels(self.ppo, levels).init
+        return jax.vmap(start)(keys) if self.plan.seeds > 1 else start(keys[0])
+
+    @functools.cached_property
+    def _run(self) -> Any:
+        # It must not hold on to `self`, or a run that is dropped would keep its lock.
+        ppo, several, layout = self.ppo, self.plan.seeds > 1, self._layout
+
+        def run(updates: int, levels: Level | None, state: TrainState) -> tuple:
+            def on_device(levels: Level | None, state: TrainState) -> tuple:
+                advance = functools.partial(_with_levels(ppo, levels).run, updates=updates)
+                return (jax.vmap(advance) if several else advance)(state)
+
+            specs = (devices.WHOLE, layout), (layout, devices.WHOLE)
+            return devices.shard_map(on_device, _mesh_for(ppo), *specs)(levels, state)
+
+        return jax.jit(run, static_argnums=0)
+
+    def _with_given_weights(self, state: TrainState) -> TrainState:
+        if not self.plan.init:
+            return state
+        one = pytree.take(state.weights, 0 if self.plan.seeds > 1 else ...)
+        given = checkpoints.read(self.plan.init).restore({"weights": one})["weights"]
+        weights = jax.tree.map(
+            lambda new, old: np.broadcast_to(new, old.shape), given, state.weights
+        )
+        return state._replace(weights=weights)
+
+
+def _mesh_for(ppo: PPO) -> Mesh:
+    """One life cannot be split between devices."""
+    mesh = devices.mesh()
+    return Mesh(mesh.devices[:1], mesh.axis_names) if ppo.settings.num_envs == 1 else mesh
+
+
+def _with_levels(ppo: PPO, levels: Level | None) -> PPO:
+    """Levels go in as an argument, so that they are not compiled into the program."""
+    return dataclasses.replace(ppo, params=ppo.params.replace(levels=levels))
+
+
+def _check_memory(ppo: PPO, seeds: int) -> None:
+    def features(key: jax.Array) -> Any:
+        return ppo.reader.read(ppo.stepper.observe(ppo.stepper.reset(key, ppo.params)))
+
+    game, steps = ppo.env.game, ppo.settings.steps_per_update * seeds
+    state = game.cells * np.prod(game.action_shape) / ppo.settings.rollout_steps
+    each = pytree.nbytes(jax.eval_shape(features, jax.random.key(0))) + state
+    devices.check_memory(f"{steps:,} steps an update", steps * each)

@@ -1,0 +1,147 @@
+"""One way to call any network: ours or a user's, linen or NNX, with or without memory."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from mars_jax.agents.encoder import Encoder
+from mars_jax.agents.modules import NETWORKS
+from mars_jax.agents.network import FORBIDDEN, ActorCritic, Features
+from mars_jax.core.policy import Policy
+from mars_jax.host import checks
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """A network, and what it reads.
+
+    Attributes:
+        module: `ActorCritic`, which takes a batch of `Features`, or a module for one observation.
+        read: an observation -> `Features`.
+        observation: the `layout_of` the observations that it was made for.
+        history: those are the observations of `wrappers.ActionAndReward`.
+    """
+
+    module: Any
+    read: Callable[..., Features]
+    observation: str = "null"
+    history: bool = False
+
+    @classmethod
+    def of(cls, module: Any, read: Callable[..., Features], *rest: Any) -> "Reader":
+        if not isinstance(module, nn.Module) and not _is_nnx(module):
+            raise ValueError(f"network must be a flax module, not {checks.brief(module)}")
+        if type(module) in NETWORKS.values() and isinstance(read, Encoder):
+            module = module.clone(actions=read.actions)
+        return cls(module, read, *rest)
+
+    def __hash__(self) -> int:  # A module with a list among its fields has no hash.
+        return hash((type(self.module), self.read))
+
+    @property
+    def memory(self) -> Any:
+        """What an episode starts with; None if the module is not recurrent."""
+        return self.module.initial_memory() if hasattr(self.module, "initial_memory") else None
+
+    def memories(self, count: int) -> Any:
+        return jax.vmap(lambda: self.memory, axis_size=count)()
+
+    def init(self, key: jax.Array, features: Features) -> Any:
+        if isinstance(self.module, ActorCritic):
+            return self.module.init(key, features)
+        if _is_nnx(self.module):
+            from flax import nnx
+
+            return nnx.to_pure_dict(nnx.state(self.module, nnx.Param))
+        memory = [] if self.memory is None else [self.memory]
+        return self.module.init(key, jax.tree.map(lambda x: x[0], features.vector), *memory)
+
+    def trainable(self, weights: Any) -> Any:
+        """A linen module's other variables, such as BatchNorm's statistics, stay as they are."""
+        return weights if _is_nnx(self.module) else {"params": weights["params"]}
+
+    def apply(self, weights: Any, features: Features, memory: Any) -> tuple:
+        """For a batch: -> (logits, values, memory)."""
+        if isinstance(self.module, ActorCritic):
+            return *self.module.evaluate(weights, features), None
+        return jax.vmap(self.apply_one, (None, 0, 0))(weights, features, memory)
+
+    def apply_one(self, weights: Any, features: Features, memory: Any) -> tuple:
+        inputs = (features.vector,) if memory is None else (features.vector, memory)
+        if _is_nnx(self.module):
+            from flax import nnx
+
+            graph, trained, *rest = nnx.split(self.module, nnx.Param, ...)
+            nnx.replace_by_pure_dict(trained := jax.tree.map(lambda x: x, trained), weights)
+            outputs = nnx.merge(graph, trained, *rest, copy=True)(*inputs)
+        else:
+            outputs = self.module.apply(weights, *inputs)
+        shapes = [jnp.shape(x) for x in outputs[:2]] if isinstance(outputs, tuple | list) else []
+        if shapes not in ([features.safe.shape, ()], [features.safe.shape, (1,)]) or len(
+            outputs
+        ) != 1 + len(inputs):
+            raise ValueError(
+                "the network gets one observation, with no batch axis, and must return "
+                f"(logits[{len(features.safe)}], value{', memory' * (memory is not None)}), "
+                f"not {checks.brief(jax.tree.map(jnp.shape, outputs))}"
+            )
+        logits = jnp.where(features.safe, outputs[0].astype(jnp.float32), FORBIDDEN)
+        value = outputs[1].astype(jnp.float32).reshape(())
+        return logits, value, None if memory is None else outputs[2]
+
+    def policy(self, weights: Any) -> Policy:
+        agents = self.read.agents if isinstance(self.read, Encoder) else 0
+        memory = self.memories(agents) if agents else self.memory
+        step = NetworkStep(weights, self)
+        return Policy(step, memory, reads_history=self.history, drives_team=bool(agents))
+
+
+@struct.dataclass
+class NetworkStep:
+    """A policy's step that samples from a network. As a pytree, new weights recompile nothing."""
+
+    weights: Any
+    reader: Reader = struct.field(pytree_node=False)
+
+    @jax.jit
+    def __call__(self, key: jax.Array, observation: Any, memory: Any, **options: Any) -> tuple:
+        reader = self.reader
+        features, is_ours = reader.read(observation, **options), type(reader.module) is ActorCritic
+        if is_ours and features.vector.shape[-1] != len(
+            self.weights["params"]["Dense_0"]["kernel"]
+        ):
+            hint = "; it reads those of wrappers.ActionAndReward" if reader.history else ""
+            raise ValueError(
+                "this policy was not trained on observations of shape "
+                f"{jax.tree.map(jnp.shape, observation)}{hint}"
+            )
+        takes_batch = features.safe.ndim > 1 or isinstance(reader.module, ActorCritic)
+        with jax.default_matmul_precision("highest"):  # An accelerator would round otherwise.
+            apply = reader.apply if takes_batch else reader.apply_one
+            logits, _, memory = apply(self.weights, features, memory)
+        return jax.random.categorical(key, logits).astype(jnp.int32), memory
+
+
+def layout_of(observation: Any) -> str:
+    """The shapes and types of an observation's arrays, as JSON."""
+    return json.dumps(
+        jax.tree.map(lambda x: f"{x.dtype} {list(x.shape)}", observation), default=str
+    )
+
+
+def zeros_like_layout(layout: str) -> Any:
+    def zeros(text: str) -> jax.Array:
+        dtype, shape = text.split(" ", 1)
+        return jnp.zeros(json.loads(shape), dtype)
+
+    return jax.tree.map(zeros, json.loads(layout))
+
+
+def _is_nnx(module: Any) -> bool:
+    return any(base.__module__.startswith("flax.nnx") for base in type(module).__mro__)

@@ -1,0 +1,217 @@
+"""`scout`: a network chooses, but only among moves that cannot lead in a circle.
+
+A move is allowed if its scan is certain to reveal a cell, or if it goes down a field of distances
+to the frontiers. The field depends on the known map alone, not on where the rover is. So until
+something is revealed every move is downhill, and at the bottom something is.
+
+That needs a LIDAR that always shows the rover's four neighbours. With any other sensor, scout
+remembers where it has scanned from, and only a cell that it has not been on counts as progress.
+"""
+
+import functools
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax import tasks
+from mars_jax.agents import packed, sight
+from mars_jax.agents.fitting import bind_map_size, for_one_rover
+from mars_jax.agents.known_map import KnownMap, read_map
+from mars_jax.agents.network import ActorCritic, Features, block_view
+from mars_jax.agents.paths import descent
+from mars_jax.core.policy import Policy
+from mars_jax.core.sensor import Lidar, Sensor
+from mars_jax.core.state import DIRECTIONS
+from mars_jax.kernels import bitmap
+
+NETWORK = ActorCritic((256, 128), mask=True, view="scout")
+WEIGHTS = Path(__file__).with_name("weights")
+SIDES = {"small": 14, "medium": 26, "large": math.inf}
+"""Each set of weights, and the longest side that it serves."""
+
+SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
+# A frontier counts as this much further away if the unknown behind it is 3, 2 or 1 cells deep.
+_DETOURS = (0, 10, 40)
+_FLOOD_SIDE, _BANDS, _BAND = 63, 10, 4
+
+
+class Outlook(NamedTuple):
+    """`features.safe` holds the allowed moves, and bool[4] `downhill` the planner's own.
+
+    int32[4] `gains` are the cells that each move would reveal, if none of them is an obstacle.
+    """
+
+    features: Features
+    downhill: jax.Array
+    gains: jax.Array
+    misjudged: jax.Array
+
+
+def look(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None) -> Outlook:
+    """`size` is a padded map's own, and `visited` the packed cells that have been scanned from."""
+    position, ground = known.position, known.free | known.rover
+    walls = known.obstacles
+
+    def in_sight(place: jax.Array) -> jax.Array:
+        return bitmap.count(sensor(walls, place, known.shape) & known.unexplored)
+
+    # The first unexplored cell on a ray is revealed whatever it holds.
+    counts = jax.vmap(in_sight)(position + np.array([*DIRECTIONS, (0, 0)], np.int32))
+    open_moves = known.beside_rover(known.free)
+    untried = known.free if visited is None else known.free & ~visited
+    gains = counts[:4] * known.beside_rover(untried)
+    downhill, distance = descent(known, _frontiers(known, ground) & untried, _DETOURS)
+    if isinstance(sensor, Lidar) or visited is not None:
+        downhill |= _last_looks(known, walls, untried, sensor, ~downhill.any())
+    allowed = (gains > 0) | downhill
+    allowed = jnp.where(
+        allowed.any(), allowed, jnp.where(open_moves.any(), open_moves, known.safe_moves)
+    )
+
+    left, seen = (bitmap.count(cells).astype(jnp.float32) for cells in (known.unexplored, ground))
+    share = known.unexplored_share(size)
+    sizes = jnp.stack([left, seen, distance.astype(jnp.float32)])
+    reach = np.float32(min(sensor.reach_or(8), 10) - 6)
+    vector = [block_view(known, blocks, block).reshape(-1) for blocks, block in SCALES]
+    vector += [
+        jnp.log1p(x.astype(jnp.float32)).reshape(-1) / 2 for x in (_ahead(known), gains, sizes)
+    ]
+    vector += [jnp.sqrt(gains.astype(jnp.float32)) / 2, 2 * downhill, 2 * allowed]
+    vector += [
+        jnp.stack(
+            [4 * share, 4 * jnp.sqrt(share), jnp.minimum(20 * left / (left + seen), 4), reach]
+        )
+    ]
+    return Outlook(
+        Features(jnp.concatenate(vector, dtype=jnp.float32), allowed),
+        downhill,
+        gains,
+        (counts[4] > 0) & (visited is None),
+    )
+
+
+def _frontiers(known: KnownMap, ground: jax.Array) -> jax.Array:
+    """uint32[3, H, words]: the free cells beside unknown ground 3, 2 and 1 cells deep."""
+    first = bitmap.grow(ground) & known.unexplored
+    second = bitmap.grow(first) & known.unexplored & ~first
+    third = bitmap.grow(second) & known.unexplored & ~first & ~second
+    behind = jnp.stack([bitmap.grow(third) & second, second, first])
+    return bitmap.grow(bitmap.grow(behind) & first) & known.free
+
+
+def _last_looks(
+    known: KnownMap, walls: jax.Array, untried: jax.Array, sensor: Sensor, needed: jax.Array
+) -> jax.Array:
+    """With no frontier left, cells may still show through diagonal gaps: bool[4] moves to them."""
+
+    def search(carry: tuple) -> tuple:
+        # Reading the carry keeps XLA from lifting this work out of the loop.
+        blocking, wanted = (cells * carry[1] for cells in (walls, known.unexplored))
+        goals = untried * carry[1]
+        if isinstance(sensor, Lidar):
+            goals &= sight.sees_any(sensor, blocking, wanted, known.shape)
+        return descent(known, goals[None], (0,))[0], jnp.bool_(False)
+
+    # Under `vmap` a loop is skipped if no episode needs it, where a `cond` would not be.
+    return lax.while_loop(lambda carry: carry[1], search, (jnp.zeros(4, bool), needed))[0]
+
+
+def _ahead(known: KnownMap) -> jax.Array:
+    """int32[bands, 2, 2, 4]: what lies within more and more moves by way of each neighbour.
+
+    Over free cells it counts frontiers, and over unexplored ones too it counts those: all of
+    them, and the ones that no other neighbour leads to as soon.
+    """
+    free, unexplored, position, shape = known.free, known.unexplored, known.position, known.shape
+    if max(shape) > _FLOOD_SIDE + 1:
+        shape, middle = (_FLOOD_SIDE, _FLOOD_SIDE), jnp.full(2, _FLOOD_SIDE // 2, jnp.int32)
+        free, unexplored = (
+            bitmap.crop(cells, position - middle, shape) for cells in (free, unexplored)
+        )
+        position = middle
+    passable = jnp.stack([free, free | unexplored])[:, None]
+    wanted = jnp.stack([bitmap.grow(unexplored) & free, unexplored])[:, None]
+
+    seeds = jax.vmap(lambda place: bitmap.single(place, shape))(position + DIRECTIONS) & passable
+    within, wanted = jnp.broadcast_to(passable, seeds.shape).ravel(), wanted.reshape(2, 1, -1)
+
+    def widen(flat: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        flat = lax.fori_loop(0, _BAND, lambda _, x: packed.grow_flat(x, seeds.shape) & within, flat)
+        found = flat.reshape(2, 4, -1) & wanted
+        a, b, c, d = found.swapaxes(0, 1)
+        alone = found & ~(a & b | c & d | (a | b) & (c | d))[:, None]
+        return flat, jnp.stack([bitmap.count(cells[..., None]) for cells in (found, alone)])
+
+    return lax.scan(widen, seeds.ravel(), length=_BANDS)[1]
+
+
+def _usual_sensor(shape: bitmap.Shape) -> Sensor:
+    """That of the tier of this size, or else the one that maps are played with."""
+    tier = tasks.Task(tasks.nearest_tier(shape), 0).config
+    return (tier if shape == tier.grid_size else tasks.Task("large", 0).config).game().sensor
+
+
+@jax.jit(static_argnames="sensor")
+def act(
+    weights: Any, key: jax.Array, observation: jax.Array, sensor: Any = None, size: Any = None
+) -> jax.Array:
+    known = read_map(observation)
+    outlook = look(known, sensor or _usual_sensor(known.shape), size)
+    return _choose(weights, key, known, outlook)
+
+
+def _act_and_remember(
+    weights: Any, key: jax.Array, observation: jax.Array, visited: jax.Array, sensor: Sensor
+) -> tuple[jax.Array, jax.Array]:
+    known = read_map(observation)
+    visited |= known.rover
+    outlook = look(known, sensor, visited=visited)
+    # Once all is tried, begin again: a ray that was lost by chance may get through next time.
+    return _choose(weights, key, known, outlook), visited * outlook.downhill.any()
+
+
+def _choose(weights: Any, key: jax.Array, known: KnownMap, outlook: Outlook) -> jax.Array:
+    with jax.default_matmul_precision("highest"):  # An accelerator would round otherwise.
+        logits, _ = NETWORK.evaluate(weights, outlook.features)
+    # Unexplored cells in sight of the rover mean that the sensor is not the one assumed, and no
+    # gain is certain. Then follow the field, with enough chance in it to break any circle.
+    noise = jax.random.uniform(key, (5,))
+    wary = noise[:4] + 2 * outlook.downhill * (noise[4] < 0.8) + 4 * known.beside_rover(known.free)
+    return jnp.where(outlook.misjudged, wary, logits).argmax().astype(jnp.int32)
+
+
+@functools.cache
+def load_weights(path: Any) -> dict[str, Any]:
+    """They are stored as float16, by names such as `Dense_0.kernel`."""
+    layers: dict[str, Any] = {}
+    with np.load(path, allow_pickle=False) as stored:
+        for name, values in stored.items():
+            layer, _, part = name.partition(".")
+            layers.setdefault(layer, {})[part] = values.astype(np.float32)
+    return {"params": layers}
+
+
+def weights_for(shape: tuple[int, ...]) -> dict[str, Any]:
+    size = next(name for name, side in SIDES.items() if max(shape[:2]) <= side)
+    return load_weights(WEIGHTS / f"scout-{size}.npz")
+
+
+def _scout(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
+    return act(weights_for(observation.shape), key, observation, sensor)
+
+
+def _scout_in(game: Any) -> Policy:
+    weights, sensor = weights_for(game.view.aperture or game.shape), game.sensor
+    if game.view.aperture or (isinstance(sensor, Lidar) and sight.shows_neighbours(sensor)):
+        return bind_map_size(functools.partial(act, weights, sensor=sensor), game)
+    step = functools.partial(_act_and_remember, weights, sensor=sensor)
+    return Policy(step, bitmap.pack_on_host(np.zeros(game.shape, bool)))
+
+
+scout = for_one_rover(_scout_in, _scout, steers=False)
+"""A network chooses among the moves that reveal a cell or lead towards a frontier."""

@@ -1,0 +1,183 @@
+"""What `--agent`, `--network` and `--optimizer` name."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib.util
+import inspect
+import pkgutil
+import sys
+import traceback
+import types
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mars_jax.cli import options
+from mars_jax.host import checks, files
+
+if TYPE_CHECKING:
+    from mars_jax.agents.checkpoints import Checkpoint
+    from mars_jax.evaluation.results import Results
+    from mars_jax.evaluation.suites import Suite
+
+
+@dataclasses.dataclass(frozen=True)
+class Player:
+    """An agent on the command line.
+
+    Attributes:
+        policies: one, or one for each seed of a run.
+        checkpoint: the file that it came from, which has the rules that it was trained by.
+        drives_team: it takes all the rovers' observations. If not, each rover runs it.
+    """
+
+    name: str
+    policies: list[Any]
+    drives_team: bool
+    checkpoint: "Checkpoint | None" = None
+
+    def policy_for(self, suite: "Suite", seed: int = 0) -> Any:
+        from mars_jax import agents
+
+        policy = self.policies[seed]
+        return agents.each(policy) if suite.game.action_shape and not self.drives_team else policy
+
+    def play(self, suites: list["Suite"], key: Any, **options: Any) -> "Results":
+        """Every seed on every episode. The options are those of `play_all`."""
+        from mars_jax.evaluation.playing import play_all
+        from mars_jax.evaluation.results import Results
+
+        rows = []
+        for seed in range(len(self.policies)):
+            columns = {"agent": self.name} | ({"run": seed} if len(self.policies) > 1 else {})
+            with blaming(self.name):
+                results = play_all(self.policy_for(suites[0], seed), suites, key, **options)
+            rows += [row | columns for row in results.episodes]
+        return Results(rows)
+
+
+def load_players(names: tuple[str, ...], network: str | None, team: bool) -> list[Player]:
+    if len(set(names)) < len(names):
+        raise ValueError("an agent is named twice")
+    players = [_load_player(name, network, team) for name in names]
+    if not any(player.checkpoint for player in players):
+        options.unused("it is for a checkpoint", "network")
+    if not any(":" in name for name in names):
+        options.unused("it is for your own FILE.py:NAME", "team")
+    return players
+
+
+def _load_player(name: str, network: str | None, team: bool) -> Player:
+    from mars_jax import agents
+    from mars_jax.core.policy import Agent, Policy, PythonPolicy
+
+    if name in options.AGENTS:
+        found, team = getattr(agents, name), False
+    elif name.endswith(".npz") or Path(name).expanduser().exists():
+        return _load_checkpoint(name, network)
+    elif ":" in name:
+        found = load_object(name)
+    else:
+        try:
+            checks.choice("agent", name, options.AGENTS)
+        except ValueError as error:
+            raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
+    declared = isinstance(found, Agent | Policy) and found.drives_team
+    return Player(name, [PythonPolicy(found) if _is_planner(found) else found], team or declared)
+
+
+def _load_checkpoint(name: str, network: str | None) -> Player:
+    from mars_jax.agents import checkpoints
+
+    each = [first := checkpoints.read(name)]
+    seed, seeds = first.header["seed"], first.header["seeds"]
+    if seeds > 1 and Path(name).expanduser().is_dir():
+        each = [checkpoints.read(Path(name, f"policy-{seed + i}.npz")) for i in range(seeds)]
+    policies = [found.policy(load_network(network)) for found in each]
+    return Player(name, policies, policies[0].drives_team, first)
+
+
+def _is_planner(found: Any) -> bool:
+    """A class, a factory, or a function of the observation alone, is plain Python."""
+    from mars_jax.core.policy import makes_planners
+
+    if not isinstance(found, type | types.FunctionType | functools.partial):
+        return False
+    parameters = inspect.signature(found).parameters.values()
+    needed = [p.kind for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
+    return makes_planners(found) or (
+        len(needed) == 1 and needed[0] != inspect.Parameter.VAR_POSITIONAL
+    )
+
+
+def load_network(name: str | None) -> Any:
+    """One of ours by name, or a module, its class or a function that makes one."""
+    if name is None:
+        return None
+    from mars_jax.agents.modules import NETWORKS
+
+    found = load_object(name) if ":" in name else NETWORKS[checks.choice("network", name, NETWORKS)]
+    with blaming(name):
+        return found() if inspect.isclass(found) or inspect.isfunction(found) else found
+
+
+def load_object(name: str) -> Any:
+    """`module:name`, where the module may be a file."""
+    module, _, attribute = name.rpartition(":")
+    if not module.endswith(".py"):
+        sys.path.insert(0, str(Path.cwd()))
+        with blaming(name):
+            return pkgutil.resolve_name(name)
+    if not (file := Path(module).expanduser()).is_file():
+        raise ValueError(f"{name}: there is no file {file}")
+    files.check_not_output(file)
+    with blaming(name):
+        return getattr(_import_file(file.resolve()), attribute)
+
+
+def _import_file(file: Path) -> types.ModuleType:
+    """Under a name of its own, and with the modules beside it, whatever others are so named."""
+    name, before = f"{file.stem}_{zlib.crc32(bytes(file)):08x}", set(sys.modules)
+    spec: Any = importlib.util.spec_from_file_location(name, file)
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(file.parent))
+    spec.loader.exec_module(module)
+    for added in set(sys.modules) - before:
+        neighbour = file.with_name(added.partition(".")[0])
+        if neighbour.is_dir() or neighbour.with_suffix(".py").exists():
+            del sys.modules[added]
+    return module
+
+
+@contextlib.contextmanager
+def blaming(*agents: str) -> Iterator[None]:
+    """Turn an error from a user's agent into one line that says where it arose."""
+    try:
+        yield
+    except Exception as error:
+        if not (own := [agent for agent in agents if ":" in agent]):
+            raise
+        modules = [
+            Path(agent.rpartition(":")[0].removesuffix(".py").replace(".", "/")).name
+            for agent in own
+        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [
+            f" (line {frame.lineno})" for frame in frames if Path(frame.filename).stem in modules
+        ]
+        cause = str(error).strip().partition("\n")[0]
+        if notes := [n for n in getattr(error, "__notes__", ()) if n.startswith("The planner")]:
+            ours = Path(__file__).parents[1]
+            own_frames = [
+                frame for frame in frames if not Path(frame.filename).is_relative_to(ours)
+            ]
+            click.echo("Traceback (most recent call last):", err=True)
+            click.echo("".join(traceback.format_list(own_frames[-20:])), err=True, nl=False)
+            cause += f" ({notes[0]})"
+        raise ValueError(
+            f"agent {' or '.join(own)}{''.join(places[-1:])}: {type(error).__name__}: {cause}"
+        ) from error

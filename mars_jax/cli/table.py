@@ -1,0 +1,34 @@
+"""`mars-jax table`."""
+
+import click
+
+from mars_jax.cli import options
+
+
+@click.command("table")
+@click.argument("paths", nargs=-1, required=True, metavar="FILE...")
+@options.by
+@click.option(
+    "--measure",
+    "measures",
+    multiple=True,
+    metavar="NAME",
+    help="Such as coverage or path_m. Repeatable.  [default: success, and the path's length]",
+)
+@click.option(
+    "--out",
+    metavar="FILE",
+    callback=options.output(".tex", ".md", ".csv"),
+    help="A .tex, .md or .csv.",
+)
+def command(paths: tuple[str, ...], by: str, measures: tuple[str, ...], out: str | None) -> None:
+    """Put the agents in files of rows side by side.
+
+    Files in which one agent plays the same tasks are taken as its seeds.
+    """
+    from mars_jax.evaluation import comparison, study
+
+    table = study.table(comparison.join_files(paths), by, measures)
+    if out is not None:
+        table.save(out)
+    click.echo(table)

@@ -1,0 +1,233 @@
+"""The loop that plays a suite. Evaluation, replay, films and curves choose what it records.
+
+Each slot of a batch plays one episode. A compiled call takes them all a chunk of steps on, and the
+host then gives each finished slot the next episode. So memory does not grow with the number of
+episodes, a long one holds up only its own slot, and an interrupt is soon heard.
+"""
+
+import collections
+import dataclasses
+import functools
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding
+
+from mars_jax.core.params import EnvParams
+from mars_jax.core.policy import Policy, snapshot
+from mars_jax.evaluation.scoring import Score, Scorer, Slot, Start
+from mars_jax.evaluation.suites import Suite, digest
+from mars_jax.evaluation.wrapped import game_state, with_history
+from mars_jax.host import checks, devices, pytree
+from mars_jax.kernels import prng
+
+Progress = Callable[[int, int], None]
+"""It is told how many episodes have ended, and how many moves were made, since its last call."""
+
+_SECONDS_A_CHUNK = 0.01, 0.25
+_LONGEST_CHUNK = 256
+_COMPILED_AHEAD = 4
+
+
+class Chunk(NamedTuple):
+    """Some steps of one episode. `score` and `state` are None unless it ended in them."""
+
+    episode: int
+    records: Any
+    score: Score | None
+    state: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Rollout:
+    """A suite, ready to play. An episode's result does not depend on its slot or its neighbours.
+
+    Attributes:
+        starts: one for each episode, on the host. Each `level` is an index into `levels`.
+        cells_at_once: a CPU core's slots hold about this many cells. A costly policy wants few.
+    """
+
+    scorer: Scorer
+    suite: Suite
+    policy: Policy
+    starts: Any
+    levels: Any
+    cells_at_once: int = 2**16
+
+    @classmethod
+    def of(cls, suite: Suite, policy: Policy, key: jax.Array | None, **options: Any) -> "Rollout":
+        """The options are those of `Scorer`."""
+        key, episodes = _checked_key(key), suite.episodes
+        # A key from each episode's name, so that it plays alike in any selection of tasks.
+        keys = prng.fold_all(key, np.array([digest(each.name) for each in episodes], np.uint32))
+        limits = np.array([each.limit for each in episodes], np.int32)
+        horizon = suite.game.horizon(suite.params.replace(max_steps_in_episode=limits))
+        seeds = np.array([each.seed for each in episodes], np.uint32)
+        starts: Any = Start(seeds, None, keys, limits, np.full(len(keys), horizon, np.int32))
+        levels = None
+        if episodes[0].level is not None:  # Repeats of a level share one copy of it.
+            distinct: dict[int, Any] = {id(each.level): each.level for each in episodes}
+            places = {identity: i for i, identity in enumerate(distinct)}
+            levels = pytree.stack_on_host(x.padded_to(suite.game.shape) for x in distinct.values())
+            starts = starts._replace(level=np.array([places[id(x.level)] for x in episodes]))
+            if policy.reads_size and suite.fits_levels:
+                starts = starts._replace(memory=levels.size[starts.level])
+        key_impl = jax.random.key_impl(key)
+        stepper = with_history(suite.stepper, suite.game, policy.reads_history)
+        scorer = Scorer(
+            suite.game, stepper, key_impl, suite.names_maps, suite.has_metres, **options
+        )
+        return cls(scorer, suite, policy, starts, levels)
+
+    def start_of(self, episodes: Any) -> Start:
+        start = pytree.take(self.starts, episodes)
+        return start._replace(level=pytree.take(self.levels, start.level))
+
+    def chunks(self, progress: Progress = lambda episodes, moves: None) -> Iterator[Chunk]:
+        """Play on all devices."""
+        program, shared, slots = self.prepared
+        count, batch = len(self.suite.episodes), len(slots.score.running)
+        episodes, lengths = np.zeros(batch, int), np.zeros(batch, int)
+        busy, begun, steps = np.zeros(batch, bool), 0, min(4, program.longest_chunk)
+        while begun < count or busy.any():
+            fresh = ~busy & (np.cumsum(~busy) <= count - begun)
+            episodes[fresh], lengths[fresh] = np.arange(begun, begun + fresh.sum()), 0
+            begun, busy, began = begun + fresh.sum(), busy | fresh, time.perf_counter()
+            inputs = (*shared, np.int32(steps)), (slots, self.start_of(episodes), fresh)
+            slots, outputs = _play_chunk(program, *inputs)
+            scores, records, states = jax.tree.map(np.asarray, outputs)
+            steps = _next_chunk_length(steps, time.perf_counter() - began, program.longest_chunk)
+            taken, ended = scores.length - lengths, busy & ~scores.running
+            for slot in np.flatnonzero(busy if self.scorer.record else ended):
+                made = jax.tree.map(np.copy, pytree.take(records, np.s_[slot, : taken[slot]]))
+                last = pytree.take((scores, states), slot) if ended[slot] else (None, None)
+                yield Chunk(int(episodes[slot]), made, *last)
+            progress(int(ended.sum()), int(taken[busy].sum()))
+            lengths, busy = scores.length.copy(), busy & scores.running
+
+    def lower(self) -> jax.stages.Lowered:
+        """The loop, ready to compile."""
+        program, shared, slots = self.prepared
+        idle = np.zeros(len(slots.score.running), bool)
+        batch = slots, self.start_of(idle.astype(int)), idle
+        return _play_chunk.lower(program, (*shared, np.int32(0)), batch)
+
+    @functools.cached_property
+    def prepared(self) -> tuple["Program", tuple[EnvParams, Policy], Slot]:
+        """The loop, what all its slots share, and a batch of idle slots."""
+        scorer, params, mesh = self.scorer, self.suite.params, devices.mesh()
+        cells = scorer.game.cells * math.prod(scorer.game.action_shape)
+        batch = mesh.size * self._slots_per_device(mesh.size, cells)
+        longest = 2**24 // (batch * cells) if scorer.keeps_state else _LONGEST_CHUNK
+        program = Program(scorer, int(np.clip(longest, 1, _LONGEST_CHUNK)), mesh)
+
+        def first(params: EnvParams, start: Start) -> tuple:
+            slot = scorer.begin(params, self.policy.memory, start)
+            return slot, scorer.key(slot, start), scorer.stepper.observe(slot.state)
+
+        slot, key, observation = jax.eval_shape(first, params, self.start_of(0))
+        policy = snapshot(self.policy, scorer.game, key, game_state(slot.state), observation)
+        shared = jax.device_get((params, policy))
+        if jax.process_count() == 1:  # Across processes this would first compare every value.
+            shared = jax.device_put(shared, NamedSharding(mesh, devices.WHOLE))
+        return program, shared, jax.tree.map(functools.partial(devices.zeros, mesh, batch), slot)
+
+    def _slots_per_device(self, device_count: int, cells: int) -> int:
+        on_cpu = jax.default_backend() == "cpu"
+        most = self.cells_at_once // max(cells, 1024) if on_cpu else 2**25 // cells
+        needed = -(-len(self.suite.episodes) // device_count)
+        return max(1, min(most, 2**14, 1 << (needed - 1).bit_length()))
+
+
+def compiled_ahead(rollouts: Iterable[Rollout]) -> Iterator[Rollout]:
+    """Each in turn, while the next few compile on other cores.
+
+    They are traced in this thread, since JAX's context managers hold only here.
+    """
+    with ThreadPoolExecutor(_COMPILED_AHEAD, "work") as pool:
+        waiting = collections.deque[Future[Rollout]]()
+        for rollout in rollouts:
+            lowered = None if rollout.policy.in_python else rollout.lower()
+            waiting.append(pool.submit(_compiled, rollout, lowered))
+            if len(waiting) > _COMPILED_AHEAD:
+                yield waiting.popleft().result()
+        yield from (each.result() for each in waiting)
+
+
+def _compiled(rollout: Rollout, lowered: jax.stages.Lowered | None) -> Rollout:
+    if lowered:
+        lowered.compile()  # JAX keeps it for the first call.
+    return rollout
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """The compiled loop."""
+
+    scorer: Scorer
+    longest_chunk: int
+    mesh: Mesh
+
+    def play_on_device(self, shared: tuple, batch: tuple) -> tuple[Slot, Any]:
+        """Refill the `fresh` slots, and play up to so many steps -> the slots and their records."""
+        (params, policy, most_steps), (slots, starts, fresh), scorer = shared, batch, self.scorer
+
+        def refill() -> Slot:
+            begun = jax.vmap(functools.partial(scorer.begin, params, policy.memory))(starts)
+            return jax.vmap(pytree.select)(fresh, begun, slots)
+
+        @jax.jit
+        @jax.vmap
+        def step_all(slot: Slot, start: Start) -> tuple[Slot, Any]:
+            look = game_state if policy.sees_state else scorer.stepper.observe
+            action, memory = policy.step(scorer.key(slot, start), look(slot.state), slot.memory)
+            return scorer.step(params, slot._replace(memory=memory), start, action)
+
+        def unfinished(carry: tuple) -> jax.Array:
+            steps, slots, _ = carry
+            return (steps < most_steps) & slots.score.running.any()
+
+        def advance(carry: tuple) -> tuple:
+            steps, slots, records = carry
+            slots, record = step_all(slots, starts)
+            records = jax.tree.map(lambda kept, new: kept.at[:, steps].set(new), records, record)
+            return steps + 1, slots, records
+
+        def blank(record: jax.ShapeDtypeStruct) -> jax.Array:
+            return jnp.zeros((len(fresh), self.longest_chunk, *record.shape[1:]), record.dtype)
+
+        slots = lax.cond(fresh.any(), refill, lambda: slots)
+        records = jax.tree.map(blank, step_all.eval_shape(slots, starts)[1])
+        return lax.while_loop(unfinished, advance, (jnp.int32(0), slots, records))[1:]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _play_chunk(program: Program, shared: tuple, batch: tuple) -> tuple:
+    slots, records = devices.per_device(program.play_on_device, program.mesh)(shared, batch)
+    states = game_state(slots.state) if program.scorer.keeps_state else None
+    return slots, devices.gather((slots.score, records, states), program.mesh)
+
+
+def _next_chunk_length(steps: int, seconds: float, most: int) -> int:
+    if jax.process_count() > 1:  # Processes must agree, and their clocks would not.
+        return min(32, most)
+    short, long = _SECONDS_A_CHUNK
+    return min(2 * steps, most) if seconds < short else max(1, steps // (1 + (seconds > long)))
+
+
+def _checked_key(key: Any) -> jax.Array:
+    key = jax.random.key(0) if key is None else key
+    try:
+        typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        return (key if typed else jax.random.wrap_key_data(key)).reshape(())
+    except (AttributeError, TypeError) as error:
+        raise ValueError(
+            f"key must be one key, like jax.random.key(0), not {checks.brief(key)}"
+        ) from error

@@ -1,0 +1,186 @@
+"""One episode under evaluation: how it begins, how it steps, and how its score is kept."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax.core.contract import BaseGame, Transition
+from mars_jax.core.level import Level
+from mars_jax.core.params import EnvParams
+from mars_jax.core.scoring import cells_for_goal
+from mars_jax.core.state import EnvState, share
+from mars_jax.evaluation.measures import own_measures
+from mars_jax.evaluation.wrapped import Stepper, game_state
+from mars_jax.host import pytree
+from mars_jax.kernels import bitmap
+
+Recorder = Callable[[Any, Transition], Any]
+"""(the game's state before a step, that step) -> a pytree to keep. It must be hashable."""
+
+
+class Start(NamedTuple):
+    """An `Episode` as arrays.
+
+    Attributes:
+        key: key data. The policy's key for action t is this with t folded in.
+        horizon: the most actions to take.
+        memory: the policy's first memory, if that differs between episodes.
+    """
+
+    seed: Any
+    level: Level | None
+    key: Any
+    limit: Any
+    horizon: Any
+    memory: Any = None
+
+
+class Score(NamedTuple):
+    """How far an episode has come.
+
+    Attributes:
+        length: the actions taken. Unlike `steps`, it always counts a crash.
+        total: float32[2], the return and the rounding error to take off it.
+        invalid: the policy's last `action` was not valid, which stopped the episode.
+        cells: how many count towards `coverage`.
+        measures: the game's own, from the last `info`.
+        fingerprint: of its map and its start, if the rows need one.
+        driven: int32[2], the cells driven along x and along y, if the rows need them.
+        reached: for each milestone, the step at which it was reached, or -1.
+    """
+
+    running: Any
+    length: Any
+    total: Any
+    invalid: Any
+    action: Any
+    outcome: Any
+    coverage: Any
+    steps: Any
+    cells: Any
+    measures: dict[str, Any]
+    fingerprint: Any
+    driven: Any
+    reached: dict[float, Any]
+
+
+class Slot(NamedTuple):
+    """An episode under way."""
+
+    state: Any
+    memory: Any
+    score: Score
+
+
+@dataclasses.dataclass(frozen=True)
+class Scorer:
+    """All that decides the compiled code, other than the policy.
+
+    Attributes:
+        keeps_state: a finished episode's state stays as it ended, for the caller to read.
+    """
+
+    game: BaseGame
+    stepper: Stepper
+    key_impl: Any
+    names_maps: bool = False
+    measures_path: bool = False
+    record: Recorder | None = None
+    keeps_state: bool = False
+    milestones: tuple[float, ...] = ()
+
+    def begin(self, params: EnvParams, memory: Any, start: Start) -> Slot:
+        state = self.stepper.start_episode(jax.random.key(start.seed), start.level, params)
+        first = game_state(state)
+        covered, cells = first.progress()
+        score = Score(
+            running=~first.done & (start.horizon > 0),
+            length=jnp.int32(0),
+            total=jnp.zeros(2, jnp.float32),
+            invalid=jnp.bool_(False),
+            action=jnp.zeros(self.game.action_shape, jnp.float32),
+            outcome=jnp.int32(first.outcome),
+            coverage=share(covered, cells),
+            steps=jnp.int32(first.time),
+            cells=jnp.int32(cells),
+            measures={name: jnp.float32(0) for name in own_measures(self.game.measures)},
+            fingerprint=_fingerprint(first) if self.names_maps else None,
+            driven=jnp.zeros(2, jnp.int32) if self.measures_path else None,
+            reached={
+                x: jnp.int32(covered >= cells_for_goal(x, cells)) - 1 for x in self.milestones
+            },
+        )
+        return Slot(state, memory if start.memory is None else start.memory, score)
+
+    def key(self, slot: Slot, start: Start) -> jax.Array:
+        """The key of the next step, for both the policy and the game."""
+        key = jax.random.wrap_key_data(start.key, impl=self.key_impl)
+        return jax.random.fold_in(key, slot.score.length)
+
+    def step(self, params: EnvParams, slot: Slot, start: Start, action: Any) -> tuple[Slot, Any]:
+        """Take an action -> the slot after it, and what was recorded."""
+        (state, memory, before), key = slot, self.key(slot, start)
+        params = pytree.changed(params, max_steps_in_episode=start.limit)
+        made = self.stepper.step(key, state, action, params, restart=False)
+        info, covered = made.info, jnp.round(made.info["coverage"] * before.cells)
+        score = before._replace(
+            running=~made.done & ~info["invalid_action"] & (before.length + 1 < start.horizon),
+            length=before.length + 1,
+            total=_add_compensated(before.total, jnp.float32(made.reward)),
+            invalid=info["invalid_action"],
+            action=action.astype(jnp.float32),
+            outcome=info["outcome"],
+            coverage=info["coverage"],
+            steps=info["steps"],
+            measures={name: _measure(info, name) for name in before.measures},
+            driven=before.driven + cells_driven(state, made) if self.measures_path else None,
+            reached={
+                x: jnp.where(
+                    (at < 0) & (covered >= cells_for_goal(x, before.cells)), info["steps"], at
+                )
+                for x, at in before.reached.items()
+            },
+        )
+        after = pytree.select(before.running, made.state, state) if self.keeps_state else made.state
+        record = self.record and self.record(game_state(state), made)
+        return Slot(after, memory, pytree.select(before.running, score, before)), record
+
+
+def cells_driven(before: Any, step: Transition) -> jax.Array:
+    """int32[2]: along x and along y, by all the rovers. A turn or a blocked move counts nothing."""
+    moved = game_state(step.last).position != game_state(before).position
+    return moved.reshape(-1, 2).sum(0, dtype=jnp.int32)
+
+
+def _measure(info: dict[str, jax.Array], name: str) -> jax.Array:
+    if name not in info or jnp.shape(info[name]):
+        raise ValueError(f"the game declares the measure {name!r}, but its info has no such scalar")
+    return jnp.float32(info[name])
+
+
+def _add_compensated(total: jax.Array, reward: jax.Array) -> jax.Array:
+    """Kahan's summation: a plain float32 sum of a thousand rewards drifts by hundredths."""
+    addend = reward - total[1]
+    new = total[0] + addend
+    return jnp.stack([new, (new - total[0]) - addend])
+
+
+def _fingerprint(state: Any) -> jax.Array | None:
+    """uint32[5]: the height and width without padding, a hash of the obstacles, and the start."""
+    if not isinstance(state, EnvState):
+        return None
+    words = state.obstacle_bits & ~bitmap.padding(state.size, state.shape)
+    y, x = np.indices(words.shape, np.uint32)
+    hashed = jnp.where(words == 0, 0, _mixed(_mixed(words) + y * 64 + x)).sum(dtype=jnp.uint32)
+    numbers = [*state.size, hashed, *state.position.reshape(-1, 2)[0]]
+    return jnp.stack([jnp.asarray(number).astype(jnp.uint32) for number in numbers])
+
+
+def _mixed(words: jax.Array) -> jax.Array:
+    for shift, factor in (16, 0x7FEB352D), (15, 0x846CA68B):
+        words = (words ^ words >> shift) * np.uint32(factor)
+    return words ^ words >> 16

@@ -1,0 +1,122 @@
+"""Stepping a wrapped env in the way that a bare game is stepped."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mars_jax.core.contract import BaseGame, Transition
+from mars_jax.core.history import History
+from mars_jax.core.level import Level
+from mars_jax.core.params import EnvParams
+from mars_jax.core.state import GameState
+from mars_jax.host import pytree
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Wrapped:
+    """Calls only the env's `reset` and `step`, since those are all that every wrapper changes.
+
+    Its state is the last observation and the env's own state.
+
+    Attributes:
+        all_ours: every wrapper is one of mars-jax's, so `step_env` can be trusted too.
+    """
+
+    env: Any
+    all_ours: bool
+
+    def __hash__(self) -> int:  # A user's wrapper need not be hashable.
+        return id(self.env)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Wrapped) and other.env is self.env
+
+    def reset(self, key: jax.Array, params: EnvParams) -> Any:
+        return tuple(self.env.reset(key, params))
+
+    def start_episode(self, key: jax.Array, level: Level | None, params: EnvParams) -> Any:
+        if level is not None:
+            params = params.replace(levels=jax.tree.map(lambda leaf: leaf[None], level))
+        return self.reset(key, params)
+
+    def observe(self, state: Any) -> Any:
+        return state[0]
+
+    def step(
+        self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
+    ) -> Transition:
+        """An episode that ends always restarts, whatever `restart` says."""
+        observation, after, reward, *ends, info = self.env.step(key, state[1], action, params)
+        done = jnp.stack(ends).any()
+        truncated = ends[1] if len(ends) == 2 else done & info["truncated"]
+        info = info | {"terminated": done & ~truncated, "truncated": truncated}
+        last = None
+        if self.all_ours:
+            last = self.env.step_env(key, state[1], action, params)[:2]
+        elif "final_observation" in info:
+            last = info["final_observation"], after
+        made = info.get("action", action)
+        return Transition(observation, (observation, after), reward, info, last, made)
+
+
+@dataclasses.dataclass(frozen=True)
+class WithHistory:
+    """What `ActionAndReward` does to an env. Its state is the inner one and a `History`."""
+
+    inner: "Stepper"
+    game: BaseGame
+
+    def reset(self, key: jax.Array, params: EnvParams) -> Any:
+        return self.inner.reset(key, params), History.blank(self.game)
+
+    def start_episode(self, key: jax.Array, level: Level | None, params: EnvParams) -> Any:
+        return self.inner.start_episode(key, level, params), History.blank(self.game)
+
+    def observe(self, state: Any) -> jax.Array:
+        return state[1].added_to(self.inner.observe(state[0]), self.game)
+
+    def step(
+        self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
+    ) -> Transition:
+        made = self.inner.step(key, state[0], action, params, restart)
+        history = state[1].after(action, made.reward)
+        last = None if made.last is None else (made.last, history)
+        after = made.state, pytree.select(made.done, History.blank(self.game), history)
+        return made._replace(observation=self.observe(after), state=after, last=last)
+
+
+Stepper = BaseGame | Wrapped | WithHistory
+"""What every loop steps. Each has `reset`, `start_episode`, `step` and `observe`."""
+
+
+def with_history(stepper: Stepper, game: BaseGame, wanted: bool) -> Stepper:
+    """Add the last action and the rewards to the observation, if that is wanted and not done."""
+    return (
+        WithHistory(stepper, game) if wanted and not isinstance(stepper, WithHistory) else stepper
+    )
+
+
+def stepper_of(env: Any) -> Stepper:
+    """The game of an env from `make`, or else an adapter for its wrappers."""
+    # These import gymnax, which takes a second that the tasks need not wait for.
+    from mars_jax import wrappers
+    from mars_jax.env import MarsExplorer
+
+    if type(env) is MarsExplorer:
+        return env.game
+    if not isinstance(getattr(env, "game", None), BaseGame):
+        raise ValueError(f"env must come from mars_jax.make, wrapped or not, not be a {type(env)}")
+    if type(env) is wrappers.ActionAndReward:
+        return WithHistory(stepper_of(env.env), env.game)
+    inner = env
+    while type(inner) in wrappers.BUILT_IN:
+        inner = inner.env
+    return Wrapped(env, all_ours=type(inner) is MarsExplorer)
+
+
+def game_state(state: Any) -> Any:
+    """The game's own state, inside whatever wrappers have put round it."""
+    leaves = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, GameState))
+    return next(leaf for leaf in leaves if isinstance(leaf, GameState))

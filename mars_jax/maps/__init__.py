@@ -1,0 +1,1 @@
+"""Reading users' map files as levels. `loading.py` is the way in."""

@@ -1,0 +1,57 @@
+"""Which part of a map file is read, and whether that is too much."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mars_jax.host import checks
+from mars_jax.variants.config import MAX_SIDE
+
+MAX_PIXELS = 8192**2
+
+
+@dataclasses.dataclass(frozen=True)
+class Extent:
+    """`window` is x, y, width and height in the file's own pixels, or None for all of them."""
+
+    cell_size: int
+    window: tuple[int, ...] | None
+
+    def slices(self, height: int, width: int) -> tuple[slice, slice]:
+        """The rows and columns to take from a file of this size, or `ValueError`."""
+        x, y, wide, tall = self.window or (0, 0, width, height)
+        if x + wide > width or y + tall > height:
+            raise ValueError(
+                f"the window {self.window} reaches past the file, {width} wide and {height} high"
+            )
+        _check_pixels(tall, wide, "; cut a part with window= (--window)")
+        shape = -(-tall // self.cell_size), -(-wide // self.cell_size)
+        if min(shape) < 2 or max(shape) > MAX_SIDE:
+            hint = f"; try cell_size={-(-max(tall, wide) // MAX_SIDE)}, or window= (--window)"
+            raise ValueError(
+                f"the map is {shape[0]}×{shape[1]}, but a side must be from 2 to {MAX_SIDE}"
+                + hint * (max(shape) > MAX_SIDE)
+            )
+        return slice(y, y + tall), slice(x, x + wide)
+
+    def check(self, height: int, width: int) -> None:
+        """For a format that must be decoded whole."""
+        _check_pixels(height, width)
+        self.slices(height, width)
+
+    def cut(self, cells: np.ndarray) -> np.ndarray:
+        return cells[self.slices(*cells.shape[:2])]
+
+
+def check_window(window: Any) -> tuple[int, ...] | None:
+    if window is None:
+        return None
+    if not isinstance(window, list | tuple) or len(window) != 4:
+        raise ValueError(f"window is (x, y, width, height), not {checks.brief(window)}")
+    return tuple(checks.integer("each number of window", x, 0, 2**31 - 1) for x in window)
+
+
+def _check_pixels(height: int, width: int, advice: str = "") -> None:
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"{height}×{width} is past the limit of {MAX_PIXELS:,} pixels{advice}")

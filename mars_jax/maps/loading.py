@@ -1,0 +1,171 @@
+"""Users' own maps: text, tables, arrays, images, ROS maps and heights, as levels."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mars_jax.core.level import Level
+from mars_jax.host import checks, pytree
+from mars_jax.host.files import StrPath
+from mars_jax.maps import formats, rasters, slopes
+from mars_jax.maps.extent import Extent, check_window
+from mars_jax.maps.slopes import Heights
+from mars_jax.maps.text_grids import LABELS, START, WALL
+
+_NOTABLE_LOSS = 0.02
+
+
+def load_map(
+    path: StrPath,
+    start: tuple[int, int] | None = None,
+    cell_size: int = 1,
+    threshold: float | None = None,
+    max_slope: float | None = None,
+    metres_per_cell: float | None = None,
+    *,
+    window: tuple[int, int, int, int] | None = None,
+    no_data: float | None = None,
+    height_unit: str | None = None,
+    labels: str | None = None,
+) -> Level:
+    """Read a map of 2 to 1024 cells a side. The content, not the name, tells the format.
+
+    Args:
+        start: (x, y) in cells. By default the file's own, or else the first cell of the largest
+            free region, which for a floor plan with a margin is inside the building.
+        cell_size: pixels to a cell's side. A cell is a wall if any of its pixels is.
+        threshold: from 0 to 255; darker pixels are walls. Where the values are occupancies,
+            those from this one up are.
+        max_slope: in degrees. The file then holds heights, and steeper ground is wall.
+        metres_per_cell: the distance between the file's heights, whatever `cell_size` is. By
+            default it is measured on the ground, by the file's cell size and projection.
+        window: (x, y, width, height) in the file's pixels, to read that part alone.
+        no_data: a stored height that marks missing ground, if the file does not say so itself.
+        height_unit: such as "ft". By default it is the file's, or metres if that names none.
+        labels: whether a table has a "header" row, an "index" column, "both" or "none". It is
+            needed only where those could be data.
+    """
+    extent = Extent(checks.integer("cell_size", cell_size, 1, 4096), check_window(window))
+    number = checks.optional(checks.number)
+    threshold, max_slope = (
+        number("threshold", threshold, 0, 255),
+        number("max_slope", max_slope, 0, 90),
+    )
+    metres_per_cell = number("metres_per_cell", metres_per_cell, 1e-9, 1e9)
+    no_data = number("no_data", no_data, -sys.float_info.max, sys.float_info.max)
+    if max_slope is None and (metres_per_cell, no_data, height_unit) != (None, None, None):
+        raise ValueError(
+            "metres_per_cell, no_data and height_unit are for heights, which need max_slope too"
+        )
+    if max_slope is not None and threshold is not None:
+        raise ValueError("give threshold for a picture or max_slope for heights, not both")
+    labels = checks.optional(checks.choice)("labels", labels, LABELS)
+    file = Path(path).expanduser()
+    try:
+        if max_slope is None:
+            kinds, metres = formats.read_kinds(file, extent, threshold, labels)
+            kinds, spacing = extent.cut(kinds), [metres or 0] * 2
+        else:
+            heights = formats.read_heights(file, extent, no_data, labels)
+            if no_data is None:
+                slopes.check_no_filler(heights.values)
+            given = (metres_per_cell, metres_per_cell) if metres_per_cell else heights.spacing
+            heights = Heights(heights.values, height_unit or heights.unit, given)
+            kinds, spacing = (
+                slopes.too_steep(heights, max_slope),
+                [np.nanmean(np.float64(x)) for x in given],
+            )
+        level = _coarsened(kinds, extent.cell_size, start, path)
+        return pytree.changed(level, cell_metres=extent.cell_size * np.array(spacing, np.float32))
+    except ValueError as error:
+        named = str(error).startswith((f"{file} ", f"cannot read {file}", "writing "))
+        raise ValueError(str(error) if named else f"{path}: {error}") from None
+
+
+def load_maps(folder_or_paths: StrPath | Iterable[StrPath], **options: Any) -> dict[str, Level]:
+    """`load_map` on files and on the map files in folders -> {name: level}, in order of name.
+
+    The names are the files' own, with as much of their folders as tells them apart.
+    """
+    given = [folder_or_paths] if isinstance(folder_or_paths, str | os.PathLike) else folder_or_paths
+    paths: dict[Path, Path] = {}
+    for path in (Path(path).expanduser() for path in given):
+        for file in (
+            _maps_in(path, options.get("max_slope") is not None) if path.is_dir() else [path]
+        ):
+            paths.setdefault(Path(os.path.abspath(file)), file)  # noqa: PTH100
+    if not paths:
+        raise ValueError("no map was given")
+    clash = len({path.name for path in paths}) < len(paths)
+    root = os.path.commonpath(paths)
+    return {
+        _as_text(whole.relative_to(root).as_posix() if clash else whole.name): load_map(
+            path, **options
+        )
+        for whole, path in paths.items()
+    }
+
+
+def _as_text(name: str) -> str:
+    """Bytes of a file's name that are not UTF-8 become escapes, which can be saved and drawn."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _maps_in(folder: Path, of_heights: bool) -> list[Path]:
+    suffixes = formats.SUFFIXES + rasters.SUFFIXES * of_heights
+    found = [
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in suffixes
+        and not path.is_dir()
+        and not path.name.lower().startswith((".", "readme", "license", "licence"))
+    ]
+    skipped = {part.resolve() for path in found for part in formats.not_maps(path)}
+    if not (maps := [path for path in found if path.resolve() not in skipped]):
+        raise ValueError(f"{folder} holds no map: no file in it ends in {' '.join(suffixes)}")
+    return maps
+
+
+def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level:
+    from scipy import ndimage
+
+    walls = fine = kinds == WALL
+    for axis in (0, 1) if size > 1 else ():
+        walls = np.logical_or.reduceat(walls, np.arange(0, walls.shape[axis], size), axis)
+    if walls.all():
+        raise ValueError("the map has no free cell" + f" at cell_size={size}" * (not fine.all()))
+    regions = ndimage.label(~walls)[0]
+    if start is not None:
+        x, y = Level(walls, start).start.tolist()
+    else:
+        if len(marked := np.argwhere(kinds == START)):  # The free cell nearest to their middle.
+            free = np.argwhere(~walls)
+            y, x = free[np.square(free - (marked.mean(0) + 0.5) // size).sum(1).argmin()].tolist()
+        else:
+            y, x = divmod(int((regions == _start_region(regions)).argmax()), walls.shape[1])
+    if size > 1:
+        before = ndimage.label(~fine)[0][::size, ::size]
+        kept = (regions == regions[y, x]).sum() / ((before == before[y, x]) & ~walls).sum()
+        if kept < 1 - _NOTABLE_LOSS:
+            warnings.warn(
+                f"{path}: cell_size={size} closes passages, which cuts the reachable area "
+                f"by {1 - kept:.0%}; try a smaller one",
+                stacklevel=3,
+            )
+    return Level(walls, (x, y))
+
+
+def _start_region(regions: np.ndarray) -> int:
+    """As `kernels.regions.start_region`, for int[H, W] numbered regions with 0 for walls."""
+    sizes = np.bincount(regions.ravel())
+    sizes[0] = 0
+    if regions[[0, -1]].all() and regions[:, [0, -1]].all():
+        outside, sizes[regions[0, 0]] = sizes[regions[0, 0]], 0
+        if 4 * sizes.max() < outside:
+            return regions[0, 0]
+    return int(sizes.argmax())

@@ -1,0 +1,1 @@
+"""The `move` tool for language models, and the servers that offer it."""
