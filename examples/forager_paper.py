@@ -1,86 +1,152 @@
-"""The Forager paper's experiment: single lives of PPO and DQN by aperture, against two searches.
+"""The Forager paper's experiments: single lives of PPO and DQN, beside two searches.
 
-It needs rejax (`pip install rejax`), and writes forager_paper.png.
+It writes forager_paper.png. DQN needs rejax (`pip install rejax`).
 """
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import click
 import jax
 import numpy as np
-import rejax
 
 import mars_jax
 from mars_jax import agents, wrappers
 from mars_jax.render import plots
 
 POINTS = 20
+SEARCH_STEPS = 100_000  # A search does not learn, so a short life shows its level.
+PAPER_SEEDS = 30
 
 
-def ppo(env: mars_jax.MarsExplorer, keys: jax.Array, steps: int, network: object) -> np.ndarray:
-    """float[seeds, POINTS] reward per step, as the others return too."""
-    settings = agents.PPO(env).settings
-    learner = agents.PPO(env, settings.replace(total_steps=steps), network=network)
-    rewards = jax.jit(jax.vmap(lambda key: learner.train(key)[1]["reward"]))(keys)
-    return in_bins(rewards)
+class Protocol(NamedTuple):
+    """`results` is the paper's reward a step for each aperture, as read off its plots."""
+
+    steps: int
+    learners: tuple[str, ...]
+    nearest: Any
+    results: dict[int, dict[str, float]]
 
 
-def dqn(env: mars_jax.MarsExplorer, keys: jax.Array, steps: int) -> np.ndarray:
+PAPER = {
+    "MarsForager-TwoBiomeLarge-v0": Protocol(
+        500_000,
+        ("DQN",),
+        agents.search_nearest,
+        {x: {"DQN": y} for x, y in {3: 0.28, 5: 0.15, 7: 1.03, 9: 1.36, 11: 1.76, 15: 1.9}.items()},
+    ),
+    "MarsForager-Relearning-v0": Protocol(
+        10_000_000, ("PPO", "DQN"), agents.search_any, {9: {"RTU PPO": 1.30, "PPO": 0.75}}
+    ),
+    "MarsForager-Unending-v0": Protocol(
+        10_000_000, ("PPO",), agents.search_any, {9: {"RTU PPO": 0.12, "PPO": 0.09}}
+    ),
+}
+
+
+def ppo(env: Any, steps: int, network: Any = None) -> tuple[Callable, Callable]:
+    """-> (key -> a learner's state) and (state -> the state after so many steps, mean reward)."""
+    learner = agents.PPO(env, agents.Settings(history=True), network=network)
+
+    def live_on(state: Any) -> tuple:
+        state, metrics = learner.run(state, -(-steps // learner.settings.steps_per_update))
+        return state, metrics["reward"].mean()
+
+    return learner.init, live_on
+
+
+def dqn(env: Any, steps: int) -> tuple[Callable, Callable]:
+    import rejax
+
     learner = rejax.DQN.create(
-        env=wrappers.EpisodeStatistics(wrappers.FlattenObservation(env)),
+        env=wrappers.EpisodeStatistics(wrappers.ActionAndReward(env)),
         env_params=env.default_params,
-        total_timesteps=steps,
-        eval_freq=steps // POINTS,
         num_envs=1,
         buffer_size=10_000,
         batch_size=32,
-        learning_rate=1e-3,
-        eps_start=0.1,
-        eps_end=0.1,
+        learning_rate=3e-4,
+        target_update_freq=512,
+        eps_start=0.05,
+        eps_end=0.05,
     )
-    # The life itself is what counts, so report its return so far in place of test episodes.
-    learner = learner.replace(
-        eval_callback=lambda _, state, key: state.env_state.episode_returns[0]
-    )
-    totals = jax.jit(jax.vmap(lambda key: learner.train(key)[1]))(keys)
-    return np.diff(totals) / (steps // POINTS)
+
+    def live_on(state: Any) -> tuple:
+        life = state.env_state.replace(episode_returns=0 * state.env_state.episode_returns)
+        state = state.replace(env_state=life)
+        state = jax.lax.fori_loop(0, steps, lambda _, state: learner.train_iteration(state), state)
+        return state, state.env_state.episode_returns[0] / steps
+
+    return learner.init_state, live_on
 
 
-def search(agent: object, env_id: str, seeds: int, steps: int) -> np.ndarray:
-    results = mars_jax.evaluate(agent, env_id=env_id, episodes=seeds, max_steps=steps, curves=True)
-    return in_bins(np.array(list(results.curves.values())))
+LEARNERS = {"PPO": ppo, "GRU": functools.partial(ppo, network=agents.GRUNetwork(64)), "DQN": dqn}
 
 
-def in_bins(rewards: np.ndarray) -> np.ndarray:
-    return np.stack([part.mean(1) for part in np.array_split(np.asarray(rewards), POINTS, 1)], 1)
+def lives(learner: str, env: Any, seeds: int, steps: int) -> np.ndarray:
+    """float[seeds, POINTS] reward per step. Only those are kept, so memory stays flat."""
+    begin, live_on = (jax.jit(jax.vmap(f)) for f in LEARNERS[learner](env, steps // POINTS))
+    state, rewards = begin(jax.random.split(jax.random.key(0), seeds)), []
+    for _ in range(POINTS):
+        state, reward = live_on(state)
+        rewards.append(np.asarray(reward))
+    return np.stack(rewards, 1)
+
+
+@functools.cache
+def search(agent: Any, env_id: str, seeds: int, steps: int) -> float:
+    results = mars_jax.evaluate(agent, env_id=env_id, episodes=seeds, max_steps=steps)
+    return results.summary()[env_id]["reward_per_step"].mean
+
+
+def draw(panel: Any, env_id: str, aperture: int, learners: Any, seeds: int, steps: int) -> None:
+    env, protocol = mars_jax.make(env_id, aperture_size=aperture), PAPER.get(env_id)
+    title = f"{env_id.removeprefix('MarsForager-')}, aperture {aperture}"
+    for name in learners:
+        rewards = lives(name, env, seeds, steps)
+        plots.draw_band(panel, np.linspace(0, steps, POINTS + 1)[1:], rewards, name)
+        print(f"{title}, {name}: reward a step in each life")
+        spans = {"first 15%": np.s_[:3], "whole": np.s_[:], "last 10%": np.s_[-2:]}
+        for label, span in spans.items():
+            print(f"  {label:10}", *(f"{x:6.3f}" for x in rewards[:, span].mean(1)), flush=True)
+    nearest = protocol.nearest if protocol else agents.search_nearest
+    levels = {
+        f"{name} search": search(agent, env_id, seeds, min(steps, SEARCH_STEPS))
+        for name, agent in {"oracle": agents.search_oracle, "nearest": nearest}.items()
+    }
+    published = protocol.results.get(aperture, {}) if protocol else {}
+    levels |= {f"the paper's {name}": level for name, level in published.items()}
+    for style, (name, level) in enumerate(levels.items(), len(learners)):
+        plots.draw_band(panel, [0, steps], np.full((1, 2), level), name, style)
+        print(f"{title}, {name}: {level:.3f}")
+    panel.set(title=title, xlabel="steps")
 
 
 @click.command(help=__doc__)
-@click.option("--env", "env_id", default="MarsForager-TwoBiomeLarge-v0")
-@click.option("--steps", default=100_000, type=click.IntRange(POINTS * 512))
-@click.option("--seeds", default=3)
-@click.option("--aperture", "apertures", multiple=True, default=[3, 9])
-@click.option("--paper", is_flag=True, help="10 million steps, 30 seeds and apertures 3 to 15.")
-def main(env_id: str, steps: int, seeds: int, apertures: list[int], paper: bool) -> None:
-    if paper:
-        steps, seeds, apertures = 10_000_000, 30, range(3, 16, 2)
-    keys, times = jax.random.split(jax.random.key(0), seeds), np.linspace(0, steps, POINTS + 1)[1:]
-    searches = {
-        "nearest search": search(agents.search_nearest, env_id, seeds, steps),
-        "oracle search": search(agents.search_oracle, env_id, seeds, steps),
-    }
-    with plots.panels(len(apertures), sharey=True) as (figure, panels):
-        for panel, aperture in zip(panels, apertures, strict=True):
-            env = mars_jax.make(env_id, aperture_size=aperture)
-            curves = {
-                "PPO": ppo(env, keys, steps, None),
-                "PPO with a GRU": ppo(env, keys, steps, agents.GRUNetwork(64)),
-                "DQN": dqn(env, keys, steps),
-            }
-            for name, lives in (curves | searches).items():
-                plots.draw_band(panel, times, lives, name)
-                print(f"aperture {aperture}, {name}: {lives[:, -1].mean():.2f} a step at the end")
-            panel.set(title=f"aperture {aperture}", xlabel="steps")
+@click.option("--env", "env_ids", multiple=True, default=["MarsForager-TwoBiomeLarge-v0"])
+@click.option("--steps", type=click.IntRange(POINTS * 512), help="[default: 100,000]")
+@click.option("--seeds", type=click.IntRange(1), help="[default: 3]")
+@click.option("--aperture", "apertures", multiple=True, type=int, help="[default: 3 and 9]")
+@click.option("--learner", "learners", multiple=True, type=click.Choice(list(LEARNERS)))
+@click.option("--paper", is_flag=True, help="Take the defaults from the paper, for each world.")
+def main(
+    env_ids: list[str], steps: Any, seeds: Any, apertures: Any, learners: Any, paper: bool
+) -> None:
+    seeds, experiments = seeds or (PAPER_SEEDS if paper else 3), []
+    for env_id in env_ids:
+        if paper and env_id not in PAPER:
+            raise click.UsageError(f"the paper's worlds are {', '.join(PAPER)}")
+        quick = Protocol(100_000, ("PPO", "DQN"), None, {3: {}, 9: {}})
+        usual = PAPER[env_id] if paper else quick
+        for aperture in apertures or usual.results:
+            chosen = learners or usual.learners
+            experiments.append((env_id, aperture, chosen, seeds, steps or usual.steps))
+    with plots.panels(len(experiments), sharey=len(env_ids) == 1) as (figure, panels):
+        for panel, experiment in zip(panels, experiments, strict=True):
+            draw(panel, *experiment)
         panels[0].set_ylabel("reward per step")
-        figure.legend(handles=panels[0].lines, loc="outside upper center", ncols=5)
+        lines = {line.get_label(): line for panel in panels for line in panel.lines}
+        figure.legend(handles=list(lines.values()), loc="outside upper center", ncols=5)
         plots.explain(figure, {seeds}, "seed")
     plots.save(figure, "forager_paper.png")
     print("Wrote forager_paper.png")
