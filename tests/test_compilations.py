@@ -109,6 +109,7 @@ THOROUGH = {
     "evaluate a team": lambda: mars_jax.evaluate(
         agents.each(agents.frontier), env=make(num_rovers=2), episodes=2
     ),
+    "evaluate greedy": lambda: mars_jax.evaluate(agents.greedy, env_id=FORAGER, episodes=1),
     "collect": lambda: mars_jax.collect(agents.frontier, make(), KEY, 2, 3),
     "train": lambda: trainer().train(KEY),
     "init and run": lambda: trainer().run(trainer().init(KEY), 1),

@@ -17,6 +17,8 @@ from mars_jax.host.files import StrPath
 from mars_jax.tasks import setups
 from mars_jax.variants.hosted import HostedConfig
 
+_LABELS = ("agent", "run", "epoch", "protocol")
+
 
 class Recording(NamedTuple):
     """One row of a file of moves.
@@ -28,6 +30,7 @@ class Recording(NamedTuple):
         claimed: the return that the row claims, if any.
         stopped: it was cut off after its last move.
         cause: why, if its row says so. The moves cannot tell.
+        labels: its columns that say who played it, which the replayed row keeps.
     """
 
     place: str
@@ -37,6 +40,7 @@ class Recording(NamedTuple):
     claimed: float | None = None
     stopped: bool = False
     cause: str | None = None
+    labels: Row | None = None
 
 
 def read_recordings(path: StrPath) -> list[Recording]:
@@ -54,7 +58,10 @@ def read_recordings(path: StrPath) -> list[Recording]:
                 row.get("termination", "running"),
             )
             cause = ending if stopped and ending.upper() not in Outcome.__members__ else None
-            recordings.append(Recording(place, task, moves, rules, _claim(row), stopped, cause))
+            labels = {name: row[name] for name in _LABELS if name in row}
+            recordings.append(
+                Recording(place, task, moves, rules, _claim(row), stopped, cause, labels)
+            )
             checks.integer("the number of episodes", len(recordings), 1, MAX_EPISODES)
     return recordings
 
@@ -122,7 +129,7 @@ def _by_rules(
     for place, found in enumerate(recordings):
         with reading.blaming(found.place):
             columns, seed, config = setups.identify(found.task, **found.rules | overrides)
-        limit = config.max_steps_in_episode
+        columns, limit = columns | (found.labels or {}), config.max_steps_in_episode
         if found.stopped:
             columns, limit = columns | {"stopped": True}, min(limit, letters.count(found.moves))
         groups.setdefault(config, {})[place] = Episode(columns["task"], seed, None, limit, columns)

@@ -25,7 +25,7 @@ def planner_rows():
 
 
 def played(rows):
-    added = "model", "epoch", "input_tokens", "output_tokens", "invalid_calls", "protocol"
+    added = "agent", "model", "epoch", "input_tokens", "output_tokens", "invalid_calls", "protocol"
     assert all(row.keys() >= set(added) for row in rows)
     return [{name: value for name, value in row.items() if name not in added} for row in rows]
 

@@ -41,7 +41,7 @@ def test_the_rewards_that_trl_logs_are_replays(tmp_path):
     trainer = train_grpo.trainer(str(tmp_path), Recorded)
     trainer.train()
     files.write_rows(tmp_path / "rows.jsonl", rows)
-    again = replay.replay(replay.read_recordings(tmp_path / "rows.jsonl")).results.rows()
+    again = replay.replay(replay.read_recordings(tmp_path / "rows.jsonl")).rows()
     earned = [statistics.fmean(row["return"] for row in again[i : i + 4]) for i in (0, 4, 8)]
     logged = [entry["reward"] for entry in trainer.state.log_history if "reward" in entry]
     print(logged, earned, [row["moves"] for row in rows])
@@ -51,5 +51,5 @@ def test_the_rewards_that_trl_logs_are_replays(tmp_path):
 
 def test_a_real_model_plays_to_the_end(tmp_path):
     small_model.play(1).save(tmp_path / "rows.jsonl")
-    again = replay.replay(replay.read_recordings(tmp_path / "rows.jsonl"))
-    assert not again.mismatches and again.results.rows()[0]["termination"] != "running"
+    again = replay.replay(recorded := replay.read_recordings(tmp_path / "rows.jsonl"))
+    assert not replay.false_claims(recorded, again) and again.rows()[0]["termination"] != "running"

@@ -105,7 +105,9 @@ def test_threads_may_share_an_episode():
 @pytest.mark.slow
 def test_eval_exports_transcripts(cli, tmp_path):
     rows, chats = tmp_path / "rows.jsonl", tmp_path / "chats.jsonl"
-    assert cli("eval", "--tier", "small", "--out", rows, "--transcripts", chats)[0] == 0
+    assert (
+        cli("eval", "--tier", "small", "--no-curves", "--out", rows, "--transcripts", chats)[0] == 0
+    )
     assert "moves" not in read_jsonl(rows)[0] and len(read_jsonl(chats)) == 334
     chat, episode = read_jsonl(chats)[5], TextEpisode("mars_small_0005")
     prompt, *turns = chat["messages"]
@@ -114,7 +116,11 @@ def test_eval_exports_transcripts(cli, tmp_path):
         (call,) = assistant["tool_calls"]
         text = episode.call(json.loads(call["function"]["arguments"])).text
         assert answer == {"role": "tool", "tool_call_id": call["id"], "content": text}
-    assert episode.row() == read_jsonl(rows)[5] | {"moves": episode.moves}
+    row = read_jsonl(rows)[5]
+    assert episode.row() == {name: row[name] for name in row.keys() - {"agent"}} | {
+        "moves": episode.moves,
+        "protocol": {"layout": "documented", "view": "map", "drive": False, "reward": "dense"},
+    }
     assert (
         chat["tools"][0]["function"]["parameters"]
         == TextEpisode.tool_schema("anthropic")["input_schema"]

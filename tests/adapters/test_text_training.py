@@ -24,8 +24,8 @@ EPISODES = recordings("task_episodes")
 
 def replayed(rows, path):
     files.write_rows(path, rows)
-    results, mismatches, overruns = replay.replay(replay.read_recordings(path))
-    assert not mismatches and not overruns
+    results = replay.replay(recorded := replay.read_recordings(path))
+    assert not replay.false_claims(recorded, results)
     return results.rows()
 
 

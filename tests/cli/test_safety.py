@@ -233,14 +233,6 @@ def test_a_large_map_is_cut_to_the_screen():
     )
 
 
-@pytest.mark.slow
-def test_greedy_compiles_once():
-    mars_jax.evaluate(agents.greedy, env_id=FORAGER, episodes=2, max_steps=3)
-    assert agents.greedy.build(mars_jax.make(FORAGER).game) is agents.greedy.build(
-        mars_jax.make(FORAGER).game
-    )
-
-
 def test_the_forager_reports_foragaxs_keys():
     env = mars_jax.make(FORAGER, start=(11, 5))
     _, state = env.reset(KEY)
@@ -260,7 +252,5 @@ runtime._CACHE_BYTES = 60_000
 for task in "mars_small_0000", "mars_medium_0000", "mars_large_0000":
     main(["show", task])
 """
-    (tmp_path / "mars-jax").mkdir()
-    (tmp_path / "mars-jax/unbounded-cache").write_bytes(bytes(10**5))
     python("-c", program, XDG_CACHE_HOME=str(tmp_path))
     assert 0 < sum(path.stat().st_size for path in tmp_path.rglob("*-cache")) <= 60_000

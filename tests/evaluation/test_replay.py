@@ -1,6 +1,7 @@
 import pytest
 from helpers import DATA, read_jsonl, recordings
 
+import mars_jax
 from mars_jax import tasks
 from mars_jax.evaluation import replay
 
@@ -86,3 +87,14 @@ def test_files_as_people_save_them(tmp_path, content):
 def test_damage_gets_its_line_and_cause(mistake, tmp_path, content, cause):
     (tmp_path / "moves").write_text(content)
     assert cause in mistake("replay", tmp_path / "moves")
+
+
+@pytest.mark.slow
+def test_several_agents_in_one_file_stay_apart(cli, tmp_path):
+    played, again = tmp_path / "played.csv", tmp_path / "again.csv"
+    options = "--agent=random", "--agent=frontier", "--tier=small", "--per-tier=2", "--moves"
+    assert (
+        cli("eval", *options, "--out", played)[0] == cli("replay", played, "--out", again)[0] == 0
+    )
+    first, second = (mars_jax.table(path).rows() for path in (played, again))
+    assert first == second and {row["agent"] for row in second} == {"random", "frontier"}
