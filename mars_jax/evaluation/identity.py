@@ -38,14 +38,17 @@ def differences(sides: dict[str, Sequence[Row]]) -> list[str]:
     """In words: how the rules, protocols and starts differ between the sides, or within one."""
     tiers = set.intersection(*({row["tier"] for row in rows} for rows in sides.values()))
     shared = {side: [row for row in rows if row["tier"] in tiers] for side, rows in sides.items()}
-    notes = _differing("rules differ", _rules_of, shared)
-    told = {side: [row for row in rows if "protocol" in row] for side, rows in shared.items()}
-    notes += _differing("protocol differs", _protocol_of, {k: v for k, v in told.items() if v})
+    notes = []
+    for tier in sorted(tiers):  # Each tier may have rules of its own.
+        each = {side: [row for row in rows if row["tier"] == tier] for side, rows in shared.items()}
+        told = {side: [row for row in rows if "protocol" in row] for side, rows in each.items()}
+        notes += _differing("rules differ", _rules_of, each)
+        notes += _differing("protocol differs", _protocol_of, {k: v for k, v in told.items() if v})
     starts: dict[tuple[str, str], set[str]] = {}
     for row in (row for rows in shared.values() for row in rows if "start" in row):
         starts.setdefault((row["tier"], row["task"]), set()).add(row["start"])
     moved = sum(len(each) > 1 for each in starts.values())
-    return notes + [f"The start differs in {moved} episode(s)."] * bool(moved)
+    return list(dict.fromkeys(notes)) + [f"The start differs in {moved} episode(s)."] * bool(moved)
 
 
 def _differing(

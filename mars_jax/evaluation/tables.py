@@ -57,7 +57,7 @@ def formatted(found: Mapping[str, Estimate], name: str) -> tuple[str, str]:
     """A measure's mean and its interval. Each is blank if there is none."""
     if name not in found:
         return "", ""
-    mean, low, high = (format(value, measure(name).style) for value in found[name])
+    mean, low, high = (format(value, f"z{measure(name).style}") for value in found[name])
     return mean, "" if math.isnan(found[name].low) else f"[{low},{high}]".replace("%", "")
 
 

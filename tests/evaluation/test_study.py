@@ -109,3 +109,9 @@ def test_a_plot_of_seeds_has_a_band_over_them(cli, tmp_path):
     assert len(read_jsonl(tmp_path / "0.jsonl")) == 3
     figure = mars_jax.plot({"random": [tmp_path / "0.jsonl", tmp_path / "1.jsonl"]})
     assert "mean of 2 seeds" in figure.get_supxlabel() and figure.axes[0].collections
+
+
+def test_rules_that_differ_only_between_tiers_get_no_note():
+    (row,) = results_of(5).episodes
+    both = Results([row, row | {"tier": "slippery", "rules": {"slip": 0.1}}])
+    assert "differ" not in repr(mars_jax.table({"a": both, "b": both}))
