@@ -1,4 +1,4 @@
-"""The manual's table and plot of team planners: `python -m benchmarks.teams PLOT`."""
+"""The manual's plot of team planners: `python -m benchmarks.teams PLOT`."""
 
 import itertools
 import sys
@@ -24,20 +24,12 @@ SETTINGS = {
 
 def main(path: str) -> None:
     runtime.start_jax(all_cores=True)
-    print("| start, radio | rovers |", " | ".join(f"`{name}`" for name in PLANNERS), "|")
-    print("|---" * (len(PLANNERS) + 2) + "|")
     moves = {}
-    for (setting, rules), size in itertools.product(SETTINGS.items(), SIZES):
-        cells = []
-        for name, planner in PLANNERS.items():
-            results = mars_jax.evaluate(
-                planner, tiers="large", num_tasks=TASKS, num_rovers=size, **rules
-            )
-            found = results.summary()["large"]
-            moves[setting, name, size] = mean, low, _ = found["moves"]
-            lost = f", {found['success'].mean:.0%} won" * (found["success"].mean < 1)
-            cells.append(f"{mean:.1f} ± {mean - low:.1f}{lost}")
-        print(f"| {setting} | {size} |", " | ".join(cells), "|", flush=True)
+    for setting, name, size in itertools.product(SETTINGS, PLANNERS, SIZES):
+        results = mars_jax.evaluate(
+            PLANNERS[name], tiers="large", num_tasks=TASKS, num_rovers=size, **SETTINGS[setting]
+        )
+        moves[setting, name, size] = results.summary()["large"]["moves"]
     with plots.panels(len(SETTINGS), sharey=True) as (figure, panels):
         for panel, setting in zip(panels, SETTINGS, strict=True):
             for name in PLANNERS:

@@ -14,23 +14,25 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import mars_jax
-from mars_jax import agents
-from mars_jax.agents import _scout
-from mars_jax.core import bitmap
-from mars_jax.tasks.maps import Map
+from mars_jax import Level, agents
+from mars_jax.agents import scouting
+from mars_jax.kernels import bitmap
 
 CLASSIC = "MarsExplorer-Classic-v0"
 FAMILIES = ("Maze", "Rooms", "Caves", "Mixed")
 
 
 def published(agent, place):
-    """Success and moves, from the row that starts with `place` in the manual's table."""
-    lines = (ROOT / "docs" / "baselines.md").read_text(encoding="utf-8").splitlines()
-    header, row = (
-        next([cell.strip(" `") for cell in line.split("|")] for line in lines if line.startswith(x))
-        for x in ("| ground ", f"| {place} ")
+    """Success and moves, from the lines for `place` in the leaderboard."""
+    page = (ROOT / "docs" / "leaderboard.md").read_text(encoding="utf-8")
+    rows = [
+        [cell.strip() for cell in line.split("|")[1:]] for line in page.splitlines() if "|" in line
+    ]
+    first = [row[0] for row in rows].index(place)
+    success, moves = (
+        re.search(r"[\d.]+", row[rows[0].index(agent)].replace(",", ""))[0]
+        for row in rows[first : first + 2]
     )
-    success, moves = re.findall(r"[\d.]+", row[header.index(agent)].replace(",", ""))[:2]
     return float(success) / 100, float(moves)
 
 
@@ -78,12 +80,12 @@ def test_scout_sees_all_that_can_be_seen_whatever_its_weights(coverage_of):
     random = np.random.default_rng(0)
     maps = random.random((48, 14, 35)) < random.uniform(0.1, 0.4, (48, 1, 1))
     maps[:, 7, 17] = False
-    levels = [Map(walls, (17, 7)) for walls in maps]
+    levels = [Level(walls, (17, 7)) for walls in maps]
     weights = jax.tree.map(
-        lambda x: np.float32(random.normal(size=x.shape)), _scout.weights_for((14, 35))
+        lambda x: np.float32(random.normal(size=x.shape)), scouting.weights_for((14, 35))
     )
     rules = {"coverage_of": coverage_of, "coverage_goal": 1, "max_steps": 3000}
-    policy = jax.tree_util.Partial(_scout.act, weights)
+    policy = jax.tree_util.Partial(scouting.act, weights)
     with pytest.warns(UserWarning, match="no safe move in level/37,"):
         rows = mars_jax.evaluate(policy, levels=levels, **rules).rows()
     best = [1 if coverage_of == "reachable" else level.attainable_coverage() for level in levels]
@@ -105,7 +107,7 @@ def test_scout_wins_with_a_sensor_that_it_is_or_is_not_told_of(keywords):
 
 
 def test_scouts_weights_take_under_3_mb():
-    assert 0 < sum(path.stat().st_size for path in _scout.WEIGHTS.glob("scout-*")) < 3e6
+    assert 0 < sum(path.stat().st_size for path in scouting.WEIGHTS.glob("scout-*")) < 3e6
 
 
 @pytest.mark.slow

@@ -1,0 +1,122 @@
+"""Write the manual's leaderboard: `python -m benchmarks.leaderboard DUNGEONS ROWS`.
+
+DUNGEONS is a folder with the `easy`, `medium` and `complex` test sets of DungeonMaps. ROWS is a
+folder for the results. Those that it has already are not played again.
+"""
+
+import contextlib
+import io
+import shlex
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import mars_jax
+from mars_jax import cli, tasks
+from mars_jax.host import files
+
+PAGE = Path(__file__).parent.parent / "docs" / "leaderboard.md"
+SINGLE = "random frontier utility ppo scout"
+TEAM = "--tier large --per-tier 100 --set num_rovers=4"
+RADIOS = {"one map": "", "radio 10": " --set radio_range=10"}
+INTRODUCTION = """# Leaderboard
+
+These are the scores of the [shipped agents](baselines.md). `python -m benchmarks.leaderboard`
+writes this page. Under each table are the commands for its rows; add `--agent` with your own
+agent to see it beside them. `moves` is the mean over all episodes, won or not.
+"""
+
+
+class Section(NamedTuple):
+    """`rows` has the options of `mars-jax eval` for each label."""
+
+    title: str
+    text: str
+    agents: str
+    measures: str
+    rows: dict[str, str]
+
+
+SECTIONS = [
+    Section(
+        "The tasks",
+        "Returns hardly separate good agents, so compare moves, or "
+        "[efficiency](evaluation.md#measures).",
+        SINGLE,
+        "success moves efficiency",
+        {f"{x}, {y}": f"--tier {x} --split {y}" for x in tasks.TIERS for y in ("train", "test")},
+    ),
+    Section(
+        "Terrain families",
+        "Each has 100 episodes on [fresh terrain](terrain.md#terrain-families).",
+        SINGLE,
+        "success moves",
+        {x: f"--env MarsExplorer-{x}-v0" for x in ("Maze", "Rooms", "Caves", "Mixed")},
+    ),
+    Section(
+        "DungeonMaps",
+        "These are the three test sets of 100 maps from RobustFieldAutonomyLab's "
+        "DRL_robot_exploration, as ARiADNE (marmotlab) publishes them. Those papers measure "
+        "straight paths between waypoints, so only the ratios between agents compare with theirs.",
+        SINGLE,
+        "success moves",
+        {
+            x: f"--map DUNGEONS/{x} --cell-size 8 --set lidar_range=10"
+            for x in ("easy", "medium", "complex")
+        },
+    ),
+    Section(
+        "Teams that start apart",
+        "Four [rovers](teams.md) play the first 100 large tasks, and a move is a step of the whole "
+        "team. With a single rover's agent, each rover runs it alone. Those agents are shown only "
+        "here, since from a shared start a deterministic one drives all the rovers along one path.",
+        "frontier utility ppo scout minpos coordinated",
+        "success moves",
+        {name: f"{TEAM} --set spread=True{radio}" for name, radio in RADIOS.items()},
+    ),
+    Section(
+        "Teams that start together",
+        "The same teams start in the corner.",
+        "minpos coordinated",
+        "success moves",
+        {name: TEAM + radio for name, radio in RADIOS.items()},
+    ),
+    Section(
+        "Foragers",
+        "Each of [our own worlds](forager.md#our-own-worlds) has 20 lives. The searches see the "
+        "whole world.",
+        "random greedy search_nearest search_oracle",
+        "reward_per_step",
+        {x: f"--env MarsForager-{x}-v0 --episodes 20" for x in ("TwoBiome", "SquareWave", "Big")},
+    ),
+]
+
+
+def play(arguments: list[str], out: Path) -> list[dict]:
+    if not out.exists():
+        with contextlib.redirect_stdout(io.StringIO()):
+            cli.main(["eval", *arguments, "--no-curves", "--out", str(out)])
+    return mars_jax.Results.load(out).rows()
+
+
+def markdown(section: Section, dungeons: str, folder: str) -> str:
+    agents, rows, commands = " ".join(f"--agent {x}" for x in section.agents.split()), [], []
+    for label, options in section.rows.items():
+        commands.append(f"mars-jax eval $agents {options}")
+        print(commands[-1], file=sys.stderr)
+        arguments = shlex.split(f"{agents} {options}".replace("DUNGEONS", shlex.quote(dungeons)))
+        out = Path(folder, f"{section.title}, {label}.jsonl")
+        rows += [row | {"tier": label} for row in play(arguments, out)]
+    table = mars_jax.table(mars_jax.Results(rows), measures=section.measures.split())
+    listing = "\n".join(["```console", f"agents='{agents}'", *commands, "```"])
+    return "\n\n".join([f"## {section.title}", section.text, table.markdown(), listing]) + "\n"
+
+
+def main(dungeons: str, folder: str) -> None:
+    page = "\n".join([INTRODUCTION, *(markdown(each, dungeons, folder) for each in SECTIONS)])
+    with files.replacing(PAGE) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
