@@ -104,7 +104,7 @@ def test_a_finished_run_extends_and_every_seed_plays_by_its_rules(cli, tmp_path)
     name = "weights.params.Dense_0.kernel"
     assert (checkpoints.read(run / "policy.npz").arrays[name] != before[name]).any()
     (events,) = (path.read_bytes() for path in (run / "tensorboard").iterdir())
-    assert b"seed_0/approx_kl" in events and b"seed_1/approx_kl" in events
+    assert b"seed-0/approx_kl" in events and b"seed-1/approx_kl" in events
     assert cli("eval", "--agent", run, "--per-tier=2", "--tier=small", "--out", rows)[0] == 0
     played = read_jsonl(rows)
     assert [row["run"] for row in played] == [0, 0, 1, 1]

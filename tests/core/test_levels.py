@@ -19,6 +19,7 @@ from scipy import ndimage
 
 import mars_jax
 from mars_jax import Level, Outcome, agents, stack_levels, tasks, wrappers
+from mars_jax.agents.fitting import bind_map_size
 from mars_jax.core.policy import Agent
 
 CLASSIC = "MarsExplorer-Classic-v0"
@@ -240,7 +241,7 @@ def test_many_sizes_share_compiled_loops_and_keep_their_order_and_limits():
     sides = [40, 33, 9, 41, 10, 34, 11, 35]
     levels = [Level(np.zeros((side, side))) for side in sides]
     rows = mars_jax.evaluate(
-        Agent(lambda game: shuttle, takes_size=True), levels=levels, lidar_range=1
+        Agent(lambda game: bind_map_size(shuttle, game)), levels=levels, lidar_range=1
     ).rows()
     assert [row["steps"] for row in rows] == [max(1000, side**2) for side in sides]
     assert len(traces) == 2

@@ -13,7 +13,7 @@ from benchmarks import accelerators
 from mars_jax import agents
 from mars_jax.core.sensor import Lidar
 from mars_jax.core.state import DIRECTIONS
-from mars_jax.kernels import batching, prng
+from mars_jax.kernels import batching, prng, rays
 
 
 @pytest.mark.slow
@@ -26,9 +26,9 @@ def test_lowers_for_accelerators(name, platform):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("reach", "rays"), [(8, 32), (6, 32), (4, 32), (3, 7), (1, 1)])
-def test_all_sweeps_agree(reach, rays):
-    side, sensor = 2 * reach + 1, Lidar(reach, rays)
+@pytest.mark.parametrize(("reach", "channels"), [(8, 32), (6, 32), (4, 32), (3, 7), (1, 1)])
+def test_all_sweeps_agree(reach, channels):
+    side, sensor = 2 * reach + 1, Lidar(reach, channels)
     words = np.random.default_rng(0).integers(2**side, size=(3, 500, side, 1), dtype=np.uint32)
     windows = np.bitwise_and.reduce(words)
     by_table = jax.jit(jax.vmap(functools.partial(rays.sweep_by_table, sensor)))(windows)

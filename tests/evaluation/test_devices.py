@@ -18,7 +18,7 @@ gloo = _jax.make_gloo_tcp_collectives
 _jax.make_gloo_tcp_collectives = functools.partial(gloo, hostname="127.0.0.1")
 main()
 """
-EVAL = ["eval", "--tier", "small", "--agent", "random", "--moves", "--out"]
+EVAL = ["eval", "--tier", "small", "--agent", "random", "--moves", "--no-curves", "--out"]
 BENCH = [
     "bench",
     "--tier",
@@ -65,7 +65,8 @@ def on_two_processes(arguments, path):
 @pytest.mark.parametrize("run", [on_four_devices, on_two_processes])
 def test_eval(run, tmp_path):
     alone = mars_jax.evaluate(mars_jax.agents.random, KEY, tiers="small", record_moves=True)
-    assert run(EVAL, tmp_path / "rows.jsonl") == alone.rows()  # 334 tasks need padding.
+    expected = [row | {"agent": "random"} for row in alone.rows()]
+    assert run(EVAL, tmp_path / "rows.jsonl") == expected  # 334 tasks need padding.
 
 
 @pytest.mark.slow

@@ -36,12 +36,12 @@ def test_a_map_plays_as_it_does_alone(policy):
 
 
 @pytest.mark.slow
-def test_a_network_that_fits_only_the_padded_size_still_plays():
+def test_a_network_that_fits_only_the_padded_size_plays_on_its_env():
     def fixed(key, obs):
         return (obs.reshape(-1) @ jnp.ones((121, 4))).argmax()
 
     levels = mars_jax.stack_levels([scattered(0), scattered(1, (5, 5))])
-    assert len(evaluate(fixed, levels=levels).rows()) == 2
+    assert len(evaluate(fixed, levels=levels, env=mars_jax.make(SMALL)).rows()) == 2
 
 
 def test_other_maps_are_refused_and_other_rules_are_named(tmp_path):
@@ -93,14 +93,13 @@ def test_a_start_without_a_safe_move_is_named():
 
 
 @pytest.mark.slow
-def test_a_goal_that_cannot_be_attained_does_not_take_every_step(cli, tmp_path):
-    walls = np.ones((250, 250), bool)
+def test_a_map_that_is_mostly_wall_is_won(cli, tmp_path):
+    walls = np.ones((40, 40), bool)
     walls[:20, :20] = False
     np.save(tmp_path / "a.npy", walls)
     status, _, err = cli("eval", "--map", tmp_path / "a.npy", "--out", tmp_path / "rows.jsonl")
     (row,) = read_jsonl(tmp_path / "rows.jsonl")
-    assert status == 0 and "1,000 moves without a new cell" in err
-    assert row["stopped"] and 1000 < row["steps"] < 1200 and row["coverage"] > 400 / 250**2
+    assert (status, err, row["termination"]) == (0, "", "exploration_complete")
 
 
 @pytest.mark.slow

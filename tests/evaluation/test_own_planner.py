@@ -74,7 +74,7 @@ def test_the_commands_take_a_planner(cli, tmp_path):
         cli("record", "mars_small_0000", "--agent", agent + "Down", "--out", tmp_path / "a.gif")[0]
         == 0
     )
-    for name, moves in ("Down", "DD/DD"), ("team", "DD/RR"):
+    for name, moves, *more in ("Down", "DD/DD"), ("team", "DD/RR", "--team"):
         rules = (
             "--set",
             "num_rovers=2",
@@ -84,7 +84,7 @@ def test_the_commands_take_a_planner(cli, tmp_path):
             "--out",
             tmp_path / "a.jsonl",
         )
-        assert cli("eval", "--agent", agent + name, *few, *rules)[0] == 0
+        assert cli("eval", "--agent", agent + name, *few, *rules, *more)[0] == 0
         assert read_jsonl(tmp_path / "a.jsonl")[0]["moves"] == moves
     status, _, err = cli("eval", "--agent", agent + "broken", *few)
     assert status == 2 and "return obs[99]" in err and "mars_small_0000" in err
@@ -142,7 +142,7 @@ def test_next_obs_is_before_any_reset(wrapped):
     env = mars_jax.make(SMALL, max_steps=3)
     env = wrappers.EpisodeStatistics(wrappers.FlattenObservation(env)) if wrapped else env
     steps = jax.device_get(mars_jax.collect(agents.random, env, KEY, 8, 12))
-    obs, _, _, terminated, truncated = steps
+    obs, terminated, truncated = steps.obs, steps.terminated, steps.truncated
     going = ~(terminated | truncated)[:-1]
     np.testing.assert_array_equal(steps.next_obs[:-1][going], obs[1:][going])
     np.testing.assert_array_equal(steps.next_obs[terminated], obs[terminated])  # Crashes.

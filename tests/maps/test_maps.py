@@ -121,14 +121,8 @@ def test_commands_take_a_map(cli, tmp_path):
     path.write_text("..#...\n.@#...\n")
     status, out, err = cli("show", "--map", path)
     assert status == 0 and " 1  .@#???" in out
-    assert "50.00%. The goal of 95.00% cannot be reached" in err
-    status, _, err = cli(
-        "eval", "--map", path, "--set", "coverage_goal=0.5", "--out", tmp_path / "rows.jsonl"
-    )
+    status, _, err = cli("eval", "--map", path, "--out", tmp_path / "rows.jsonl")
     (row,) = read_jsonl(tmp_path / "rows.jsonl")
-    assert (row["task"], row["termination"], err) == (
-        path.name,
-        "exploration_complete",
-        "Attainable coverage: 50.00%.\n",
-    )
+    assert (row["task"], row["termination"], err) == (path.name, "exploration_complete", "")
+    path.write_text("." * 30 + "\n@" + "." * 29)
     assert cli("record", "--map", path, "--moves", "U", "--out", tmp_path / "a.gif")[0] == 0

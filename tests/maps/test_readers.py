@@ -174,7 +174,7 @@ def test_commands_take_folders_and_name_a_bad_file_first(cli, mistake, tmp_path)
         (tmp_path / name).write_text(content)
     maps = "--map", tmp_path / "a", "--map", tmp_path / "b/m.txt"
     status, _, err = cli("eval", *maps, "--start", "1,1", "--out", tmp_path / "rows.jsonl")
-    assert status == 0 and "1 of these maps; try --set coverage_of=reachable" in err
+    assert (status, err) == (0, "")
     assert [row["task"] for row in read_jsonl(tmp_path / "rows.jsonl")] == ["a/m.txt", "b/m.txt"]
     assert " 1  .@." in cli("show", "--map", tmp_path / "b", "--start", "1,1")[1]
     (tmp_path / "a/z.txt").write_text("..\n.x")

@@ -87,14 +87,9 @@ def test_a_contact_sheet_and_a_plot(cli, tmp_path):
         == 0
     )
     assert all(name in (tmp_path / "a.svg").read_text() for name in ("random", "frontier"))
-    curves = films.coverage_curves(
-        mars_jax.agents.frontier, evaluation.task_suite(tasks.list_tasks("train", "small"), {})
-    )
-    assert (
-        curves[0, 0] == 22 / 121
-        and (curves[:, -1] >= 0.95).all()
-        and (np.diff(curves) > -1e-6).all()
-    )
+    curves = mars_jax.evaluate(mars_jax.agents.frontier, tiers="small", curves=True).curves
+    assert curves["mars_small_0000"][0] == 22 / 121
+    assert all(curve[-1] >= 0.95 and (np.diff(curve) >= 0).all() for curve in curves.values())
 
 
 @pytest.mark.parametrize(
