@@ -39,9 +39,7 @@ def main(big_map: str | None = None) -> None:
         write_maps(maps)
         cases = {"eval": "eval", "eval, again": "eval"}
         cases |= {name: name for name in (f"eval --agent {x}" for x in ("utility", "ppo", "scout"))}
-        cases["eval on 1,000 maps, sides 8 to 64"] = (
-            f"eval --map {maps} --set coverage_of=reachable"
-        )
+        cases["eval on 1,000 maps, sides 8 to 64"] = f"eval --map {maps}"
         if big_map:
             cases[f"utility on {Path(big_map).name}, goal 0.77"] = (
                 f"eval --agent utility --map {big_map} --set coverage_goal=0.77"

@@ -1,6 +1,7 @@
-"""This checkout against any commit, on one core: `python -m benchmarks.race COMMIT [WORKLOAD]...`.
+"""This checkout against any commit: `python -m benchmarks.race COMMIT [WORKLOAD]...`.
 
-Each side has a process of its own, and the two take short turns.
+Each side has a process of its own, and the two take short turns on one core. Whole commands get
+all the cores.
 """
 
 import os

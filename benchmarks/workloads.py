@@ -75,18 +75,40 @@ def direct(name: str) -> Work:
     return functools.partial(getattr(mars_jax.agents, name), key, seen), 1
 
 
-def cold(*words: str) -> Work:
+def command(*words: str, warm: bool = False) -> Work:
+    """On all the cores, as a user runs it."""
+    kept = tempfile.TemporaryDirectory()
+
     def run() -> None:
-        with tempfile.TemporaryDirectory() as cache:
-            command, variables = (
-                [sys.executable, "-m", "mars_jax", *words],
-                {"XDG_CACHE_HOME": cache},
-            )
+        with tempfile.TemporaryDirectory() as empty:
             subprocess.run(
-                command, env=os.environ | variables, stdout=subprocess.DEVNULL, check=True
+                [
+                    "taskset",
+                    "-c",
+                    f"0-{os.cpu_count() - 1}",
+                    sys.executable,
+                    "-m",
+                    "mars_jax",
+                    *words,
+                ],
+                env=os.environ | {"XDG_CACHE_HOME": kept.name if warm else empty},
+                stdout=subprocess.DEVNULL,
+                check=True,
             )
 
     return run, 1
+
+
+def lives(count: int) -> Work:
+    import jax
+
+    import mars_jax
+
+    env = mars_jax.make("MarsForager-Unending-v0", aperture_size=9)
+    trainer, keys = mars_jax.agents.PPO(env), jax.random.split(jax.random.key(0), count)
+    updates = 8192 // trainer.settings.steps_per_update
+    run = jax.jit(jax.vmap(lambda state: trainer.run(state, updates)))
+    return functools.partial(run, jax.vmap(trainer.init)(keys)), 8192 * count
 
 
 WORKLOADS: dict[str, tuple[Callable[[], Work], int]] = {
@@ -98,8 +120,11 @@ WORKLOADS: dict[str, tuple[Callable[[], Work], int]] = {
         f"direct-{x}": (functools.partial(direct, x), 9)
         for x in ("frontier", "utility", "ppo", "scout")
     },
-    "eval": (functools.partial(cold, "eval"), 3),
-    "eval-scout": (functools.partial(cold, "eval", "--agent", "scout"), 2),
+    "one-life": (functools.partial(lives, 1), 5),
+    "four-lives": (functools.partial(lives, 4), 5),
+    "eval": (functools.partial(command, "eval"), 3),
+    "eval-warm": (functools.partial(command, "eval", warm=True), 5),
+    "eval-scout": (functools.partial(command, "eval", "--agent", "scout"), 2),
 }
 """Each with its number of turns."""
 
