@@ -1,6 +1,10 @@
 """Let a model that cannot keep to a format play: its answer is drawn from the four directions.
 
 uv run --isolated --with torch --with transformers python examples/small_model.py
+
+SmolLM2-135M-Instruct won none of the first 10 small tasks. In this way it drove off the map every
+time, after 3.5 moves and with 25.5% seen. Answering freely, under `mars-jax llm --plain
+--max-tokens 24`, it never made a valid move.
 """
 
 import os
