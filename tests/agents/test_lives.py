@@ -64,6 +64,14 @@ def test_a_version_3_checkpoint_resumes_and_plays(cli, tmp_path):
     assert agents.load(tmp_path)(KEY, seen).shape == (2,)
 
 
+def test_a_version_4_checkpoint_resumes_and_plays(cli, tmp_path):
+    shutil.copy(DATA / "checkpoint_v4.npz", tmp_path / "checkpoint.npz")
+    status, out, _ = cli("train", "--out", tmp_path, "--resume")
+    assert status == 0 and out.startswith("32 steps") and agents.load(tmp_path).reads_history
+    status, out, _ = cli("eval", "--agent", tmp_path, "--episodes=2", "--set=max_steps=5")
+    assert status == 0 and "MarsForager-TwoBiome-v0" in out
+
+
 def test_scores_per_level():
     open_field, cell = np.zeros((9, 9), bool), np.ones((9, 9), bool)
     cell[0, :2] = False
