@@ -10,6 +10,8 @@ from mars_jax.agents.network import VIEWS, ActorCritic
 from mars_jax.core.contract import BaseGame
 from mars_jax.host import checks, pytree
 from mars_jax.variants.config import option
+from mars_jax.variants.forager.game import Foraging
+from mars_jax.variants.forager.schedules import Constant
 
 
 def _sweepable(name: str, value: Any, low: float, high: float) -> Any:
@@ -82,7 +84,6 @@ _ONE_LIFE = Settings(
     epochs=3,
     minibatches=16,
     gae_lambda=0.95,
-    entropy_weight=0.1,  # With much less, it stops trying the food that was bad before a swap.
     reward_scale=0.1,
     hidden=(64, 64),
     mask=False,
@@ -95,7 +96,10 @@ _ONE_LIFE = Settings(
 def default_settings(game: BaseGame) -> Settings:
     """Larger maps get more steps, and accelerators get more steps in larger batches."""
     if not game.ends:
-        return _ONE_LIFE
+        kinds = game.zones.kinds if isinstance(game, Foraging) else ()
+        if all(isinstance(kind.reward, Constant) for kind in kinds):
+            return _ONE_LIFE
+        return _ONE_LIFE.replace(entropy_weight=0.1)  # It must keep trying food that was bad.
     settings, steps = Settings(view="flat", mask=False, reward_scale=0.1), 3_000_000
     if "coverage" in game.measures:
         settings = Settings()

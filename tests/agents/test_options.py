@@ -26,6 +26,8 @@ def test_settings_keep_the_envs_other_defaults():
     settings = agents.PPO(env, agents.Settings(total_steps=10_000)).settings
     assert settings == agents.PPO(env).settings.replace(total_steps=10_000)
     assert (settings.num_envs, settings.anneal, settings.history) == (1, False, True)
+    steady = agents.PPO(mars_jax.make("MarsForager-TwoBiomeLarge-v0")).settings
+    assert steady.entropy_weight < settings.entropy_weight
 
 
 def test_the_wrapper_adds_the_last_action_the_reward_and_its_traces():
