@@ -46,14 +46,14 @@ PAPER = {
 
 
 def ppo(env: Any, steps: int, network: Any = None) -> tuple[Callable, Callable]:
-    """-> (key -> a learner's state) and (state -> the state after so many steps, mean reward)."""
+    """-> (keys -> the lives' states) and (states -> those after so many steps, mean rewards)."""
     learner = agents.PPO(env, agents.Settings(history=True), network=network)
 
     def live_on(state: Any) -> tuple:
         state, metrics = learner.run(state, -(-steps // learner.settings.steps_per_update))
         return state, metrics["reward"].mean()
 
-    return learner.init, live_on
+    return jax.vmap(learner.init), jax.vmap(live_on)
 
 
 def dqn(env: Any, steps: int) -> tuple[Callable, Callable]:
@@ -66,18 +66,27 @@ def dqn(env: Any, steps: int) -> tuple[Callable, Callable]:
         buffer_size=10_000,
         batch_size=32,
         learning_rate=3e-4,
-        target_update_freq=512,
+        target_update_freq=128,
+        polyak=0,
         eps_start=0.05,
         eps_end=0.05,
     )
 
+    def act(_: int, state: Any) -> Any:
+        state, transition = learner.collect_transitions(state, learner.eps_end)
+        return state.replace(replay_buffer=state.replay_buffer.extend(transition))
+
+    def four_steps_and_an_update(_: int, state: Any) -> Any:
+        return learner.train_iteration(jax.lax.fori_loop(0, 3, act, state))
+
     def live_on(state: Any) -> tuple:
         life = state.env_state.replace(episode_returns=0 * state.env_state.episode_returns)
         state = state.replace(env_state=life)
-        state = jax.lax.fori_loop(0, steps, lambda _, state: learner.train_iteration(state), state)
-        return state, state.env_state.episode_returns[0] / steps
+        state = jax.lax.fori_loop(0, steps // 4, four_steps_and_an_update, state)
+        return state, state.env_state.episode_returns[0] / (steps // 4 * 4)
 
-    return learner.init_state, live_on
+    # One life at a time, since under `vmap` every step would copy the replay buffer.
+    return jax.vmap(learner.init_state), functools.partial(jax.lax.map, live_on)
 
 
 LEARNERS = {"PPO": ppo, "GRU": functools.partial(ppo, network=agents.GRUNetwork(64)), "DQN": dqn}
@@ -85,7 +94,7 @@ LEARNERS = {"PPO": ppo, "GRU": functools.partial(ppo, network=agents.GRUNetwork(
 
 def lives(learner: str, env: Any, seeds: int, steps: int) -> np.ndarray:
     """float[seeds, POINTS] reward per step. Only those are kept, so memory stays flat."""
-    begin, live_on = (jax.jit(jax.vmap(f)) for f in LEARNERS[learner](env, steps // POINTS))
+    begin, live_on = map(jax.jit, LEARNERS[learner](env, steps // POINTS))
     state, rewards = begin(jax.random.split(jax.random.key(0), seeds)), []
     for _ in range(POINTS):
         state, reward = live_on(state)
