@@ -71,7 +71,7 @@ def table_rows(
 ) -> list[TableRow]:
     """Every row with all its cells, the empty ones too. Only blank lines are passed over."""
     mark = delimiter or "\0"
-    edges = " " if mark == "\t" else " \t"
+    edges = "" if not strip else " " if mark == "\t" else " \t"
     csv.field_size_limit(MAX_TABLE_BYTES)
     reader = csv.reader(
         (x.strip(edges) + "\n" for x in lines), delimiter=mark, skipinitialspace=True
@@ -79,7 +79,8 @@ def table_rows(
     rows, line = [], first
     try:
         for cells in reader:
-            if cells and not re.fullmatch(r"sep=.?", lines[line - first].strip()):
+            is_row = len(cells) > 1 or any(map(is_filled, cells))
+            if is_row and not re.fullmatch(r"sep=.?", lines[line - first].strip()):
                 rows.append(TableRow(line, [cell.strip() for cell in cells] if strip else cells))
             line = first + reader.line_num
     except csv.Error as error:

@@ -191,7 +191,7 @@ def _find_labels(rows: list[TableRow], is_value: Callable[[str], bool], of_map: 
         place, meaning = "the first row and the first column", "both"
     elif _is_count(top) and top[0] == "0" and (of_map or not _is_evenly_spaced(below, whole=True)):
         place, meaning = f"line {rows[0].line}", "header"
-    elif not of_map and _is_count([top[0], *side]) and not _is_evenly_spaced(beside, whole=True):
+    elif _is_count([top[0], *side]) and (of_map or not _is_evenly_spaced(beside, whole=True)):
         place, meaning = "the first column", "index"
     else:
         return "none"
