@@ -165,7 +165,8 @@ def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
 
 
 def _cache_folder() -> Path | None:
-    folder = platformdirs.user_cache_path("mars-jax") / "compiled"
+    # JAX compresses entries differently from Python 3.14 on, but gives them the same keys.
+    folder = platformdirs.user_cache_path("mars-jax") / "compiled" / sys.implementation.cache_tag
     with contextlib.suppress(OSError):  # Without a cache the command is slower, no worse.
         folder.mkdir(parents=True, exist_ok=True)
     return folder if folder.is_dir() and os.access(folder, os.W_OK) else None
