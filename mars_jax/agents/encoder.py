@@ -90,8 +90,9 @@ class Encoder:
             )
         view, action, traces = jnp.split(observation, [size, size + self.actions])
         view = view.reshape(self.aperture)
-        objects, hint = view[..., :channels] - np.float32(self.ground), view[0, 0, channels:]
-        traces /= np.sqrt(1 - np.float32(DECAYS))  # So that slow traces vary as much as fast ones.
+        objects, hint = view[..., :channels] - np.array(self.ground, np.float32), view[0, 0, channels:]
+        # So that slow traces vary as much as fast ones.
+        traces /= np.sqrt(1 - np.array(DECAYS, np.float32))
         vector = jnp.concatenate([objects.ravel(), 2 * hint, action, traces])
         return Features(vector, jnp.ones(self.actions, bool))
 

@@ -99,7 +99,7 @@ class Rollout:
         while begun < count or busy.any():
             fresh = ~busy & (np.cumsum(~busy) <= count - begun)
             episodes[fresh], lengths[fresh] = np.arange(begun, begun + fresh.sum()), 0
-            begun, busy, began = begun + fresh.sum(), busy | fresh, time.perf_counter()
+            begun, busy, began = begun + int(fresh.sum()), busy | fresh, time.perf_counter()
             inputs = (*shared, np.int32(steps)), (slots, self.start_of(episodes), fresh)
             slots, outputs = _play_chunk(program, *inputs)
             scores, records, states = jax.tree.map(np.asarray, outputs)

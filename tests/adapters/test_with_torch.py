@@ -19,7 +19,7 @@ def test_a_cnn_policy_trains_and_logs_success():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("keywords", [{}, {"num_envs": 2}])
+@pytest.mark.parametrize("keywords", [{}, {"num_envs": 2, "autoreset_mode": "SameStep"}])
 def test_torchrl_makes_an_env_by_its_id(keywords):
     from torchrl.envs import GymEnv, GymWrapper
 

@@ -78,7 +78,7 @@ class Fourier(Checked):
     def __call__(self, clock: jax.Array) -> jax.Array:
         weights, phases = (values.astype(np.float32) for values in self.harmonics())
         orders = np.arange(1, self.terms + 1, dtype=np.float32)
-        return (weights * jnp.sin(orders * _angle(clock, self.period) + phases)).sum()
+        return jnp.sum(weights * jnp.sin(orders * _angle(clock, self.period) + phases))
 
 
 @dataclasses.dataclass(frozen=True)
