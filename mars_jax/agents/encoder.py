@@ -90,7 +90,8 @@ class Encoder:
             )
         view, action, traces = jnp.split(observation, [size, size + self.actions])
         view = view.reshape(self.aperture)
-        objects, hint = view[..., :channels] - np.array(self.ground, np.float32), view[0, 0, channels:]
+        objects = view[..., :channels] - np.array(self.ground, np.float32)
+        hint = view[0, 0, channels:]
         # So that slow traces vary as much as fast ones.
         traces /= np.sqrt(1 - np.array(DECAYS, np.float32))
         vector = jnp.concatenate([objects.ravel(), 2 * hint, action, traces])
