@@ -24,6 +24,7 @@ WIN = recordings("task_episodes")[0]
     + [(SMALL, {"observation_type": "rgb", "aperture_size": 5})],
 )
 @pytest.mark.in_ci("Small", "Classic-v0", "Maze", "TwoBiomeLarge")
+@pytest.mark.filterwarnings("ignore:.*Unending-v0 is out of date")  # Since -v1 exists.
 def test_gymnasiums_checker_passes(env_id, overrides):
     env = gymnasium.make(env_id, **overrides)
     check_env(env.unwrapped)

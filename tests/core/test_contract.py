@@ -73,7 +73,7 @@ def test_reset_and_step_give_the_same_types_for_both_kinds_of_key_and_under_x64(
     stepped = env.step(KEY, first[1], 0)
     assert types(stepped[:2]) == types(first)
     vectors = {name: value.shape for name, value in stepped[-1].items() if value.shape}
-    assert vectors == ({"hint": (4,)} if env.name == "MarsForager-Unending-v0" else {})
+    assert vectors == ({"hint": (4,)} if "Unending" in env.name else {})
     space = env.observation_space()
     assert (first[0].shape, first[0].dtype) == (space.shape, space.dtype)
     assert jax.eval_shape(env.step_env, KEY, first[1], 0) == jax.eval_shape(
