@@ -100,18 +100,14 @@ class MarsExplorer(environment.Environment):
         A `key` decides what else is drawn at the start, such as a spread team's places.
         """
         level, params = check_level(level).check_starts(), self._or_default(params)
-        if key is not None:
-            return self._observed(_begin_level(self.game, level, key))
-        return self._observed(self.game.reset_level(level, params))
+        return self._observed(self.game.reset_level(level, params, key))
 
     def reset_task(
         self, index: Any, params: EnvParams | None = None, split: str = "train"
     ) -> tuple[jax.Array, EnvState]:
         """Start a fixed task. A traced index out of range gives `Outcome.INVALID_RESET`."""
         level = self.config.task_level(index, split, self._or_default(params))
-        if (key := self.config.task_key(index, split)) is None:
-            return self.reset_level(level, params)
-        return self.reset_level(level, params, key=key)
+        return self.reset_level(level, params, key=self.config.task_key(index, split))
 
     def reset_map(
         self, obstacles: Any, params: EnvParams | None = None, start: Any = None
@@ -209,14 +205,8 @@ def _level_on(game: BaseGame, obstacles: Any, start: Any) -> Level:
     return Level(obstacles, game.start if start is None else start)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _begin_level(game: BaseGame, level: Level, key: jax.Array) -> EnvState:
-    jax.eval_shape(game.reset_level, level)  # For its checks.
-    return game.begin_level(level.padded_to(game.shape), key)
-
-
 # These are keyed on the game, not the env, so envs that differ only in params share their code.
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit(static_argnums=0)
 def _step_env(
     game: BaseGame, key: jax.Array, state: EnvState, action: jax.Array, params: EnvParams
 ) -> Step:
@@ -224,7 +214,7 @@ def _step_env(
     return observation, state, reward, info["terminated"], info
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1))
 def _step(
     game: BaseGame,
     step_api: str,

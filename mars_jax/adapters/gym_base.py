@@ -107,10 +107,7 @@ class Base:
                 index, split = found.index, found.split
             value = self.config.task_level(index, split, self.params)
             key = self.config.task_key(index, split)
-        level = check_level(value).check_starts()
-        if key is None:
-            return self.game.reset_level(level, self.params)
-        return self.game.begin_level(level.padded_to(self.game.shape), key)
+        return self.game.reset_level(check_level(value).check_starts(), self.params, key)
 
     def draw(self, state: EnvState) -> Any:
         mode = "ascii" if self.render_mode == "ansi" else self.picture

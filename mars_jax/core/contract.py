@@ -78,7 +78,7 @@ class BaseGame(abc.ABC):
 
     @abc.abstractmethod
     def begin(self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None) -> Any:
-        """The first state on packed obstacles, at int32[2]. `reset_level` has no key to give."""
+        """The first state on packed obstacles, at int32[2]. `reset_level` may have no key."""
 
     @abc.abstractmethod
     def move(
@@ -140,14 +140,16 @@ class BaseGame(abc.ABC):
         return self.fit(key, level_sets.draw(key, params.levels, params.level_weights))
 
     @jit_method
-    def reset_level(self, level: Level, params: EnvParams | None = None) -> Any:
+    def reset_level(
+        self, level: Level, params: EnvParams | None = None, key: jax.Array | None = None
+    ) -> Any:
         """Start on one level, padded if it is smaller than the game."""
         level = check_level(level)
         if level.bits.ndim != 2:
             raise ValueError(
                 f"this is a set of {len(level)} levels; pick one with levels[i], or use vmap"
             )
-        return self.begin_level(level.padded_to(self.shape), None)
+        return self.begin_level(level.padded_to(self.shape), key)
 
     def begin_level(self, level: Level, key: jax.Array | None) -> Any:
         """The first state on a level of the game's shape."""
@@ -156,11 +158,9 @@ class BaseGame(abc.ABC):
 
     def start_episode(self, key: jax.Array, level: Level | None, params: EnvParams) -> Any:
         """The first state on a level or, without one, on the terrain that `reset` draws."""
-        return (
-            self.reset(key, params)
-            if level is None
-            else self.begin_level(self.fit(key, level), key)
-        )
+        if level is None:
+            return self.reset(key, params)
+        return self.begin_level(self.fit(key, level), key)
 
     def step(
         self,
