@@ -95,25 +95,26 @@ class Game(BaseGame):
         params: EnvParams,
     ) -> tuple[EnvState, jax.Array, Info]:
         """Try to go by int32[2] `direction`, which may be zero, and scan from there."""
-        acts = valid & ~state.done
         target = state.position + direction
         outside, blocked = off_map(target, state.size), bitmap.get(state.obstacle_bits, target)
-        moves = acts & ~outside & ~blocked
-
+        moves = valid & ~state.done & ~outside & ~blocked
         after = uncover(state, sensor, target, moves)
-        attempt = Attempt(outside, blocked, *after.progress())
-        new_cells = attempt.explored_cells - state.progress()[0]
-        time, outcome, reward = self.judge(
-            attempt, new_cells, state.time, params.astype(self.reward_dtype)
-        )
+        after = after.replace(position=jnp.where(moves, target, state.position))
+        return self.score(state, after, Attempt(outside, blocked, *after.progress()), valid, params)
 
-        reward, pending = scoring.delay(
-            reward, state.pending_rewards, acts, outcome != Outcome.RUNNING
-        )
+    def score(
+        self, before: EnvState, after: Any, attempt: Attempt, valid: jax.Array, params: EnvParams
+    ) -> tuple[Any, jax.Array, Info]:
+        """Finish a move whose driving and scanning are done: judge it, count it and pay for it."""
+        acts = valid & ~before.done
+        new_cells = attempt.explored_cells - before.progress()[0]
+        typed_params = params.astype(self.reward_dtype)
+        time, outcome, reward = self.judge(attempt, new_cells, before.time, typed_params)
+        ends = outcome != Outcome.RUNNING
+        reward, pending = scoring.delay(reward, before.pending_rewards, acts, ends)
         after = after.replace(
-            position=jnp.where(moves, target, state.position),
-            time=jnp.where(acts, time, state.time),
-            outcome=jnp.where(acts, outcome, state.outcome),
+            time=jnp.where(acts, time, before.time),
+            outcome=jnp.where(acts, outcome, before.outcome),
             pending_rewards=pending,
         )
         return after, reward, report(after, new_cells, valid, params)

@@ -12,9 +12,9 @@ from mars_jax.core import scoring
 from mars_jax.core.contract import Info, jit_method, off_map
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
-from mars_jax.core.rules import Game, decode_action, report
+from mars_jax.core.rules import Game, decode_action
 from mars_jax.core.scoring import Attempt
-from mars_jax.core.state import DIRECTIONS, Action, EnvState, Outcome, is_success, share
+from mars_jax.core.state import DIRECTIONS, Action, EnvState, is_success, share
 from mars_jax.host import pytree
 from mars_jax.kernels import bitmap, regions
 from mars_jax.variants.rovers import heading, radio, view
@@ -130,21 +130,9 @@ class TeamGame(Game):
         seen = jnp.where(scanning[:, None, None], seen, bitmap.EMPTY)
         after = self._learn(moved, seen)
         attempts = Attempt(outside, blocked, *after.progress())
-        new_cells = attempts.explored_cells - state.progress()[0]
-        time, outcome, reward = self.judge(
-            attempts, new_cells, state.time, params.astype(self.reward_dtype)
-        )
-
-        reward, pending = scoring.delay(
-            reward, state.pending_rewards, acts, outcome != Outcome.RUNNING
-        )
-        after = after.replace(
-            time=jnp.where(acts, time, state.time),
-            outcome=jnp.where(acts, outcome, state.outcome),
-            pending_rewards=pending,
-        )
+        after, reward, info = self.score(state, after, attempts, valid, params)
         each = {"rover_cells": state.count(seen & ~state.explored_bits), "crashed": crashed}
-        return after, reward, report(after, new_cells, valid, params) | each | _teamwork(after)
+        return after, reward, info | each | _teamwork(after)
 
     def scans(self, state: TeamState, key: jax.Array | None = None, dropout: Any = None) -> Any:
         """uint32[N, H, words]: what each rover has in sight."""
