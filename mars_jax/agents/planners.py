@@ -51,7 +51,7 @@ def _utility(
 ) -> jax.Array:
     """Unexplored cells are taken to be free. Without a `sensor`, the tier's is assumed."""
     known = read_map(observation)
-    tier = tasks.Task(tasks.nearest_tier(known.shape), 0).config
+    tier = tasks.CONFIGS[tasks.nearest_tier(known.shape)]
     sensor = sensor or (tier.game().sensor if observation.shape == tier.grid_size else None)
     model = sight.model_of(sensor, tier.lidar_range)
     # A gain that never comes would hold the rover for ever. At a frontier one is certain.

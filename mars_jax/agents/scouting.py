@@ -152,8 +152,8 @@ def _ahead(known: KnownMap) -> jax.Array:
 
 def _usual_sensor(shape: bitmap.Shape) -> Sensor:
     """That of the tier of this size, or else the one that maps are played with."""
-    tier = tasks.Task(tasks.nearest_tier(shape), 0).config
-    return (tier if shape == tier.grid_size else tasks.Task("large", 0).config).game().sensor
+    tier = tasks.CONFIGS[tasks.nearest_tier(shape)]
+    return (tier if shape == tier.grid_size else tasks.CONFIGS["large"]).game().sensor
 
 
 @jax.jit(static_argnames="sensor")

@@ -98,7 +98,7 @@ class _Auction(NamedTuple):
 def _coordinated(key: jax.Array, observations: jax.Array, rules: _Rules = _UNTOLD) -> jax.Array:
     cells = _read_team(observations, rules)
     known, grouped, moves, closer = _survey(cells, rules.traffic)
-    tier = tasks.Task(tasks.nearest_tier(known.shape), 0).config
+    tier = tasks.CONFIGS[tasks.nearest_tier(known.shape)]
     lidar = sight.model_of(rules.sensor, tier.lidar_range)
     count = functools.partial(sight.count_in_sight, lidar, shape=known.shape)
     obstacles, maps = known.obstacles, 1 if rules.one_map else len(cells)

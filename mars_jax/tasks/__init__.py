@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mars_jax import registry
 from mars_jax.core.level import Level, stack_levels
 from mars_jax.core.terrain import FIRST_SEEDS
 from mars_jax.host import checks
+from mars_jax.variants import hosted
 from mars_jax.variants.hosted import HostedConfig
 
 TIERS = {
@@ -18,6 +18,7 @@ TIERS = {
     "medium": "MarsExplorer-Medium-v0",
     "large": "MarsExplorer-Large-v0",
 }
+CONFIGS = {tier: hosted.CONFIGS[env_id] for tier, env_id in TIERS.items()}
 SPLITS = tuple(FIRST_SEEDS)
 
 
@@ -44,9 +45,7 @@ class Task:
 
     @property
     def config(self) -> HostedConfig:
-        config = registry.ENV_CONFIGS[self.env_id]
-        assert isinstance(config, HostedConfig)
-        return config
+        return CONFIGS[self.tier]
 
     @property
     def obstacles(self) -> np.ndarray:
@@ -74,7 +73,7 @@ def check_tiers(tiers: str | Iterable[str] | None) -> list[str]:
 
 def nearest_tier(shape: tuple[int, int]) -> str:
     """The tier whose side is nearest to a map's longer one."""
-    return min(TIERS, key=lambda tier: abs(Task(tier, 0).config.grid_size[0] - max(shape)))
+    return min(TIERS, key=lambda tier: abs(CONFIGS[tier].grid_size[0] - max(shape)))
 
 
 def list_tasks(
@@ -82,7 +81,7 @@ def list_tasks(
 ) -> list[Task]:
     """The tasks of a split: small, then medium, then large. `per_tier` changes how many."""
     checks.choice("split", split, SPLITS)
-    counts = {tier: registry.ENV_CONFIGS[TIERS[tier]].task_count for tier in check_tiers(tiers)}
+    counts = {tier: CONFIGS[tier].task_count for tier in check_tiers(tiers)}
     if per_tier is not None:
         counts = dict.fromkeys(counts, checks.integer("the number of tasks", per_tier, 1, 10_000))
     return [Task(tier, index, split) for tier, count in counts.items() for index in range(count)]

@@ -54,15 +54,13 @@ def map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
         raise ValueError("grid_size cannot be set for a map, which has its own")
     for name in overrides.keys() & {"num_obstacles", "obstacle_size", "terrain"}:
         checks.refuse_unused(name, "a map has its own obstacles")
-    large = tasks.Task("large", 0).config
-    return large.replace(
-        grid_size=shape, max_steps=map_steps(shape), coverage_of="reachable"
-    ).replace(**overrides)
+    usual = {"grid_size": shape, "max_steps": map_steps(shape), "coverage_of": "reachable"}
+    return tasks.CONFIGS["large"].replace(**usual).replace(**overrides)
 
 
 def map_steps(shape: Any) -> int:
     """A step for each cell, and at least the large tier's 1,000."""
-    return max(tasks.Task("large", 0).config.max_steps_in_episode, int(shape[0] * shape[1]))
+    return max(tasks.CONFIGS["large"].max_steps_in_episode, int(shape[0] * shape[1]))
 
 
 def known_keys(task: Any) -> Any:

@@ -36,6 +36,6 @@ def read_spec(spec: Mapping[str, Any]) -> tuple[str, int, HostedConfig]:
         checks.refuse_unused(
             f"the difficulty {checks.brief(tier)}", "it is no tier, so medium fills in"
         )
-    base = tasks.Task(tier if tier in tasks.TIERS else "medium", 0).config
+    base = tasks.CONFIGS.get(tier, tasks.CONFIGS["medium"])
     config = base.replace(**{key: value for key, value in spec.items() if key not in _LABELS})
     return name, checks.integer("seed", spec["seed"], 0, 2**32 - 1), config
