@@ -49,17 +49,8 @@ class GymEnv(gymnasium.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """`options` may give a `task` or a `level` to start on."""
         super().reset(seed=seed)
-        shared = self._shared
-        option, value = shared.chosen(options)
         self._key, self._turns = base.draw_keys(self.np_random), 0
-        state = (
-            shared.begin(option, value)
-            if option
-            else base.reset(shared.game, self._key, shared.params)
-        )
-        base.check_started(state)
-        shared.state = state
-        return base.to_numpy(base.first(shared.game, state))
+        return self._shared.reset(options, self._key)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         shared, state = self._shared, self._shared.current()

@@ -49,6 +49,17 @@ class Base:
         self.state: EnvState | None = None
         self._own_limit = bool(overrides.keys() & STEP_LIMITS)
 
+    def reset(self, options: dict[str, Any] | None, key_data: np.ndarray) -> tuple:
+        """Start one episode -> its observation and info."""
+        option, value = self.chosen(options)
+        if option:  # Only a team draws its places on a level.
+            state = self.begin(option, value, key_data if self.game.action_shape else None)
+        else:
+            state = _reset(self.game, key_data, self.params)
+        check_started(state)
+        self.state = state
+        return to_numpy(first(self.game, state))
+
     def check_one_agent(self) -> None:
         if self.game.action_shape:
             raise ValueError(
@@ -95,7 +106,7 @@ class Base:
             raise ValueError("give the option task or level, not both")
         return given[0] if given else (None, None)
 
-    def begin(self, option: str, value: Any, key_data: Any = None) -> EnvState:
+    def begin(self, option: str | None, value: Any, key_data: Any = None) -> EnvState:
         """On a level, or on a task by its id or its index in this tier's `train` split."""
         key = None if key_data is None else as_key(key_data)
         if option == "task":
@@ -122,9 +133,9 @@ def first(game: BaseGame, state: EnvState) -> tuple[jax.Array, dict[str, jax.Arr
 
 def with_success(game: BaseGame, info: dict[str, jax.Array]) -> dict[str, jax.Array]:
     """stable-baselines3 logs `is_success`."""
-    return (
-        info | {"is_success": is_success(info["outcome"])} if "success" in game.measures else info
-    )
+    if "success" not in game.measures:
+        return info
+    return info | {"is_success": is_success(info["outcome"])}
 
 
 def check_started(states: EnvState) -> None:
@@ -142,17 +153,14 @@ def as_key(data: Any) -> jax.Array:
 
 
 @jit_method
-def reset(game: BaseGame, data: np.ndarray, params: EnvParams) -> EnvState:
+def _reset(game: BaseGame, data: np.ndarray, params: EnvParams) -> EnvState:
     return game.reset(as_key(data), params)
 
 
 def checked_actions(actions: Any, shape: tuple[int, ...], count: int) -> np.ndarray:
     found = np.asarray(actions)
-    if (
-        found.shape != shape
-        or found.dtype.kind not in "iu"
-        or ((found < 0) | (found >= count)).any()
-    ):
+    are_integers = found.shape == shape and found.dtype.kind in "iu"
+    if not are_integers or ((found < 0) | (found >= count)).any():
         raise ValueError(
             f"actions are integers from 0 to {count - 1}, of shape {shape}, "
             f"not {checks.brief(actions)}"

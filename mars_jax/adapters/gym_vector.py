@@ -76,16 +76,13 @@ class GymVectorEnv(VectorEnv):
         self.num_envs = checks.integer("num_envs", num_envs, 1, 2**26)
         self.render_mode = render_mode
         modes = [mode.value for mode in AutoresetMode]
-        mode = checks.choice(
-            "autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), modes
-        )
+        asked = getattr(autoreset_mode, "value", autoreset_mode)
+        mode = checks.choice("autoreset_mode", asked, modes)
         self.metadata = {**self.metadata, "autoreset_mode": AutoresetMode(mode)}
-        unlimited = max_episode_steps in (None, -1)
-        self._cut_off = (
-            None if unlimited else checks.integer("max_episode_steps", max_episode_steps, 1, 10**9)
-        )
-        self._shared.allow(self._cut_off)
-        self._cut_off = min(filter(None, [self._cut_off, self._shared.cut_off()]), default=None)
+        limit = None if max_episode_steps == -1 else max_episode_steps
+        limit = checks.optional(checks.integer)("max_episode_steps", limit, 1, 10**9)
+        self._shared.allow(limit)
+        self._cut_off = min(filter(None, [limit, self._shared.cut_off()]), default=None)
         self.single_observation_space = self._shared.observation_space()
         each = 8 * self.single_observation_space.low.nbytes + self._shared.game.cells
         devices.check_memory(f"{num_envs:,} environments", num_envs * each, on_host=True)
@@ -130,19 +127,17 @@ class GymVectorEnv(VectorEnv):
         kept = [] if chosen.all() else [shared.current()]
         counted = seed is not None and not np.ndim(seed)
         seeds = self._one_each("seed", range(seed, seed + self.num_envs) if counted else seed)
-        begun = (
-            [shared.begin(option, each) for each in self._one_each(option, value)] if option else []
-        )
+        starts = self._one_each(option, value) if option else []
+        begun = [shared.begin(option, each) for each in starts]
         for i in np.flatnonzero(chosen).tolist():
             self._streams.seed(i, seeds[i])
         if counted:
             super().reset(seed=int(seed))
         self._streams.take(chosen)
-        states = (
-            pytree.stack_on_host(begun)
-            if begun
-            else _reset_all(shared.game, self._streams.current, shared.params)
-        )
+        if begun:
+            states = pytree.stack_on_host(begun)
+        else:
+            states = _reset_all(shared.game, self._streams.current, shared.params)
         base.check_started(states)
         if kept:
             states = jax.tree.map(
@@ -155,10 +150,8 @@ class GymVectorEnv(VectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, ...]:
         shared, mode = self._shared, self.autoreset_mode
-        states, actions = (
-            shared.current(),
-            base.checked_actions(actions, (self.num_envs,), shared.game.num_actions),
-        )
+        states = shared.current()
+        actions = base.checked_actions(actions, (self.num_envs,), shared.game.num_actions)
         if mode == AutoresetMode.DISABLED and self._ended.any():
             raise gymnasium.error.ResetNeeded(
                 f"episode {self._ended.argmax()} has ended; reset it with the option reset_mask"
@@ -166,15 +159,9 @@ class GymVectorEnv(VectorEnv):
         same_step = mode == AutoresetMode.SAME_STEP
         waiting = self._ended & (not same_step)  # These are reset now, and make no move.
         cut = ~waiting & (self._turns + 1 >= (self._cut_off or _NO_LIMIT))
-        inputs = (
-            self._streams.current,
-            self._turns,
-            self._streams.upcoming,
-            cut if same_step else waiting,
-        )
-        shared.state, *rest = _step_all(
-            shared.game, same_step, shared.params, states, actions, *inputs
-        )
+        due = cut if same_step else waiting
+        batch = states, actions, self._streams.current, self._turns, self._streams.upcoming, due
+        shared.state, *rest = _step_all(shared.game, same_step, shared.params, *batch)
         observations, rewards, infos, masks, final = base.to_numpy(rest)
         terminated = infos.pop("terminated") & ~waiting
         truncated = infos.pop("truncated") & ~waiting | cut
@@ -224,7 +211,7 @@ def _first_all(game: BaseGame, states: EnvState) -> tuple:
     return jax.vmap(functools.partial(base.first, game))(states)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1))
 def _step_all(game: BaseGame, same_step: bool, params: EnvParams, *batch: Any) -> tuple:
     def step(state: EnvState, action: Any, key: Any, turns: Any, reset_key: Any, due: Any) -> tuple:
         def restart(last: EnvState) -> jax.Array:
@@ -233,14 +220,7 @@ def _step_all(game: BaseGame, same_step: bool, params: EnvParams, *batch: Any) -
         key = jax.random.fold_in(base.as_key(key), turns)
         moved = game.step(key, state, action, params, restart, base.as_key(reset_key))
         final = (game.observe(moved.last), game.action_mask(moved.last)) if same_step else None
-        mask = game.action_mask(moved.state)
-        return (
-            moved.state,
-            moved.observation,
-            moved.reward,
-            base.with_success(game, moved.info),
-            mask,
-            final,
-        )
+        info, mask = base.with_success(game, moved.info), game.action_mask(moved.state)
+        return moved.state, moved.observation, moved.reward, info, mask, final
 
     return jax.vmap(step)(*batch)

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mars_jax.adapters._team import team_config
+from mars_jax import registry
+from mars_jax.adapters.teams import check_team, joint_action
 from mars_jax.core.contract import jit_method
 from mars_jax.evaluation.wrapped import game_state
 from mars_jax.host import checks, pytree
@@ -37,9 +38,9 @@ class TeamEnv(MultiAgentEnv):
     """Every agent gets the team's reward. `obs["world_state"]` has all their observations."""
 
     def __init__(self, env_id: str, flatten: bool = True, **overrides: Any) -> None:
-        config = team_config(env_id, overrides)
+        config = registry.configure(env_id, **overrides)
         self.env_id, self.flatten = env_id, flatten
-        self.game, self.params = config.game(), config.params()
+        self.game, self.params = check_team(config.game()), config.params()
         super().__init__(self.game.action_shape[0])
         high, (_, *shape), dtype = self.game.observation_space()
         shape, dtype = ([math.prod(shape)], jnp.float32) if flatten else (shape, dtype)
@@ -77,7 +78,8 @@ class TeamEnv(MultiAgentEnv):
 
     @jit_method
     def step_env(self, key: jax.Array, state: TeamState, actions: ByAgent) -> tuple:
-        made = self.game.step(key, state, self._stacked(actions), self.params, restart=False)
+        joint = jnp.stack([jnp.squeeze(each) for each in joint_action(actions, self.agents)])
+        made = self.game.step(key, state, joint, self.params, restart=False)
         rewards = dict.fromkeys(self.agents, made.reward)
         dones = dict.fromkeys([*self.agents, "__all__"], made.done)
         info = {name: jnp.broadcast_to(x, (self.num_agents,)) for name, x in made.info.items()}
@@ -93,11 +95,6 @@ class TeamEnv(MultiAgentEnv):
     @jit_method
     def get_avail_actions(self, state: TeamState) -> ByAgent:
         return dict(zip(self.agents, self.game.action_mask(state), strict=True))
-
-    def _stacked(self, actions: ByAgent) -> jax.Array:
-        if missing := [agent for agent in self.agents if agent not in actions]:
-            raise ValueError(f"there is no action for {missing[0]}")
-        return jnp.stack([jnp.squeeze(actions[agent]) for agent in self.agents])
 
 
 class CTRolloutManager(baselines.CTRolloutManager):  # type: ignore[name-defined]

@@ -7,10 +7,9 @@ import jax
 import numpy as np
 
 from mars_jax.adapters import gym_base as base
-from mars_jax.adapters._team import team_config
+from mars_jax.adapters.teams import check_team, joint_action
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.params import EnvParams
-from mars_jax.core.state import is_success
 from mars_jax.host import checks
 from mars_jax.variants.config import STEP_LIMITS
 
@@ -42,16 +41,15 @@ class TeamEnv(ParallelEnv):
             if overrides.keys() & STEP_LIMITS:
                 raise ValueError("give max_cycles or max_steps, not both")
             overrides["max_steps"] = max_cycles
-        team_config(env_id, overrides)
-        self._shared = base.Base(
-            env_id, "ansi" if render_mode == "human" else render_mode, picture, overrides
-        )
+        drawn_as = "ansi" if render_mode == "human" else render_mode
+        self._shared = base.Base(env_id, drawn_as, picture, overrides)
+        check_team(self._shared.game)
         self.metadata = {
             "name": env_id,
             "render_modes": [*base.RENDER_MODES, "human"],
             "render_fps": 12,
+            "is_parallelizable": True,
         }
-        self.metadata["is_parallelizable"] = True
         self.render_mode, game = render_mode, self._shared.game
         self.possible_agents = [f"agent_{i}" for i in range(game.action_shape[0])]
         self.agents: list[str] = []
@@ -83,29 +81,20 @@ class TeamEnv(ParallelEnv):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple:
         """`options` may give a `task` or a `level`. PettingZoo has any others ignored."""
-        shared = self._shared
         # Until it is seeded it draws anew each time, so that copies of it play other episodes.
         if seed is not None or not self._seeded:
             self._random, self._seeded = np.random.default_rng(seed), seed is not None
         known = {name: x for name, x in (options or {}).items() if name in ("task", "level")}
-        (option, value), key = shared.chosen(known), base.draw_keys(self._random)
-        state = (
-            shared.begin(option, value, key)
-            if option
-            else base.reset(shared.game, key, shared.params)
-        )
-        base.check_started(state)
-        shared.state, self.agents = state, list(self.possible_agents)
+        first = self._shared.reset(known, base.draw_keys(self._random))
+        self.agents = list(self.possible_agents)
         self._show()
-        return self._by_agent(*base.to_numpy(base.first(shared.game, state)))
+        return self._by_agent(*first)
 
     def step(self, actions: dict[str, Any]) -> tuple:
         shared, state, agents = self._shared, self._shared.current(), self.agents
         if not agents:
             return {}, {}, {}, {}, {}
-        if missing := [agent for agent in agents if agent not in actions]:
-            raise ValueError(f"there is no action for {missing[0]}")
-        listed = [actions[agent] for agent in agents]
+        listed = joint_action(actions, agents)
         joint = base.checked_actions(listed, shared.game.action_shape, shared.game.num_actions)
         key = base.draw_keys(self._random)
         shared.state, *rest = _step(shared.game, key, state, joint, shared.params)
@@ -141,8 +130,5 @@ class TeamEnv(ParallelEnv):
 @jit_method
 def _step(game: BaseGame, key: jax.Array, state: Any, actions: Any, params: EnvParams) -> tuple:
     made = game.step(base.as_key(key), state, actions, params, restart=False)
-    more = {
-        "action_mask": game.action_mask(made.state),
-        "is_success": is_success(made.state.outcome),
-    }
-    return made.state, made.observation, made.reward, made.info | more
+    info = base.with_success(game, made.info) | {"action_mask": game.action_mask(made.state)}
+    return made.state, made.observation, made.reward, info
