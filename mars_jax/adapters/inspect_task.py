@@ -83,8 +83,9 @@ def mars_explorer(
     model |= {} if temperature is None else {"temperature": temperature}
     saved, samples = RowLog(out).rows if out else [], []
     played = {(row["task"], row.get("epoch")) for row in saved}
+    options = {"layout": layout, "reward": reward, "view": view, "drive": drive}
     for source in _sources(tiers, split, per_tier, task_ids, seeds, maps, map_options or {}):
-        episode = _begin(source, layout, reward, view, drive)
+        episode = _begin(source, options)
         row = episode.row() | source.get("columns", {})
         _check_same_protocol(saved[:1], row["protocol"] | model)
         done = [n for n in range(1, rollouts + 1) if (row["task"], n) in played]
@@ -95,7 +96,7 @@ def mars_explorer(
         raise AllPlayedError(f"{out} holds all these episodes already")
     return Task(
         dataset=samples,
-        solver=drive_rover(history, patience, layout, reward, view, drive, plain),
+        solver=drive_rover(history, patience, plain, options),
         scorer=mission(out),
         epochs=rollouts,
         config=GenerateConfig(
@@ -115,16 +116,16 @@ def _sources(
     tiers: Any, split: str, per_tier: Any, task_ids: Any, seeds: Any, maps: Any, reading: dict
 ) -> list[dict[str, Any]]:
     """For each task, JSON from which `_begin` can start it."""
-    if sum(map(bool, (task_ids, seeds not in (None, []), maps, per_tier is not None))) > 1 or (
-        tiers and (task_ids or maps)
-    ):
+    has_seeds = seeds not in (None, [])
+    choices = task_ids, has_seeds, maps, per_tier is not None
+    if sum(map(bool, choices)) > 1 or (tiers and (task_ids or maps)):
         raise ValueError("give task ids, maps, seeds or a number per tier, not two of them")
     if maps:
         return [
             {"drawn": repr(level), "columns": {"task": name, "level": name, "tier": "maps"}}
             for name, level in load_maps(maps, **reading).items()
         ]
-    if seeds not in (None, []):
+    if has_seeds:
         return [
             {"task": {"id": f"{tier}_seed_{seed}", "seed": seed, "difficulty": tier}}
             | {"columns": {"tier": tier}}
@@ -138,12 +139,12 @@ def _sources(
     return [{"task": x.id} for tier in check_tiers(tiers) for x in list_tasks(split, tier)[:count]]
 
 
-def _begin(source: dict[str, Any], layout: str, reward: str, view: str, drive: bool) -> TextEpisode:
+def _begin(source: dict[str, Any], options: dict[str, Any]) -> TextEpisode:
     if "drawn" not in source:
-        return TextEpisode(source["task"], layout, reward, view, drive=drive)
+        return TextEpisode(source["task"], **options)
     cells = np.array(list(map(list, source["drawn"].splitlines())))
     level = Level(cells == "#", np.argwhere(cells == "@")[0, ::-1])
-    return TextEpisode(level, layout, reward, view, drive=drive)
+    return TextEpisode(level, **options)
 
 
 def _check_same_protocol(saved: list[Row], protocol: dict[str, Any]) -> None:
@@ -157,29 +158,21 @@ def _check_same_protocol(saved: list[Row], protocol: dict[str, Any]) -> None:
 
 
 @solver
-def drive_rover(
-    history: int,
-    patience: int,
-    layout: str,
-    reward: str,
-    view: str = "map",
-    drive: bool = False,
-    plain: bool = False,
-) -> Solver:
+def drive_rover(history: int, patience: int, plain: bool, options: dict[str, Any]) -> Solver:
+    """The `options` are those of `TextEpisode`."""
+
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         if state.epoch in state.metadata["done"]:
             return state
-        episode = _begin(state.metadata, layout, reward, view, drive)
+        episode = _begin(state.metadata, options)
         limit = "time_limit"  # It cancels the sample, where the others raise.
         tools = [] if plain else list(map(_tool, episode.tools))
         # Only what is sent is cut: Inspect's limits count `state.messages`.
         prompt, idle, cut_short = list(state.messages), 0, False
-        exchanges: collections.deque[tuple[str, list[ChatMessage]]] = collections.deque(
-            maxlen=history
-        )
+        exchanges = collections.deque[tuple[str, list[ChatMessage]]](maxlen=history)
         try:
             while not episode.finished and idle < patience:
-                if exchanges and view == "changes":  # The changes that were cut are in its map.
+                if exchanges and options["view"] == "changes":  # Its map has the cut changes.
                     prompt[-1] = ChatMessageUser(content=exchanges[0][0])
                 sent = [*prompt, *itertools.chain(*(said for _, said in exchanges))]
                 state.output = await get_model().generate(sent, tools=tools)
