@@ -1,6 +1,7 @@
 """The `mars-jax` command. Commands import JAX only once they run."""
 
 import collections
+import importlib
 import os
 import sys
 import threading
@@ -10,24 +11,10 @@ from typing import Any, NoReturn
 
 import click
 
-from mars_jax.cli import (
-    bench,
-    compare,
-    evaluate,
-    llm,
-    mcp,
-    play,
-    plot,
-    record,
-    replay,
-    routes,
-    runtime,
-    serve,
-    show,
-    table,
-    train,
-)
+from mars_jax.cli import runtime
 from mars_jax.host import files
+
+_MODULES = "bench compare evaluate llm mcp play plot record replay routes serve show table train"
 
 
 class _Commands(click.Group):
@@ -50,23 +37,8 @@ def cli() -> None:
     """MarsExplorer in JAX: a rover with a LIDAR uncovers an unknown grid."""
 
 
-for module in (
-    bench,
-    compare,
-    evaluate,
-    llm,
-    mcp,
-    play,
-    plot,
-    record,
-    replay,
-    routes,
-    serve,
-    show,
-    table,
-    train,
-):
-    cli.add_command(module.command)
+for name in _MODULES.split():
+    cli.add_command(importlib.import_module(f"{__name__}.{name}").command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

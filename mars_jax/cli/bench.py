@@ -1,6 +1,5 @@
 """`mars-jax bench`."""
 
-import dataclasses
 import itertools
 from typing import Any
 
@@ -9,18 +8,15 @@ import click
 from mars_jax.cli import options, runtime
 from mars_jax.host import files
 
-_HEADER = ("env", "actions", "batch", "M steps/s", "resets", "compile s", "peak MB")
-
 
 @click.command("bench")
 @options.tiers
 @click.option("--env", "env_ids", multiple=True, metavar="ID", help="A registered id. Repeatable.")
-@click.option(
+@options.count(
     "--batch",
     "batches",
+    most=2**26,
     multiple=True,
-    type=click.IntRange(1, 2**26),
-    metavar="N",
     help="Episodes at once. Repeatable.  [default: 1024 on a CPU, else 131072]",
 )
 @click.option(
@@ -30,23 +26,11 @@ _HEADER = ("env", "actions", "batch", "M steps/s", "resets", "compile s", "peak 
     metavar="STREAM",
     help="uniform, or safe to avoid most crashes.  [default: both]",
 )
-@click.option(
-    "--steps",
-    default=100,
-    type=click.IntRange(1, 10**6),
-    metavar="N",
-    help="Steps in one timed run.",
-)
-@click.option(
-    "--runs",
-    default=5,
-    type=click.IntRange(1, 1000),
-    metavar="N",
-    help="Timed runs; their median counts.",
-)
+@options.count("--steps", most=10**6, default=100, help="Steps in one timed run.")
+@options.count("--runs", most=1000, default=5, help="Timed runs; their median counts.")
 @options.rows_out
 @options.overrides
-@runtime.cluster_options
+@options.cluster
 def command(
     tiers: tuple[str, ...],
     env_ids: tuple[str, ...],
@@ -66,9 +50,8 @@ def command(
 
     if "step_api" in overrides:
         raise ValueError("bench times the five-value step, so step_api cannot be set")
-    ids = {
-        tier: tasks.TIERS[tier] for tier in tasks.check_tiers(tiers or None) if tiers or not env_ids
-    }
+    played = tasks.check_tiers(tiers or None) if tiers or not env_ids else []
+    ids = {tier: tasks.TIERS[tier] for tier in played}
     ids |= {env_id: env_id for env_id in env_ids}
     subjects = {
         (name, stream): throughput.subject(registry.make(env_id, **overrides), stream)
@@ -77,30 +60,22 @@ def command(
     }
     batches = batches or (throughput.usual_batch(),)
     cases = list(itertools.product(subjects, batches))
-    rows, lines = [], []
+    rows, hardware = [], throughput.hardware()
     with runtime.progress(cases, lambda case: f"{' '.join(case[0])} × {case[1]}") as pending:
         for (name, stream), batch in pending:
             found = throughput.measure(subjects[name, stream], batch, steps, runs)
-            rows.append(
-                {
-                    "env": name,
-                    "actions": stream,
-                    **dataclasses.asdict(found),
-                    "hardware": throughput.hardware(),
-                }
-            )
-            lines.append(
-                (
-                    name,
-                    stream,
-                    str(found.batch),
-                    f"{found.steps_per_second / 1e6:.3f}",
-                    f"{found.reset_share:.1%}",
-                    f"{found.compile_seconds:.1f}",
-                    f"{found.peak_bytes / 1e6:.1f}",
-                )
-            )
+            rows.append({"env": name, "actions": stream, **vars(found), "hardware": hardware})
     if runtime.is_first_process():
         if out is not None:
             files.write_rows(out, rows)
-        click.echo(f"{text_table([_HEADER, *lines])}\n{throughput.hardware()}")
+        lines = [list(_printed(row).values()) for row in rows]
+        click.echo(f"{text_table([list(_printed(rows[0])), *lines])}\n{hardware}")
+
+
+def _printed(row: dict[str, Any]) -> dict[str, str]:
+    return {name: str(row[name]) for name in ("env", "actions", "batch")} | {
+        "M steps/s": f"{row['steps_per_second'] / 1e6:.3f}",
+        "resets": f"{row['reset_share']:.1%}",
+        "compile s": f"{row['compile_seconds']:.1f}",
+        "peak MB": f"{row['peak_bytes'] / 1e6:.1f}",
+    }

@@ -35,13 +35,13 @@ from mars_jax.host import files
     help="Write the episodes as chats, to a .jsonl file.",
 )
 @click.option("--style", default="openai", help="Of the chats: openai, transformers or text.")
-@click.option("--history", type=click.IntRange(1), metavar="N", help="The most moves in one chat.")
+@options.count("--history", help="The most moves in one chat.")
 @options.view
 @options.layout
 @options.network
 @options.team
 @options.seed
-@runtime.cluster_options
+@options.cluster
 def command(
     agents: tuple[str, ...],
     network: str | None,

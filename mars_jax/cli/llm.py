@@ -13,7 +13,6 @@ from mars_jax.cli import options, runtime
 from mars_jax.cli.selection import Maps, map_options
 from mars_jax.host import checks, files
 
-_COUNT = click.IntRange(1)
 _LIMITS = ("message_limit", "token_limit", "time_limit", "max_tokens")
 
 
@@ -38,20 +37,15 @@ _LIMITS = ("message_limit", "token_limit", "time_limit", "max_tokens")
 @click.option("--history", default=4, help="Exchanges that the model sees after the prompt.")
 @click.option("--patience", default=5, help="Turns in a row allowed without a valid call.")
 @click.option("--retries", default=5, help="Repeats of a failed request to the model.")
-@click.option("--message-limit", type=_COUNT, help="Cut an episode off at this many messages.")
-@click.option("--token-limit", type=_COUNT, help="Likewise, at this many tokens.")
-@click.option("--time-limit", type=_COUNT, help="Likewise, after this many seconds.")
-@click.option("--max-tokens", type=_COUNT, help="In one answer of the model.")
-@options.layout
-@options.reward
-@options.view
-@options.drive
+@options.count("--message-limit", help="Cut an episode off at this many messages.")
+@options.count("--token-limit", help="Likewise, at this many tokens.")
+@options.count("--time-limit", help="Likewise, after this many seconds.")
+@options.count("--max-tokens", help="In one answer of the model.")
+@options.text_tool
 @click.option("--plain", is_flag=True, help="Offer no tools, and read the moves from the text.")
 @click.option("--out", metavar="FILE", help="A .jsonl or .csv, which gets each row as it ends.")
 @click.option("--resume", is_flag=True, help="Play only the episodes that --out lacks.")
-@click.option(
-    "--concurrency", type=_COUNT, metavar="N", help="Episodes at once.  [default: Inspect's]"
-)
+@options.count("--concurrency", help="Episodes at once.  [default: Inspect's]")
 @click.option("--log-dir", default="logs", help="Where Inspect AI keeps its log.")
 def command(
     model: str | None, from_log: str | None, out: str | None, resume: bool, **settings: Any
@@ -91,9 +85,8 @@ def command(
     overflows = sum(inspect_task.OVERFLOW in error.message for error in errors)
     if rows and overflows:
         click.echo(f"Left out, as errors of the run: {overflows} in {inspect_task.OVERFLOW!r}.")
-    wanted = itertools.product(
-        log.eval.dataset.sample_ids or [], range(log.eval.config.epochs or 1)
-    )
+    epochs = range(log.eval.config.epochs or 1)
+    wanted = itertools.product(log.eval.dataset.sample_ids or [], epochs)
     if failed := len(set(wanted) - {(row["task"], row["epoch"] - 1) for row in rows}):
         cause = errors[0].message[:200] if errors else "it was stopped"
         advice = f"`inspect eval-retry {log.location}`, and give its new log to --from-log"

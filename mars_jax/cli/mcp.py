@@ -9,13 +9,8 @@ from mars_jax.host import checks
 
 
 @click.command("mcp")
-@options.layout
-@options.reward
-@options.view
-@options.drive
-@options.patience
+@options.served
 @click.option("--text-only", is_flag=True, help="Send replies without structured content.")
-@options.log_out
 def command(out: str | None, **settings: Any) -> None:
     """Serve the move tool over MCP, on stdio."""
     runtime.start_jax(cpu_only=True)

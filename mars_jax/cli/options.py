@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import ast
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -39,6 +40,23 @@ def output(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | No
     return claim
 
 
+def out(*suffixes: str, help: str, required: bool = False) -> Callable:
+    """`--out`, for a file of one of these types."""
+    return click.option(
+        "--out", metavar="FILE", callback=output(*suffixes), help=help, required=required
+    )
+
+
+def count(*names: str, most: int | None = None, **settings: Any) -> Callable:
+    """An option that takes an integer from 1."""
+    return click.option(*names, type=click.IntRange(1, most), metavar="N", **settings)
+
+
+def together(*options: Callable) -> Callable:
+    """Several options as one decorator."""
+    return lambda command: functools.reduce(lambda done, x: x(done), reversed(options), command)
+
+
 def was_given(name: str) -> bool:
     source = click.get_current_context().get_parameter_source(name)
     return source == click.core.ParameterSource.COMMANDLINE
@@ -51,18 +69,10 @@ def unused(why: str, *names: str) -> None:
             checks.refuse_unused(parameter.opts[0], why)
 
 
-rows_out = click.option(
-    "--out",
-    metavar="FILE",
-    callback=output(*files.ROW_SUFFIXES),
-    help="Write the rows to a .jsonl or .csv file.",
-)
+rows_out = out(*files.ROW_SUFFIXES, help="Write the rows to a .jsonl or .csv file.")
 reward = click.option("--reward", default="dense", metavar="REWARD", help="dense or coverage.")
 env_id = click.option(
-    "--env",
-    "env_id",
-    metavar="ID",
-    help="A registered id, on key-drawn terrain, instead of the tasks.",
+    "--env", "env_id", metavar="ID", help="A registered id, on fresh terrain, instead of the tasks."
 )
 episodes = click.option(
     "--episodes", type=int, metavar="N", help="With --env (default 100) or --map (default 1)."
@@ -116,11 +126,11 @@ view = click.option(
     "--view", default="map", metavar="VIEW", help="What a reply shows: map, window or changes."
 )
 drive = click.option("--drive", is_flag=True, help="Also offer a tool for several moves at once.")
-patience = click.option(
-    "--patience", type=int, metavar="N", help="End an episode after N invalid replies in a row."
-)
-log_out = click.option(
-    "--out", metavar="FILE", help="Add each finished episode's row to a .jsonl or .csv file."
+text_tool = together(layout, reward, view, drive)
+served = together(
+    text_tool,
+    count("--patience", help="End an episode after N invalid replies in a row."),
+    click.option("--out", metavar="FILE", help="A .jsonl or .csv, which gets each row as it ends."),
 )
 overrides = click.option(
     "--set",
@@ -129,4 +139,19 @@ overrides = click.option(
     metavar="KEYWORD=VALUE",
     callback=keywords,
     help="A keyword of mars_jax.make, such as lidar_range=3. Repeatable.",
+)
+cluster = together(  # The arguments of `jax.distributed.initialize`.
+    click.option(
+        "--distributed",
+        is_flag=True,
+        help="Let JAX find the other processes, as on Slurm or a TPU pod.",
+    ),
+    click.option(
+        "--coordinator",
+        "coordinator_address",
+        metavar="HOST:PORT",
+        help="Share the work with other processes; this is the address of process 0.",
+    ),
+    count("--num-processes", help="How many processes share it."),
+    click.option("--process-id", type=click.IntRange(0), help="This one's number, from 0."),
 )

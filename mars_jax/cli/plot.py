@@ -21,13 +21,7 @@ _DRAWING = ("paths_of_rows", "out", "by", "metres", "size", "dpi")
 @selection_options
 @options.by
 @click.option("--metres", is_flag=True, help="Plot the area explored against the distance driven.")
-@click.option(
-    "--out",
-    required=True,
-    metavar="FILE",
-    callback=options.output(".png", ".svg", ".pdf"),
-    help="A .png, .svg or .pdf.",
-)
+@options.out(".png", ".svg", ".pdf", required=True, help="A .png, .svg or .pdf.")
 @click.option(
     "--size",
     type=(float, float),

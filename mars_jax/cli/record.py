@@ -15,13 +15,7 @@ _MOST_ON_A_SHEET = 400
 @click.command("record")
 @click.argument("task_ids", nargs=-1, metavar="[TASK]...")
 @selection_options
-@click.option(
-    "--out",
-    required=True,
-    metavar="FILE",
-    callback=options.output(".gif", ".mp4", ".png"),
-    help="A .gif or .mp4 of one episode, or a .png contact sheet of many.",
-)
+@options.out(".gif", ".mp4", ".png", required=True, help="A .gif, an .mp4, or a .png of many.")
 @options.agent
 @click.option("--moves", metavar="MOVES", help="Film these moves, such as RRD, not an agent's.")
 @click.option("--mode", default="world", metavar="MODE", help="A picture mode of env.render.")

@@ -13,13 +13,7 @@ from mars_jax.cli.selection import Selection, selection_options
 @click.argument("task_ids", nargs=-1, metavar="[TASK]")
 @options.agents
 @selection_options
-@click.option(
-    "--out",
-    required=True,
-    metavar="FILE",
-    callback=options.output(".pdf", ".svg", ".png"),
-    help="A .pdf, .svg or .png.",
-)
+@options.out(".pdf", ".svg", ".png", required=True, help="A .pdf, .svg or .png.")
 @click.option("--width", type=click.FloatRange(1, 50), help="In inches.  [default: a column's]")
 @options.network
 @options.team

@@ -59,30 +59,6 @@ def start_jax(
         raise ValueError("--num-processes and --process-id need --coordinator or --distributed")
 
 
-def cluster_options(command: Callable) -> Callable:
-    """The arguments of `jax.distributed.initialize`, for `start_jax`."""
-    options = [
-        click.option(
-            "--distributed",
-            is_flag=True,
-            help="Let JAX find the other processes, as on Slurm or a TPU pod.",
-        ),
-        click.option(
-            "--coordinator",
-            "coordinator_address",
-            metavar="HOST:PORT",
-            help="Share the work with other processes; this is the address of process 0.",
-        ),
-        click.option(
-            "--num-processes", type=click.IntRange(1), help="How many processes share it."
-        ),
-        click.option("--process-id", type=click.IntRange(0), help="This one's number, from 0."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
 def interruptible(work: Callable[[], Item]) -> Item:
     """Run in a thread, since Python hears no Ctrl-C while XLA compiles or runs."""
     pool = ThreadPoolExecutor(1, "work")

@@ -15,12 +15,7 @@ from mars_jax.cli import options
     metavar="NAME",
     help="Such as coverage or path_m. Repeatable.  [default: success, and the path's length]",
 )
-@click.option(
-    "--out",
-    metavar="FILE",
-    callback=options.output(".tex", ".md", ".csv"),
-    help="A .tex, .md or .csv.",
-)
+@options.out(".tex", ".md", ".csv", help="A .tex, .md or .csv.")
 def command(paths: tuple[str, ...], by: str, measures: tuple[str, ...], out: str | None) -> None:
     """Put the agents in files of rows side by side.
 
