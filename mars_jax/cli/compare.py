@@ -14,10 +14,8 @@ def command(paths: tuple[str, ...], firsts: tuple[str, ...], seconds: tuple[str,
     aggregate of those seeds.
     """
     if "vs" in paths and len(paths) > 2:
-        firsts, seconds = (
-            firsts + paths[: paths.index("vs")],
-            seconds + paths[paths.index("vs") + 1 :],
-        )
+        middle = paths.index("vs")
+        firsts, seconds = firsts + paths[:middle], seconds + paths[middle + 1 :]
     elif len(paths) == 2 and not firsts and not seconds:
         firsts, seconds = paths[:1], paths[1:]
     elif paths or not firsts:

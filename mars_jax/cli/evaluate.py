@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from mars_jax.cli import options, runtime
-from mars_jax.cli.players import load_players
+from mars_jax.cli.players import Lineup, lineup_options
 from mars_jax.cli.selection import Selection, selection_options
 from mars_jax.host import files
 
 
 @click.command("eval")
-@options.agents
+@lineup_options
 @options.tiers
 @options.split
 @options.per_tier
@@ -38,41 +38,33 @@ from mars_jax.host import files
 @options.count("--history", help="The most moves in one chat.")
 @options.view
 @options.layout
-@options.network
-@options.team
-@options.seed
 @options.cluster
 def command(
-    agents: tuple[str, ...],
-    network: str | None,
-    team: bool,
+    lineup: Lineup,
     selection: Selection,
     out: str | None,
     no_curves: bool,
     moves: bool,
     milestones: tuple[float, ...],
     transcripts: str | None,
-    seed: int,
     **more: Any,
 ) -> None:
     """Play the tasks, an --env or a --map, and print a table."""
     wording = {name: more.pop(name) for name in ("style", "history", "view", "layout")}
     if moves and out is None:
         raise ValueError("--moves needs --out FILE")
-    if transcripts and (selection.env_id or selection.maps.paths or len(agents) > 1):
+    if transcripts and (selection.env_id or selection.maps.paths or len(lineup.names) > 1):
         raise ValueError("--transcripts is for one agent on the tasks, without --env or --map")
     if not transcripts:
         options.unused("it is for --transcripts", *wording)
     if out is None:
         options.unused("it is for --out", "no_curves")
     runtime.start_jax(all_cores=True, cluster=more)
-    import jax
-
     from mars_jax.evaluation.measures import measures_of
     from mars_jax.evaluation.results import Results
     from mars_jax.evaluation.study import table
 
-    players = load_players(agents, network, team)
+    players = lineup.load()
     suites = [selection.suites(player.checkpoint) for player in players]
     if transcripts:
         from mars_jax.adapters.transcripts import transcripts as chats_of
@@ -85,18 +77,15 @@ def command(
         for player, each in zip(players, suites, strict=True)
         for suite in each
     )
+    recorded = {
+        "record_moves": moves or bool(transcripts),
+        "curves": out is not None and not no_curves,
+        "milestones": milestones,
+    }
     rows: list[Any] = []
     with runtime.episode_progress(count) as progress:
         for player, each in zip(players, suites, strict=True):
-            play = functools.partial(
-                player.play,
-                each,
-                jax.random.key(seed),
-                record_moves=moves or bool(transcripts),
-                curves=out is not None and not no_curves,
-                milestones=milestones,
-                progress=progress,
-            )
+            play = functools.partial(player.play, each, lineup.key, progress=progress, **recorded)
             rows += runtime.interruptible(play).episodes
     if not runtime.is_first_process():
         return

@@ -9,9 +9,6 @@ import click
 
 from mars_jax.host import checks, files
 
-AGENTS: tuple[str, ...] = ("random", "frontier", "utility", "ppo", "scout", "minpos", "coordinated")
-AGENTS += ("greedy", "search_nearest", "search_oracle", "search_any")
-
 
 def keywords(
     context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
@@ -77,30 +74,10 @@ env_id = click.option(
 episodes = click.option(
     "--episodes", type=int, metavar="N", help="With --env (default 100) or --map (default 1)."
 )
-_AGENT_HELP = f"{', '.join(AGENTS)}; a checkpoint; or FILE.py:NAME for your policy or planner."
-agent = click.option("--agent", default="frontier", metavar="NAME", help=_AGENT_HELP)
-agents = click.option(
-    "--agent",
-    "agents",
-    multiple=True,
-    default=["frontier"],
-    metavar="NAME",
-    help=f"{_AGENT_HELP} Repeatable.",
-)
-team = click.option(
-    "--team",
-    is_flag=True,
-    help="Your policy takes all the rovers' observations. Otherwise each rover runs it.",
-)
 per_tier = click.option(
     "--per-tier", type=int, metavar="N", help="Play only each tier's first N tasks."
 )
 by = click.option("--by", default="tier", metavar="GROUP", help="tier, or level for each map.")
-network = click.option(
-    "--network",
-    metavar="FILE.py:NAME",
-    help="The flax module of a checkpoint that was trained with your own.",
-)
 tiers = click.option(
     "--tier",
     "tiers",

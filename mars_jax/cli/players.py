@@ -10,7 +10,7 @@ import sys
 import traceback
 import types
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from mars_jax.agents.checkpoints import Checkpoint
     from mars_jax.evaluation.results import Results
     from mars_jax.evaluation.suites import Suite
+
+AGENTS: tuple[str, ...] = ("random", "frontier", "utility", "ppo", "scout", "minpos", "coordinated")
+AGENTS += ("greedy", "search_nearest", "search_oracle", "search_any")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,22 +63,58 @@ class Player:
         return Results(rows)
 
 
-def load_players(names: tuple[str, ...], network: str | None, team: bool) -> list[Player]:
-    if len(set(names)) < len(names):
-        raise ValueError("an agent is named twice")
-    players = [_load_player(name, network, team) for name in names]
-    if not any(player.checkpoint for player in players):
-        options.unused("it is for a checkpoint", "network")
-    if not any(":" in name for name in names):
-        options.unused("it is for your own FILE.py:NAME", "team")
-    return players
+@dataclasses.dataclass(frozen=True)
+class Lineup:
+    """The values of `--agent`, `--network`, `--team` and `--seed`."""
+
+    names: tuple[str, ...]
+    network: str | None
+    team: bool
+    seed: int
+
+    @property
+    def key(self) -> Any:
+        import jax
+
+        return jax.random.key(self.seed)
+
+    def load(self) -> list[Player]:
+        if len(set(self.names)) < len(self.names):
+            raise ValueError("an agent is named twice")
+        players = [_load_player(name, self.network, self.team) for name in self.names]
+        if not any(player.checkpoint for player in players):
+            options.unused("it is for a checkpoint", "network")
+        if not any(":" in name for name in self.names):
+            options.unused("it is for your own FILE.py:NAME", "team")
+        return players
+
+
+def lineup_options(command: Callable) -> Callable:
+    """Adds those options, and passes them on as `lineup`."""
+
+    @click.option(
+        "--agent",
+        "agents",
+        multiple=True,
+        default=["frontier"],
+        metavar="NAME",
+        help=f"{', '.join(AGENTS)}; a checkpoint; or your FILE.py:NAME. Repeat it for several.",
+    )
+    @click.option("--network", metavar="FILE.py:NAME", help="Your flax module, for its checkpoint.")
+    @click.option("--team", is_flag=True, help="Your policy takes all the rovers' observations.")
+    @options.seed
+    @functools.wraps(command)
+    def with_lineup(agents: tuple, network: str | None, team: bool, seed: int, **more: Any) -> Any:
+        return command(lineup=Lineup(agents, network, team, seed), **more)
+
+    return with_lineup
 
 
 def _load_player(name: str, network: str | None, team: bool) -> Player:
     from mars_jax import agents
     from mars_jax.core.policy import Agent, Policy, PythonPolicy
 
-    if name in options.AGENTS:
+    if name in AGENTS:
         found, team = getattr(agents, name), False
     elif name.endswith(".npz") or Path(name).expanduser().exists():
         return _load_checkpoint(name, network)
@@ -83,7 +122,7 @@ def _load_player(name: str, network: str | None, team: bool) -> Player:
         found = load_object(name)
     else:
         try:
-            checks.choice("agent", name, options.AGENTS)
+            checks.choice("agent", name, AGENTS)
         except ValueError as error:
             raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
     declared = isinstance(found, Agent | Policy) and found.drives_team

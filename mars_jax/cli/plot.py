@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mars_jax.cli import options, runtime
-from mars_jax.cli.players import load_players
+from mars_jax.cli.players import Lineup, lineup_options
 from mars_jax.cli.selection import Selection, selection_options
 from mars_jax.host import checks
 
@@ -14,7 +14,7 @@ _DRAWING = ("paths_of_rows", "out", "by", "metres", "size", "dpi")
 
 @click.command("plot")
 @click.argument("paths_of_rows", nargs=-1, metavar="[FILE]...")
-@options.agents
+@lineup_options
 @options.tiers
 @options.split
 @options.per_tier
@@ -29,16 +29,10 @@ _DRAWING = ("paths_of_rows", "out", "by", "metres", "size", "dpi")
     help="In inches.  [default: to fit a page]",
 )
 @click.option("--dpi", default=300, type=click.IntRange(30, 1200), help="Of a .png.")
-@options.network
-@options.team
-@options.seed
 def command(
     paths_of_rows: tuple[str, ...],
-    agents: tuple[str, ...],
-    network: str | None,
-    team: bool,
+    lineup: Lineup,
     selection: Selection,
-    seed: int,
     out: str,
     **drawing: Any,
 ) -> None:
@@ -55,20 +49,18 @@ def command(
         names = [parameter.name or "" for parameter in click.get_current_context().command.params]
         options.unused("saved rows are not played again", *set(names) - set(_DRAWING))
     runtime.start_jax(all_cores=True)
-    import jax
-
     from mars_jax.evaluation import comparison, plotting
 
     def play() -> Any:
         return {
-            player.name: player.play(suites[player.name], jax.random.key(seed), curves=True)
+            player.name: player.play(suites[player.name], lineup.key, curves=True)
             for player in players
         }
 
     if paths_of_rows:
         results = comparison.join_files(paths_of_rows)
     else:
-        players = load_players(agents, network, team)
+        players = lineup.load()
         suites = {player.name: selection.suites(player.checkpoint) for player in players}
         results = runtime.interruptible(play)
     plotting.plot(results, out, **drawing)
