@@ -30,7 +30,7 @@ class _Search(NamedTuple):
 def _step(game: Foraging, aim: str, key: jax.Array, state: ForagerState, memory: Any) -> tuple:
     worth, greatest = game.rewards_in(state)[state.objects], aim == "best"
     if aim == "any":
-        worth = game.column(lambda kind: not kind.blocking, 0, jnp.float32)[state.objects]
+        worth = game.zones.column(lambda kind: not kind.blocking, 0, jnp.float32)[state.objects]
     return search(key, worth, state.obstacles, state.position, game.wrap, greatest), memory
 
 

@@ -9,7 +9,7 @@ from mars_jax.variants.forager.objects import Biome, Delay, Kind, Renewal
 from mars_jax.variants.forager.schedules import RandomFourier, SquareWave
 
 _OYSTER, _CHANTERELLE = (124, 61, 81), (218, 145, 0)
-_WALL = Kind("wall", COLORS[Cell.OBSTACLE], blocking=True)
+WALL = Kind("wall", COLORS[Cell.OBSTACLE], blocking=True)
 
 _world = functools.partial(
     ForagerConfig, timing="foragax", wrap=True, occlusion=False, max_steps_in_episode=10_000
@@ -33,10 +33,10 @@ def _relearning() -> ForagerConfig:
             for name, color, up in swings
         ]
         return Biome(
-            (x, 0), (x + 4, 15), counts={**dict.fromkeys(kinds, 15), _WALL: 4}, overlay=True
+            (x, 0), (x + 4, 15), counts={**dict.fromkeys(kinds, 15), WALL: 4}, overlay=True
         )
 
-    plain = Biome((0, 0), (24, 15), counts={_WALL: 24})
+    plain = Biome((0, 0), (24, 15), counts={WALL: 24})
     biomes = plain, strip("west", 4, 9, 3), strip("east", 16, -3, -9)
     return _world(grid_size=(15, 24), biomes=biomes)
 
@@ -50,10 +50,10 @@ def _unending(renewals: int | None) -> ForagerConfig:
         fields.append(
             Biome((x, y), (x + 9, y + 9), counts={food: 17}, overlay=True, renewal=renewal)
         )
-        cores.append(Biome((x + 3, y + 3), (x + 6, y + 6), counts={_WALL: 6}, renewal=renewal))
+        cores.append(Biome((x + 3, y + 3), (x + 6, y + 6), counts={WALL: 6}, renewal=renewal))
     return _world(
         grid_size=(28, 28),
-        biomes=(Biome((0, 0), (28, 28), counts={_WALL: 79}), *fields, *cores),
+        biomes=(Biome((0, 0), (28, 28), counts={WALL: 79}), *fields, *cores),
         observation_type="rgb",
         centred_rewards=True,
         hint=(10, 100),

@@ -1,7 +1,6 @@
 """The forager's rules: the core's movement and sight, with objects that come and go."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -20,7 +19,7 @@ from mars_jax.host import pytree
 from mars_jax.kernels import batching, bitmap
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.variants.forager import regrowth, renewal
-from mars_jax.variants.forager.objects import Kind, Zones
+from mars_jax.variants.forager.objects import Zones
 from mars_jax.variants.forager.sight import ForagerView
 from mars_jax.variants.forager.state import ForagerState
 
@@ -46,19 +45,15 @@ class Foraging(BaseGame):
     measures: ClassVar[tuple[str, ...]] = ("reward_per_step", "return")
     ends: ClassVar[bool] = False
 
-    def column(self, read: Callable[[Kind], Any], none: Any, dtype: type) -> jax.Array:
-        """[kinds + 1]: one property of every kind, to index with objects."""
-        return self.zones.column(read, none, dtype)
-
     def rewards(self, clock: jax.Array) -> jax.Array:
         """float32[kinds + 1]: what each kind pays at this time."""
-        return self.column(lambda kind: kind.reward(clock), 0, jnp.float32)
+        return self.zones.column(lambda kind: kind.reward(clock), 0, jnp.float32)
 
     def rewards_in(self, state: ForagerState) -> jax.Array:
         """The same in one life: with the rewards that it has drawn, and perhaps centred."""
         rewards = self._scheduled(state)
         if self.centred:
-            is_food = self.column(lambda kind: not kind.blocking, False, bool)
+            is_food = self.zones.column(lambda kind: not kind.blocking, False, bool)
             rewards -= is_food * self._means(state, np.zeros(self.shape, np.uint8))[0]
         return self.payable(rewards)
 
@@ -66,7 +61,7 @@ class Foraging(BaseGame):
         """Under Foragax's timing, a kind that cannot be collected pays nothing."""
         if self.timing != "foragax" or all(kind.collectable for kind in self.zones.kinds):
             return rewards
-        return rewards * self.column(lambda kind: kind.collectable, False, bool)
+        return rewards * self.zones.column(lambda kind: kind.collectable, False, bool)
 
     @property
     def _queue_length(self) -> int:
@@ -134,13 +129,13 @@ class Foraging(BaseGame):
         met = state.objects[position[1], position[0]] * (moves | (self.timing == "foragax"))
         met *= ~self.zones.are_blocking(met)
 
-        due = self.reward_delay + self.column(lambda kind: kind.digestion, 0, jnp.int32)[met]
+        due = self.reward_delay + self.zones.column(lambda kind: kind.digestion, 0, jnp.int32)[met]
         queue = (
             state.pending_rewards
             + (np.arange(len(state.pending_rewards)) == due) * self.rewards_in(state)[met]
         )
         after = regrowth.TIMINGS[self.timing](self.zones, state.replace(position=position), met)
-        collected = self.column(lambda kind: kind.collectable, False, bool)[met]
+        collected = self.zones.are_collectable(met)
         after = renewal.renew(self.zones, after, collected)
         after = dataclasses.replace(
             after,
@@ -215,7 +210,7 @@ class Foraging(BaseGame):
         regions = self._pastures.index(self.shape) if self.timing == "foragax" else biomes
         means = self._means(before, regions)
         mean = means[jnp.asarray(regions)[y, x]]
-        collected = self.column(lambda kind: kind.collectable, False, bool)[met]
+        collected = self.zones.are_collectable(met)
         return {
             "discount": 1 - after.terminated.astype(jnp.float32),
             "object_collected_id": jnp.where(collected, met, -1),

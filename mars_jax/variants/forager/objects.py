@@ -200,6 +200,12 @@ class Zones(Checked, Terrain):
         """[kinds + 1]: one property of every kind, to index with objects."""
         return jnp.array([none, *map(read, self.kinds)], dtype)
 
+    def are_collectable(self, objects: jax.Array) -> jax.Array:
+        return self.column(lambda kind: kind.collectable, False, bool)[objects]
+
+    def are_blocking(self, objects: jax.Array) -> jax.Array:
+        return self.column(lambda kind: kind.blocking, False, bool)[objects]
+
     def index(self, shape: Shape) -> np.ndarray:
         """uint8[H, W]: each cell's biome, from 1; 0 for none."""
         index = np.zeros(shape, np.uint8)
@@ -246,9 +252,6 @@ class Zones(Checked, Terrain):
             .set(np.array(kinds, np.uint8).repeat(counts))
         )
         return objects.reshape(vacant.shape) * vacant
-
-    def are_blocking(self, objects: jax.Array) -> jax.Array:
-        return jnp.array([False, *(kind.blocking for kind in self.kinds)])[objects]
 
     def _by_frequency(self, key: jax.Array, biomes: tuple, index: np.ndarray) -> jax.Array:
         """Each cell is drawn on its own, as the biome that `index` gives it, from 1, says."""

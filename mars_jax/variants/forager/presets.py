@@ -1,6 +1,8 @@
 """The forager ids."""
 
-from mars_jax.core.observations import COLORS, Cell
+import functools
+
+from mars_jax.core.observations import Color
 from mars_jax.variants.forager import foragax
 from mars_jax.variants.forager.config import ForagerConfig
 from mars_jax.variants.forager.objects import Biome, Delay, Kind
@@ -8,34 +10,24 @@ from mars_jax.variants.forager.schedules import Fourier, SquareWave
 
 _BLUE, _WHITE, _GREEN, _PURPLE = (0, 114, 178), (250, 250, 245), (0, 158, 115), (140, 40, 150)
 
-ICE = Kind("ice", _BLUE, 30, respawn=Delay.normal(300, 30), anywhere=True)
-CLAY = Kind("clay", _WHITE, 1, respawn=Delay.uniform(9, 11), anywhere=True)
-SAND_TRAP = Kind("sand trap", _PURPLE, -5, respawn=Delay.uniform(9, 11), anywhere=True)
-WALL = Kind("wall", COLORS[Cell.OBSTACLE], blocking=True)
+_roaming = functools.partial(Kind, respawn=Delay.uniform(9, 11), anywhere=True)
 
-_WEST, _EAST = (
-    Kind(name, color, SquareWave(2000, first, -first), respawn=Delay.uniform(9, 11), anywhere=True)
-    for name, color, first in (("frost", _BLUE, 1), ("salt", _WHITE, -1))
-)
-_QUARTERS = [
-    Biome(
-        (x, y),
-        (x + 12, y + 12),
-        {
-            Kind(
-                f"mineral {i + 1}",
-                color,
-                Fourier(seed=i),
-                respawn=Delay.uniform(20, 40),
-                anywhere=True,
-            ): 0.15,
-            WALL: 0.1,
-        },
-    )
-    for i, (x, y, color) in enumerate(
-        [(1, 1, _BLUE), (16, 1, _WHITE), (1, 16, _GREEN), (16, 16, _PURPLE)]
-    )
-]
+ICE = _roaming("ice", _BLUE, 30, respawn=Delay.normal(300, 30))
+CLAY = _roaming("clay", _WHITE, 1)
+SAND_TRAP = _roaming("sand trap", _PURPLE, -5)
+
+_FROST = _roaming("frost", _BLUE, SquareWave(2000, 1, -1))
+_SALT = _roaming("salt", _WHITE, SquareWave(2000, -1, 1))
+
+
+def _quarter(number: int, x: int, y: int, color: Color) -> Biome:
+    reward, respawn = Fourier(seed=number - 1), Delay.uniform(20, 40)
+    mineral = _roaming(f"mineral {number}", color, reward, respawn=respawn)
+    return Biome((x, y), (x + 12, y + 12), {mineral: 0.15, foragax.WALL: 0.1})
+
+
+_CORNERS = (1, 1, _BLUE), (16, 1, _WHITE), (1, 16, _GREEN), (16, 16, _PURPLE)
+_QUARTERS = tuple(_quarter(number, *corner) for number, corner in enumerate(_CORNERS, 1))
 
 CONFIGS = {
     "MarsForager-TwoBiome-v0": ForagerConfig(
@@ -47,11 +39,11 @@ CONFIGS = {
     ),
     "MarsForager-SquareWave-v0": ForagerConfig(
         num_obstacles=4,
-        biomes=(Biome((1, 2), (5, 13), {_WEST: 0.25}), Biome((10, 2), (14, 13), {_EAST: 0.25})),
+        biomes=(Biome((1, 2), (5, 13), {_FROST: 0.25}), Biome((10, 2), (14, 13), {_SALT: 0.25})),
         max_steps_in_episode=4000,
     ),
     "MarsForager-Big-v0": ForagerConfig(
-        grid_size=(29, 29), biomes=tuple(_QUARTERS), max_steps_in_episode=10_000
+        grid_size=(29, 29), biomes=_QUARTERS, max_steps_in_episode=10_000
     ),
     **foragax.CONFIGS,
 }

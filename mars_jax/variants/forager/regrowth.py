@@ -25,7 +25,7 @@ def own_timing(zones: Zones, state: ForagerState, met: jax.Array) -> ForagerStat
         delays = jnp.maximum(_delays(zones, homes, each, jnp.round), 1)
         timers = jnp.where(-timers >= _lifetimes(zones, homes), delays, timers)
     after = _with_walls(zones, state, state.replace(timers=timers))
-    collected = met * zones.column(lambda kind: kind.collectable, False, bool)[met]
+    collected = met * zones.are_collectable(met)
     delay = jnp.maximum(_delays(zones, met, draws[:2], jnp.round), 1)
     return _take_away(zones, after, state.position, collected, delay, draws[2], state.obstacles)
 
@@ -40,7 +40,7 @@ def foragax_timing(zones: Zones, state: ForagerState, met: jax.Array) -> Forager
         delay = 1 + jnp.maximum(_delays(zones, kind, draws[:2], jnp.floor), 0)
         return _take_away(zones, after, place, kind, delay, draws[2], state.obstacles)
 
-    collected = met * zones.column(lambda kind: kind.collectable, False, bool)[met]
+    collected = met * zones.are_collectable(met)
     after = take_away(after, state.position, collected, draws[0])
     if any(kind.expiry for kind in zones.kinds):
         overdue = (-after.timers - _lifetimes(zones, after.homes)).ravel()
