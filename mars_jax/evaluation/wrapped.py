@@ -93,9 +93,8 @@ Stepper = BaseGame | Wrapped | WithHistory
 
 def with_history(stepper: Stepper, game: BaseGame, wanted: bool) -> Stepper:
     """Add the last action and the rewards to the observation, if that is wanted and not done."""
-    return (
-        WithHistory(stepper, game) if wanted and not isinstance(stepper, WithHistory) else stepper
-    )
+    is_missing = wanted and not isinstance(stepper, WithHistory)
+    return WithHistory(stepper, game) if is_missing else stepper
 
 
 def stepper_of(env: Any) -> Stepper:

@@ -8,7 +8,7 @@ import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -37,16 +37,21 @@ class TableRow(NamedTuple):
 
 def read_bytes(path: StrPath, limit: int) -> bytes:
     """The file's content. One past the limit is refused unread."""
-    path = Path(path).expanduser()
+    with opened(path := Path(path).expanduser()) as file:
+        # A pipe has no size, so the read is bounded too.
+        if path.stat().st_size > limit or len(content := file.read(limit + 1)) > limit:
+            raise ValueError(f"{path} is larger than the limit of {limit // 2**20} MB")
+    return content
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
     files.check_not_output(path)
     try:
         with path.open("rb") as file:
-            # A pipe has no size, so the read is bounded too.
-            if path.stat().st_size > limit or len(content := file.read(limit + 1)) > limit:
-                raise ValueError(f"{path} is larger than the limit of {limit // 2**20} MB")
+            yield file
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from error
-    return content
 
 
 def lines_of(content: bytes, path: StrPath) -> list[str]:

@@ -6,27 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mars_jax.host import checks, files, reading
+from mars_jax.host import checks, reading
 from mars_jax.maps import images, rasters, text_grids
 from mars_jax.maps.extent import Extent
 from mars_jax.maps.slopes import Heights, without_value
 
 MAX_MAP_BYTES = 16 * 2**20
 MAX_IMAGE_BYTES = 512 * 2**20
-_BINARY = (
-    ".png",
-    ".pgm",
-    ".pbm",
-    ".ppm",
-    ".pnm",
-    ".bmp",
-    ".gif",
-    ".jpg",
-    ".jpeg",
-    ".tif",
-    ".tiff",
-    ".npy",
-)
+_NETPBM = (".pgm", ".pbm", ".ppm", ".pnm")
+_BINARY = (".png", *_NETPBM, ".bmp", ".gif", ".jpg", ".jpeg", ".tif", ".tiff", ".npy")
 _YAML = (".yaml", ".yml")
 SUFFIXES = (".txt", ".map", ".csv", ".tsv", *_YAML, *_BINARY)
 _HEAD_BYTES = 2**14
@@ -81,22 +69,16 @@ def not_maps(path: Path) -> list[Path]:
     if path.suffix.lower() not in _YAML:
         return []
     lines = reading.lines_of(_read(path), path)
-    try:
+    with reading.blaming(path):
         return [images.read_ros(lines, path).image if images.is_ros(lines) else path]
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def _head(path: Path) -> bytes:
     """Nothing of a pipe, which can be read only once."""
-    files.check_not_output(path)
     if not path.is_file():
         return b""
-    try:
-        with path.open("rb") as file:
-            return file.read(_HEAD_BYTES)
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from error
+    with reading.opened(path) as file:
+        return file.read(_HEAD_BYTES)
 
 
 def _read(path: Path) -> bytes:
