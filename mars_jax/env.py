@@ -216,12 +216,7 @@ def _step_env(
 
 @jax.jit(static_argnums=(0, 1))
 def _step(
-    game: BaseGame,
-    step_api: str,
-    key: jax.Array,
-    state: EnvState,
-    action: jax.Array,
-    params: EnvParams,
+    game: BaseGame, step_api: str, key: jax.Array, state: EnvState, action: Any, params: EnvParams
 ) -> tuple:
     observation, state, reward, info, last, _ = game.step(key, state, action, params)
     if step_api == "done":

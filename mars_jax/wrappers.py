@@ -111,10 +111,8 @@ class EpisodeStatistics(_Stateful):
 
     def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, StatisticsState]:
         # An array each, since a buffer cannot be donated twice.
-        zeros = (
-            jnp.zeros((), dtype) for dtype in ("float32", "int32", "float32", "int32", "int32")
-        )
-        return observation, StatisticsState(state, *zeros)
+        dtypes = "float32", "int32", "float32", "int32", "int32"
+        return observation, StatisticsState(state, *(jnp.zeros((), dtype) for dtype in dtypes))
 
     def step(
         self, key: jax.Array, state: StatisticsState, action: Any, params: Any = None
@@ -131,9 +129,8 @@ class EpisodeStatistics(_Stateful):
             "returned_episode_lengths": jnp.where(done, length, state.returned_episode_lengths),
             "timestep": state.timestep + 1,
         }
-        state = StatisticsState(
-            env_state, jnp.where(done, 0, total), jnp.where(done, 0, length), **reported
-        )
+        so_far = jnp.where(done, 0, total), jnp.where(done, 0, length)
+        state = StatisticsState(env_state, *so_far, **reported)
         return observation, state, reward, done, {**info, **reported, "returned_episode": done}
 
     def step_env(
@@ -162,9 +159,8 @@ class ActionAndReward(_Stateful):
         return history.added_to(observation, self.game), HistoryState(state, history)
 
     def step(self, key: jax.Array, state: HistoryState, action: Any, params: Any = None) -> tuple:
-        observation, after, reward, *ends, info = self.env.step(
-            key, state.env_state, action, params
-        )
+        stepped = self.env.step(key, state.env_state, action, params)
+        observation, after, reward, *ends, info = stepped
         history = state.history.after(action, reward)
         if "final_observation" in info:
             final = history.added_to(info["final_observation"], self.game)

@@ -214,9 +214,8 @@ def _use(state: TaskState) -> Row:
 
 
 def _tokens(usage: list[Any]) -> Row:
-    cached = sum(
-        (x.input_tokens_cache_read or 0) + (x.input_tokens_cache_write or 0) for x in usage
-    )
+    cached = sum(x.input_tokens_cache_read or 0 for x in usage)
+    cached += sum(x.input_tokens_cache_write or 0 for x in usage)
     return {
         "input_tokens": cached + sum(x.input_tokens for x in usage),
         "output_tokens": sum(x.output_tokens for x in usage),

@@ -33,9 +33,8 @@ def transcripts(
         **options: those of `TextEpisode`.
     """
     plain, letters = checks.choice("style", style, STYLES) == "text", parse_moves(moves)
-    length = (
-        max(1, len(letters)) if history is None else checks.integer("history", history, 1, 10**9)
-    )
+    checks.optional(checks.integer)("history", history, 1, 10**9)
+    length = history or max(1, len(letters))
     options.pop("slip", None)  # Recorded moves have slipped already.
     episode = TextEpisode(task, **options)
     chats = []

@@ -106,9 +106,7 @@ def summed_rewards(environments: Iterable[Any], **_: Any) -> list[float]:
 
     An episode that TRL cut off is scored as at the step limit.
     """
-    return [
-        float(sum(reward or 0 for reward in env.rewards) + _unpaid(env)) for env in environments
-    ]
+    return [float(sum(filter(None, env.rewards)) + _unpaid(env)) for env in environments]
 
 
 def _unpaid(env: Any) -> float:

@@ -53,9 +53,8 @@ class Checkpoint:
                     f"{self.path} does not match: {name} must be {needs}, but it has {has}"
                 )
             if _is_key(like):
-                return jax.random.wrap_key_data(
-                    found, impl=jax.random.key_impl(jnp.zeros_like(like))
-                )
+                kind = jax.random.key_impl(jnp.zeros_like(like))
+                return jax.random.wrap_key_data(found, impl=kind)
             found = found.view(like.dtype)
             if name.startswith("weights") and not np.isfinite(found).all():
                 raise ValueError(f"{self.path} is unusable: {name} is not finite")
@@ -109,14 +108,8 @@ def save(path: files.StrPath, policy: Policy) -> None:
     """Write a policy from `PPO.policy` or from `load` to an `.npz` file that `load` reads."""
     if not isinstance(policy, Policy) or not isinstance(policy.step, NetworkStep):
         raise ValueError(f"only a policy from PPO.policy can be saved, not {checks.brief(policy)}")
-    header: dict[str, Any] = {
-        "env_id": None,
-        "overrides": {},
-        "levels": None,
-        "seed": 0,
-        "seeds": 1,
-    }
-    header |= describe(policy.step.reader, Settings())
+    no_run = {"env_id": None, "overrides": {}, "levels": None, "seed": 0, "seeds": 1}
+    header = describe(policy.step.reader, Settings()) | no_run
     path, arrays = files.check_output(path, [".npz"]), {"weights": policy.step.weights}
     # Refuse what could not be loaded, such as the weights of several seeds at once.
     own = None if header["network"] in (None, *NETWORKS) else policy.step.reader.module
@@ -177,9 +170,8 @@ def module_of(name: Any, given: Any, path: Path, options: Any = ()) -> Any:
 def _archive(header: dict[str, Any], tree: Any) -> bytes:
     arrays = {_name(place): _storable(leaf) for place, leaf in jax.tree.leaves_with_path(tree)}
     text = json.dumps({**header, "format": FORMAT, "version": VERSION}).encode()
-    np.savez(
-        content := io.BytesIO(), allow_pickle=False, header=np.frombuffer(text, "u1"), **arrays
-    )
+    content = io.BytesIO()
+    np.savez(content, allow_pickle=False, header=np.frombuffer(text, "u1"), **arrays)
     return content.getvalue()
 
 
@@ -187,12 +179,8 @@ def _parse(path: Path, content: bytes) -> Checkpoint:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             checks.integer("its size", sum(x.file_size for x in archive.infolist()), 0, MAX_BYTES)
-            arrays = {
-                name.removesuffix(".npy"): np.load(
-                    io.BytesIO(archive.read(name)), allow_pickle=False
-                )
-                for name in archive.namelist()
-            }
+            members = {name.removesuffix(".npy"): archive.read(name) for name in archive.namelist()}
+        arrays = {name: np.load(io.BytesIO(x), allow_pickle=False) for name, x in members.items()}
         header = json.loads(arrays.pop("header").tobytes())
         checks.choice("format", header["format"], [FORMAT])
         if header["version"] in range(1, VERSION + 1):

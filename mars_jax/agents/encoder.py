@@ -103,9 +103,8 @@ class Encoder:
         if self.view == "raw":
             is_plain = identity is None and not self.heading
             return Features(observation if is_plain else _planes(observation, identity), safe)
-        parts = [
-            flat_features(observation).vector if cells is None else map_features(cells, size).vector
-        ]
+        features = flat_features(observation) if cells is None else map_features(cells, size)
+        parts = [features.vector]
         if cells is not None and self.heading:
             parts.append(2 * jax.nn.one_hot(read_heading(cells), len(Action), dtype=jnp.float32))
         if cells is not None and self.agents:

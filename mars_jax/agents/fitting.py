@@ -27,9 +27,8 @@ def for_one_rover(build: Callable[[Any], Policy], default: Any, steers: bool = T
 def bind_map_size(function: Callable, game: BaseGame) -> Policy:
     """Pass the unpadded height and width to `function(key, observation, size=)`, if that helps."""
     if isinstance(game, Game) and not game.view.aperture and not game.sensor.feels_edges:
-        return Policy(
-            Partial(_with_size, function), np.array(game.shape, np.int32), reads_size=True
-        )
+        size = np.array(game.shape, np.int32)
+        return Policy(Partial(_with_size, function), size, reads_size=True)
     return bind(function, game)
 
 

@@ -17,17 +17,13 @@ from mars_jax.variants.forager.schedules import RandomFourier
 def _greedy_in(game: BaseGame) -> Policy:
     if not isinstance(game, Foraging):
         raise ValueError("greedy plays the MarsForager ids; pass one with --env")
-    if any(
-        kind.random_color or isinstance(kind.reward, RandomFourier) for kind in game.zones.kinds
-    ):
+    if any(x.random_color or isinstance(x.reward, RandomFourier) for x in game.zones.kinds):
         raise ValueError("greedy cannot know random colours or rewards; use search_oracle")
     return Policy(functools.partial(_step, game), (np.int32(0), np.int32(0)))
 
 
 @jax.jit(static_argnums=0)
-def _step(
-    game: Foraging, key: jax.Array, observation: jax.Array, memory: tuple[jax.Array, jax.Array]
-) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+def _step(game: Foraging, key: jax.Array, observation: jax.Array, memory: tuple) -> tuple:
     clock, last_action = memory
     scale = game.view.scale(game.shape)
     observation = observation[::scale, ::scale]
@@ -35,13 +31,9 @@ def _step(
     looks = looks.reshape(len(looks), -1)
     without_hint = jnp.atleast_3d(observation)[..., : looks.shape[1]]
     matches = (without_hint[:, :, None] == looks).all(-1)
-    rewards = jnp.concatenate(
-        [jnp.zeros(len(Cell), jnp.float32), game.payable(game.rewards(clock))[1:]]
-    )
-    solid = np.array(
-        [cell in (Cell.OBSTACLE, Cell.OFF_MAP) for cell in Cell]
-        + [kind.blocking for kind in game.zones.kinds]
-    )
+    rewards = jnp.pad(game.payable(game.rewards(clock))[1:], (len(Cell), 0))
+    solid_cells = [cell in (Cell.OBSTACLE, Cell.OFF_MAP) for cell in Cell]
+    solid = np.array(solid_cells + [kind.blocking for kind in game.zones.kinds])
     worth = jnp.dot(matches, rewards[: len(looks)], precision="highest")
     worth /= jnp.maximum(matches.sum(-1), 1)
     blocked = (matches & solid[: len(looks)]).any(-1)
@@ -57,14 +49,10 @@ def _step(
 
     scores = jax.vmap(score)(jnp.asarray(DIRECTIONS))
     # Noise breaks ties, and at times frees the rover from behind a wall.
-    wander = (
-        jax.random.gumbel(key, (4,))
-        + 2 * (np.arange(4) == last_action)
-        - 2 * (np.arange(4) == last_action ^ 1)
-    )
-    action = (
-        (scores + wander * (1e-6 + 0.05 * jnp.maximum(scores.max(), 0))).argmax().astype(jnp.int32)
-    )
+    onward, back = np.arange(4) == last_action, np.arange(4) == last_action ^ 1
+    wander = jax.random.gumbel(key, (4,)) + 2 * onward - 2 * back
+    strength = 1e-6 + 0.05 * jnp.maximum(scores.max(), 0)
+    action = (scores + wander * strength).argmax().astype(jnp.int32)
     return action, (clock + 1, action)
 
 

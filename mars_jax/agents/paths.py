@@ -163,10 +163,8 @@ class _Flood(NamedTuple):
         digits = np.arange(len(self.planes), dtype=np.int32)[:, None]
 
         def spread(flood: _Flood) -> _Flood:
-            edge, moves = (
-                packed.grow_flat(flood.edge, known.free.shape) & flood.dry,
-                flood.moves + 1,
-            )
+            edge = packed.grow_flat(flood.edge, known.free.shape) & flood.dry
+            moves = flood.moves + 1
             planes = flood.planes | jnp.where(moves >> digits & 1 != 0, edge, bitmap.EMPTY)
             return _Flood(edge, flood.dry & ~edge, planes, moves)
 

@@ -83,9 +83,8 @@ class Reader:
         else:
             outputs = self.module.apply(weights, *inputs)
         shapes = [jnp.shape(x) for x in outputs[:2]] if isinstance(outputs, tuple | list) else []
-        if shapes not in ([features.safe.shape, ()], [features.safe.shape, (1,)]) or len(
-            outputs
-        ) != 1 + len(inputs):
+        allowed = [features.safe.shape, ()], [features.safe.shape, (1,)]
+        if shapes not in allowed or len(outputs) != 1 + len(inputs):
             raise ValueError(
                 "the network gets one observation, with no batch axis, and must return "
                 f"(logits[{len(features.safe)}], value{', memory' * (memory is not None)}), "
@@ -113,14 +112,10 @@ class NetworkStep:
     def __call__(self, key: jax.Array, observation: Any, memory: Any, **options: Any) -> tuple:
         reader = self.reader
         features, is_ours = reader.read(observation, **options), type(reader.module) is ActorCritic
-        if is_ours and features.vector.shape[-1] != len(
-            self.weights["params"]["Dense_0"]["kernel"]
-        ):
+        if is_ours and features.vector.shape[-1] != _input_width(self.weights):
             hint = "; it reads those of wrappers.ActionAndReward" if reader.history else ""
-            raise ValueError(
-                "this policy was not trained on observations of shape "
-                f"{jax.tree.map(jnp.shape, observation)}{hint}"
-            )
+            shape = jax.tree.map(jnp.shape, observation)
+            raise ValueError(f"this policy was not trained on observations of shape {shape}{hint}")
         takes_batch = features.safe.ndim > 1 or isinstance(reader.module, ActorCritic)
         with jax.default_matmul_precision("highest"):  # An accelerator would round otherwise.
             apply = reader.apply if takes_batch else reader.apply_one
@@ -128,11 +123,14 @@ class NetworkStep:
         return jax.random.categorical(key, logits).astype(jnp.int32), memory
 
 
+def _input_width(weights: Any) -> int:
+    return len(weights["params"]["Dense_0"]["kernel"])
+
+
 def layout_of(observation: Any) -> str:
     """The shapes and types of an observation's arrays, as JSON."""
-    return json.dumps(
-        jax.tree.map(lambda x: f"{x.dtype} {list(x.shape)}", observation), default=str
-    )
+    layout = jax.tree.map(lambda x: f"{x.dtype} {list(x.shape)}", observation)
+    return json.dumps(layout, default=str)
 
 
 def zeros_like_layout(layout: str) -> Any:

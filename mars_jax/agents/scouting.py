@@ -69,30 +69,21 @@ def look(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None)
     if isinstance(sensor, Lidar) or visited is not None:
         downhill |= _last_looks(known, walls, untried, sensor, ~downhill.any())
     allowed = (gains > 0) | downhill
-    allowed = jnp.where(
-        allowed.any(), allowed, jnp.where(open_moves.any(), open_moves, known.safe_moves)
-    )
+    last_resort = jnp.where(open_moves.any(), open_moves, known.safe_moves)
+    allowed = jnp.where(allowed.any(), allowed, last_resort)
 
     left, seen = (bitmap.count(cells).astype(jnp.float32) for cells in (known.unexplored, ground))
     share = known.unexplored_share(size)
     sizes = jnp.stack([left, seen, distance.astype(jnp.float32)])
     reach = np.float32(min(sensor.reach_or(8), 10) - 6)
     vector = [block_view(known, blocks, block).reshape(-1) for blocks, block in SCALES]
-    vector += [
-        jnp.log1p(x.astype(jnp.float32)).reshape(-1) / 2 for x in (_ahead(known), gains, sizes)
-    ]
+    tallies = _ahead(known), gains, sizes
+    vector += [jnp.log1p(x.astype(jnp.float32)).reshape(-1) / 2 for x in tallies]
     vector += [jnp.sqrt(gains.astype(jnp.float32)) / 2, 2 * downhill, 2 * allowed]
-    vector += [
-        jnp.stack(
-            [4 * share, 4 * jnp.sqrt(share), jnp.minimum(20 * left / (left + seen), 4), reach]
-        )
-    ]
-    return Outlook(
-        Features(jnp.concatenate(vector, dtype=jnp.float32), allowed),
-        downhill,
-        gains,
-        (counts[4] > 0) & (visited is None),
-    )
+    rest = jnp.minimum(20 * left / (left + seen), 4)
+    vector.append(jnp.stack([4 * share, 4 * jnp.sqrt(share), rest, reach]))
+    features = Features(jnp.concatenate(vector, dtype=jnp.float32), allowed)
+    return Outlook(features, downhill, gains, misjudged=(counts[4] > 0) & (visited is None))
 
 
 def _frontiers(known: KnownMap, ground: jax.Array) -> jax.Array:
@@ -130,9 +121,7 @@ def _ahead(known: KnownMap) -> jax.Array:
     free, unexplored, position, shape = known.free, known.unexplored, known.position, known.shape
     if max(shape) > _FLOOD_SIDE + 1:
         shape, middle = (_FLOOD_SIDE, _FLOOD_SIDE), jnp.full(2, _FLOOD_SIDE // 2, jnp.int32)
-        free, unexplored = (
-            bitmap.crop(cells, position - middle, shape) for cells in (free, unexplored)
-        )
+        free, unexplored = (bitmap.crop(x, position - middle, shape) for x in (free, unexplored))
         position = middle
     passable = jnp.stack([free, free | unexplored])[:, None]
     wanted = jnp.stack([bitmap.grow(unexplored) & free, unexplored])[:, None]

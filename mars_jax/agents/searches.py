@@ -61,9 +61,8 @@ def search(
         up, down, left, right = (_moved(search.edge, way, wrap) for way in DIRECTIONS)
         return arrive(search, up | down | left | right)
 
-    beside = bitmap.union(
-        _moved(jnp.uint8(here) << a, way, wrap) for a, way in enumerate(DIRECTIONS)
-    )
+    steps = (_moved(jnp.uint8(here) << a, way, wrap) for a, way in enumerate(DIRECTIONS))
+    beside = bitmap.union(steps)
     first = arrive(_Search(jnp.uint8(here), passable, jnp.float32(0), jnp.uint8(0)), beside)
     last = lax.while_loop(lambda x: (x.best < appeal.max()) & x.edge.any(), spread, first)
     bits = np.arange(len(DIRECTIONS), dtype=np.uint8)

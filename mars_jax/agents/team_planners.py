@@ -102,9 +102,8 @@ def _coordinated(key: jax.Array, observations: jax.Array, rules: _Rules = _UNTOL
     lidar = sight.model_of(rules.sensor, tier.lidar_range)
     count = functools.partial(sight.count_in_sight, lidar, shape=known.shape)
     obstacles, maps = known.obstacles, 1 if rules.one_map else len(cells)
-    gains = jnp.broadcast_to(
-        jax.vmap(count)(obstacles[:maps], known.unexplored[:maps]), moves.shape
-    )
+    gains = jax.vmap(count)(obstacles[:maps], known.unexplored[:maps])
+    gains = jnp.broadcast_to(gains, moves.shape)
     per_gain = jnp.where(moves > 0, _PER_CLOSER_ROVER ** jnp.float32(closer) / moves, 0)
 
     def award(_: Any, auction: _Auction) -> _Auction:
@@ -115,14 +114,10 @@ def _coordinated(key: jax.Array, observations: jax.Array, rules: _Rules = _UNTOL
         claimed = lidar(obstacles[rover], goal, known.shape) & auction.unclaimed[rover]
         bidding = auction.bidding.at[rover].set(False)
         hears = (grouped[rover] & bidding)[:, None, None]
-        return _Auction(
-            auction.unclaimed & ~(claimed * hears),
-            auction.gains - hears * _gains_in(claimed, goal, obstacles[rover], lidar, known.shape),
-            auction.goals.at[rover].set(
-                bitmap.single(goal, known.shape) * (moves[rover, y, x] > 0)
-            ),
-            bidding,
-        )
+        lost = _gains_in(claimed, goal, obstacles[rover], lidar, known.shape)
+        won = bitmap.single(goal, known.shape) * (moves[rover, y, x] > 0)
+        unclaimed, goals = auction.unclaimed & ~(claimed * hears), auction.goals.at[rover].set(won)
+        return _Auction(unclaimed, auction.gains - hears * lost, goals, bidding)
 
     first = _Auction(known.unexplored, gains, 0 * known.free, jnp.ones(len(cells), bool))
     auction = lax.fori_loop(0, len(cells), award, first)
@@ -135,9 +130,8 @@ def _gains_in(
 ) -> jax.Array:
     """int32[H, W] gains in the cells of one scan from `goal`. They lie within twice its reach."""
     height, width = (min(side, 4 * lidar.reach + 1) for side in shape)
-    corner = jnp.clip(
-        goal - 2 * lidar.reach, 0, np.array([shape[1] - width, shape[0] - height], np.int32)
-    )
+    furthest = np.array([shape[1] - width, shape[0] - height], np.int32)
+    corner = jnp.clip(goal - 2 * lidar.reach, 0, furthest)
     obstacles, claimed = (bitmap.crop(x, corner, (height, width)) for x in (obstacles, claimed))
     gains = sight.count_in_sight(lidar, obstacles, claimed, (height, width))
     return lax.dynamic_update_slice(jnp.zeros(shape, jnp.int32), gains, (corner[1], corner[0]))

@@ -1,6 +1,7 @@
 """`mars-jax eval`."""
 
 import functools
+import itertools
 from typing import Any
 
 import click
@@ -94,9 +95,8 @@ def command(
         files.write_rows(out, kept)
     if transcripts:
         with runtime.progress(rows, lambda row: row["task"]) as played:
-            files.write_rows(
-                transcripts, (x for row in played for x in chats(row["task"], row["moves"]))
-            )
+            each_chats = (chats(row["task"], row["moves"]) for row in played)
+            files.write_rows(transcripts, itertools.chain.from_iterable(each_chats))
     # Last, so that a closed pipe loses nothing.
     results = Results(rows)
     click.echo(results if len(players) == 1 else table(results, measures=measures_of(rows)))

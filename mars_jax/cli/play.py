@@ -11,20 +11,12 @@ import click
 from mars_jax.cli import options, runtime
 from mars_jax.cli.selection import Maps, map_options
 
+_DIRECTIONS = ("up", "down", "left", "right")
 # Each direction's letter, and its arrow as terminals and the Windows console send it.
 _KEYS = {
     key: direction
-    for direction, letter, ansi, windows in zip(
-        ("up", "down", "left", "right"), "wsad", "ABDC", "HPKM", strict=True
-    )
-    for key in (
-        letter,
-        letter.upper(),
-        f"\x1b[{ansi}",
-        f"\x1bO{ansi}",
-        f"\xe0{windows}",
-        f"\x00{windows}",
-    )
+    for direction, letter, ansi, dos in zip(_DIRECTIONS, "wsad", "ABDC", "HPKM", strict=True)
+    for key in (letter, letter.upper(), f"\x1b[{ansi}", f"\x1bO{ansi}", f"\xe0{dos}", f"\0{dos}")
 }
 _KEY = re.compile(r"\x1b(?:\[[\d;]*|O).|[\x00\xe0].|.", re.DOTALL)
 

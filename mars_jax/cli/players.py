@@ -148,9 +148,8 @@ def _is_planner(found: Any) -> bool:
         return False
     parameters = inspect.signature(found).parameters.values()
     needed = [p.kind for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
-    return makes_planners(found) or (
-        len(needed) == 1 and needed[0] != inspect.Parameter.VAR_POSITIONAL
-    )
+    takes_one = len(needed) == 1 and needed[0] != inspect.Parameter.VAR_POSITIONAL
+    return takes_one or makes_planners(found)
 
 
 def load_network(name: str | None) -> Any:
@@ -200,20 +199,14 @@ def blaming(*agents: str) -> Iterator[None]:
     except Exception as error:
         if not (own := [agent for agent in agents if ":" in agent]):
             raise
-        modules = [
-            Path(agent.rpartition(":")[0].removesuffix(".py").replace(".", "/")).name
-            for agent in own
-        ]
+        sources = (agent.rpartition(":")[0].removesuffix(".py") for agent in own)
+        modules = [Path(source.replace(".", "/")).name for source in sources]
         frames = traceback.extract_tb(error.__traceback__)
-        places = [
-            f" (line {frame.lineno})" for frame in frames if Path(frame.filename).stem in modules
-        ]
+        places = [f" (line {x.lineno})" for x in frames if Path(x.filename).stem in modules]
         cause = str(error).strip().partition("\n")[0]
         if notes := [n for n in getattr(error, "__notes__", ()) if n.startswith("The planner")]:
             ours = Path(__file__).parents[1]
-            own_frames = [
-                frame for frame in frames if not Path(frame.filename).is_relative_to(ours)
-            ]
+            own_frames = [x for x in frames if not Path(x.filename).is_relative_to(ours)]
             click.echo("Traceback (most recent call last):", err=True)
             click.echo("".join(traceback.format_list(own_frames[-20:])), err=True, nl=False)
             cause += f" ({notes[0]})"

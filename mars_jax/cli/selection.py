@@ -82,11 +82,8 @@ class Selection:
             if levels or env_id or "num_tasks" in overrides:
                 raise ValueError("--per-tier is for the tasks, without --env, --map or num_tasks")
             count = checks.integer("--per-tier", self.per_tier, 1, 1000)
-            chosen = [
-                x
-                for tier in tasks.check_tiers(tiers or None)
-                for x in tasks.list_tasks(self.split, tier)[:count]
-            ]
+            names = tasks.check_tiers(tiers or None)
+            chosen = [x for tier in names for x in tasks.list_tasks(self.split, tier)[:count]]
         elif self.task_ids:
             chosen = [tasks.get_task(name) for name in self.task_ids]
         elif levels:
@@ -112,16 +109,14 @@ class Selection:
         on_tasks = tiers or self.task_ids or self.per_tier is not None
         if levels or (on_maps and not (env_id or on_tasks)):
             levels = levels or _maps_of(trained)
-            env_id = env_id or (
-                None if own_tiers == ("large",) or (not on_maps and own_tiers) else own_id
-            )
+            by_map_rules = own_tiers == ("large",) or (not on_maps and own_tiers)
+            env_id = env_id or (None if by_map_rules else own_id)
             rules = {k: v for k, v in rules.items() if k not in _OF_THE_MAP - {"start"}}
             if on_maps and trained.header["network"]:  # It reads maps of one size, with padding.
                 env_id, rules["grid_size"] = env_id or own_id, trained.header["map_shape"]
         elif not (env_id or on_tasks):
-            as_tier = (
-                own_tiers and self.episodes is None and not rules.keys() & {"terrain", "start"}
-            )
+            own_ground = rules.keys() & {"terrain", "start"}
+            as_tier = own_tiers and self.episodes is None and not own_ground
             env_id, tiers = (None, own_tiers) if as_tier else (own_id, ())
         elif env_id != own_id and tiers != own_tiers:  # Other ground, seen and driven as before.
             rules = {k: v for k, v in rules.items() if k not in {*_OF_THE_MAP, *STEP_LIMITS}}

@@ -99,15 +99,11 @@ def command(
             if network and (idle := tuning.keys() & {"hidden", "view"}):
                 checks.refuse_unused(f"--ppo {min(idle)}", "--network replaces the default network")
             if stacked and not env_id:
-                plan = dataclasses.replace(
-                    plan, overrides=_with_map_rules(overrides, stacked, tier)
-                )
+                rules = _with_map_rules(overrides, stacked, tier)
+                plan = dataclasses.replace(plan, overrides=rules)
             run = Run.start(folder, plan, module, stacked, own_optimizer)
-    board = (
-        reports.TensorBoard(run.folder / "tensorboard", run.plan.seed, run.metrics)
-        if tensorboard
-        else None
-    )
+    board_folder = run.folder / "tensorboard"
+    board = reports.TensorBoard(board_folder, run.plan.seed, run.metrics) if tensorboard else None
     with runtime.progress(range(run.reports_left), lambda _: _status(run.metrics)) as pending:
         for _ in pending:
             report = run.advance()

@@ -139,9 +139,7 @@ class Level:
         from scipy import ndimage
 
         if self.bits.ndim > 2:
-            return np.array(
-                [each.attainable_coverage(lidar_range, lidar_channels) for each in self]
-            )
+            return np.array([x.attainable_coverage(lidar_range, lidar_channels) for x in self])
         reach = checks.integer("lidar_range", lidar_range, 1, 32)
         sensor = Lidar(reach, checks.integer("lidar_channels", lidar_channels, 1, 360))
         level = self.trimmed()
@@ -214,6 +212,5 @@ def stack_levels(levels: Iterable[Level] | Mapping[Any, Level]) -> Level:
     xp = pytree.array_module(each)
     each = [(x if xp is jnp else jax.device_get(x)).padded_to((height, width)) for x in each]
     stacked = jax.tree.map(lambda *leaves: xp.stack(leaves), *each)
-    return pytree.on_device(
-        Level.packed(stacked.bits, stacked.start, width, stacked.size, stacked.cell_metres)
-    )
+    levels = Level.packed(stacked.bits, stacked.start, width, stacked.size, stacked.cell_metres)
+    return pytree.on_device(levels)

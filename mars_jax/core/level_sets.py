@@ -81,9 +81,8 @@ def draw(key: jax.Array, levels: Level, level_weights: Array | None) -> Level:
     else:
         tree = _weight_tree(level_weights)
         index, valid = jnp.int32(0), (tree[0].sum() > 0) & (tree[0].sum() < np.inf)
-        for depth, chance in zip(
-            tree, jax.random.uniform(key, (len(tree),), jnp.float32), strict=True
-        ):
+        chances = jax.random.uniform(key, (len(tree),), jnp.float32)
+        for depth, chance in zip(tree, chances, strict=True):
             weights = depth[index]
             totals = weights.cumsum()
             # Rounding must never lead to a weight of zero.

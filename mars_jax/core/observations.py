@@ -146,9 +146,8 @@ def aperture_of(cells: Any, position: Any, aperture: Shape | None, off_map: Any,
     y = (position[1] + np.arange(aperture[0], dtype=np.int32) - aperture[0] // 2)[:, None]
     x = position[0] + np.arange(aperture[1], dtype=np.int32) - aperture[1] // 2
     shown = wrap | (y >= 0) & (y < height) & (x >= 0) & (x < width)
-    return jnp.where(
-        shown.reshape(*aperture, *[1] * (cells.ndim - 2)), cells[y % height, x % width], off_map
-    )
+    shown = shown.reshape(*aperture, *[1] * (cells.ndim - 2))
+    return jnp.where(shown, cells[y % height, x % width], off_map)
 
 
 def decode(observation: jax.Array, colors: tuple[Color, ...] = COLORS) -> jax.Array:

@@ -135,9 +135,8 @@ def snapshot(policy: Policy, game: BaseGame, key: Any, state: Any, observation: 
         )
     seen = state if policy.sees_state else observation
     try:
-        step = tracing.snapshot(
-            Partial(functools.partial(_checked_step, game), policy.step), key, seen, policy.memory
-        )
+        checked = Partial(functools.partial(_checked_step, game), policy.step)
+        step = tracing.snapshot(checked, key, seen, policy.memory)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         hint = "This policy cannot be traced. If it is plain Python or NumPy, wrap it in "
         error.args = (f"{hint}mars_jax.PythonPolicy.\n{error}",)

@@ -57,9 +57,8 @@ class Game(BaseGame):
         state = first_state(self.sensor, obstacles, position, self.shape)
         if self.counted:
             free = bitmap.complement(obstacles, self.shape[1])
-            state = state.replace(
-                counted_bits=self.counted(free, bitmap.single(position, self.shape))
-            )
+            start = bitmap.single(position, self.shape)
+            state = state.replace(counted_bits=self.counted(free, start))
         if self.reward_delay:
             state = state.replace(pending_rewards=jnp.zeros(self.reward_delay, self.reward_dtype))
         return state
@@ -151,9 +150,8 @@ def uncover(state: EnvState, sensor: Sensor, place: jax.Array, fires: jax.Array)
     """The state with what a scan from int32[2] `place` shows, if the sensor `fires`."""
     if state.tally is None or not sensor.local:
         seen = sensor.within(state.obstacle_bits, place, state.shape, state.size)
-        return state.replace(
-            explored_bits=state.explored_bits | jnp.where(fires, seen, bitmap.EMPTY)
-        )
+        seen = jnp.where(fires, seen, bitmap.EMPTY)
+        return state.replace(explored_bits=state.explored_bits | seen)
     # On a large map, only a window round the rover is read and written.
     window = windows.Window.around(place, sensor.reach, state.explored_bits.shape)
     size = jnp.minimum(state.size - window.corner[::-1], np.array(window.shape, np.int32))
@@ -161,11 +159,9 @@ def uncover(state: EnvState, sensor: Sensor, place: jax.Array, fires: jax.Array)
     known = window.cut(state.explored_bits)
     new = jnp.where(fires, seen & ~known, bitmap.EMPTY)
     counted = new if state.counted_bits is None else new & window.cut(state.counted_bits)
-    return pytree.changed(
-        state,
-        explored_bits=window.put(state.explored_bits, known | new),
-        tally=state.tally.at[0].add(bitmap.count(counted)),
-    )
+    explored = window.put(state.explored_bits, known | new)
+    tally = state.tally.at[0].add(bitmap.count(counted))
+    return pytree.changed(state, explored_bits=explored, tally=tally)
 
 
 def first_state(

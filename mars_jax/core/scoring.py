@@ -30,8 +30,11 @@ class Attempt(NamedTuple):
         )
 
 
-Referee = Callable[[Attempt, jax.Array, EnvParams], tuple[jax.Array, jax.Array]]
-"""(attempt, steps before it, params) -> (steps after it, outcome)."""
+Verdict = tuple[jax.Array, jax.Array]
+"""The steps after an attempt, and its outcome."""
+
+Referee = Callable[[Attempt, jax.Array, EnvParams], Verdict]
+"""(attempt, steps before it, params) -> the verdict."""
 
 Number = jax.Array | float
 
@@ -42,9 +45,7 @@ Reward = Callable[[Any, Any, Any, EnvParams], Any]
 """(outcome, new cells, coverage, params) -> reward. It takes arrays or plain numbers."""
 
 
-def crash_first(
-    attempt: Attempt, time: jax.Array, params: EnvParams
-) -> tuple[jax.Array, jax.Array]:
+def crash_first(attempt: Attempt, time: jax.Array, params: EnvParams) -> Verdict:
     """A crash comes first and is no step; then the goal; then the step limit."""
     time = time + ~attempt.crashed
     goal = cells_for_goal(params.coverage_goal, attempt.all_cells)
@@ -59,9 +60,7 @@ def crash_first(
 def blocking(referee: Referee) -> Referee:
     """To this referee a crash is an ordinary step, but never the winning one."""
 
-    def forgiving(
-        attempt: Attempt, time: jax.Array, params: EnvParams
-    ) -> tuple[jax.Array, jax.Array]:
+    def forgiving(attempt: Attempt, time: jax.Array, params: EnvParams) -> Verdict:
         no, explored = jnp.bool_(False), jnp.where(attempt.crashed, -1, attempt.explored_cells)
         return referee(Attempt(no, no, explored, attempt.all_cells), time, params)
 

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import functools
 import math
 from collections.abc import Callable
 from typing import ClassVar
@@ -127,12 +126,6 @@ def around(position: tuple[int, int], shape: Shape) -> np.ndarray:
     """The cell at (x, y) and its neighbours, packed."""
     y, x = np.indices(shape)
     return bitmap.pack_on_host(abs(x - position[0]) + abs(y - position[1]) <= 1)
-
-
-@functools.lru_cache(maxsize=2048)
-def task_map(terrain: Rectangles, shape: Shape, seed: int) -> np.ndarray:
-    """The packed obstacles of a task."""
-    return bitmap.pack_on_host(terrain.from_seed(seed, shape))
 
 
 def draw_integers(key: jax.Array, ranges: list[range], count: int) -> jax.Array:

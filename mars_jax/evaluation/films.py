@@ -69,9 +69,8 @@ def sheet(
             shape = (mode.startswith("aperture") and own.view.aperture) or own.shape
             fitted = scale or max(1, _THUMBNAIL_PIXELS // max(shape))
             pictures += frames(suite, row["moves"], mode, episode, most=1, key=key, scale=fitted)
-            score = (
-                f"{row['coverage']:.0%}" if "coverage" in game.measures else f"{row['return']:+.0f}"
-            )
+            covers = "coverage" in game.measures
+            score = f"{row['coverage']:.0%}" if covers else f"{row['return']:+.0f}"
             captions.append(f"{row['task'][-22:]}: {score} in {row['steps']}")
     return media.contact_sheet(pictures, captions)
 
@@ -83,8 +82,5 @@ def plot_coverage(
     **options: Any,
 ) -> "Figure":
     """Play each policy, and `plot` the results with these options."""
-    results = {
-        name: playing.play_all(policy, suites, key, curves=True)
-        for name, policy in policies.items()
-    }
+    results = {name: playing.play_all(x, suites, key, curves=True) for name, x in policies.items()}
     return plotting.plot(results, **options)

@@ -72,9 +72,8 @@ def _protocol_of(row: Row) -> dict[str, str]:
 
 def _rules_of(row: Row) -> dict[str, str]:
     changed = dict(re.findall(r"(\w+)=(\S+)", str(row.get("changed", ""))))
-    return changed | {
-        name: _compact(value) for name, value in row.get("rules", {}).items() if name not in changed
-    }
+    rules = {name: _compact(value) for name, value in row.get("rules", {}).items()}
+    return rules | changed
 
 
 def _compact(value: Any) -> str:

@@ -85,8 +85,5 @@ def _estimate(centre: float, below: float, above: float, *of_seeds: float) -> Es
     seeds = [margin for margin in of_seeds if not math.isnan(margin)]
     if seeds and math.isnan(below):  # One task.
         below = above = 0
-    return Estimate(
-        float(centre),
-        float(centre - math.hypot(below, *seeds)),
-        float(centre + math.hypot(above, *seeds)),
-    )
+    low, high = centre - math.hypot(below, *seeds), centre + math.hypot(above, *seeds)
+    return Estimate(float(centre), float(low), float(high))

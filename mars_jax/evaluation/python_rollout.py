@@ -36,9 +36,8 @@ def python_chunks(rollout: Rollout, progress: Progress) -> Iterator[Chunk]:
                 leaves, seen, going, record = step(leaves, _checked(answer, shape, name))
                 running, moves = bool(going), moves + 1
                 records.append(record)
-            score = (
-                None if running else jax.device_get(jax.tree.unflatten(structure, leaves)[1].score)
-            )
+            if not running:
+                score = jax.device_get(jax.tree.unflatten(structure, leaves)[1].score)
             progress(not running, len(records))
             yield Chunk(episode, jax.tree.map(_stacked, blank, *records), score, None)
 

@@ -53,15 +53,12 @@ def read_recordings(path: StrPath) -> list[Recording]:
             task = row.get("spec") or tasks.get_task(str(row["task"]).strip().lower())
             rules, stopped = row.get("rules", {}), row.get("stopped", False)
             team = "num_rovers" in rules or "/" in str(row["moves"])
-            moves, ending = (
-                letters.parse_moves(row["moves"], team),
-                row.get("termination", "running"),
-            )
+            moves = letters.parse_moves(row["moves"], team)
+            ending = row.get("termination", "running")
             cause = ending if stopped and ending.upper() not in Outcome.__members__ else None
             labels = {name: row[name] for name in _LABELS if name in row}
-            recordings.append(
-                Recording(place, task, moves, rules, _claim(row), stopped, cause, labels)
-            )
+            recording = Recording(place, task, moves, rules, _claim(row), stopped, cause, labels)
+            recordings.append(recording)
             checks.integer("the number of episodes", len(recordings), 1, MAX_EPISODES)
     return recordings
 
@@ -71,15 +68,13 @@ def _claim(row: Row) -> float | None:
     if isinstance(rewards, str):
         # In brackets, commas part the numbers; elsewhere they may be decimal.
         listed = rewards.strip().startswith(("[", "(")) or "." in rewards
-        rewards = re.findall(
-            r"[^\s;|,()\[\]]+" if listed else r"[^\s;|]+", rewards.replace(", ", " ")
-        )
+        number = r"[^\s;|,()\[\]]+" if listed else r"[^\s;|]+"
+        rewards = re.findall(number, rewards.replace(", ", " "))
         rewards = [reading.to_number("a reward", reward) for reward in rewards] or None
     if rewards is None:
         return total
-    summed = sum(
-        checks.number("a reward", x) for x in (rewards if isinstance(rewards, list) else [rewards])
-    )
+    rewards = rewards if isinstance(rewards, list) else [rewards]
+    summed = sum(checks.number("a reward", reward) for reward in rewards)
     if total is not None and not _agree(total, summed):
         raise ValueError(f"the return is {total:.10g}, but the rewards sum to {summed:.10g}")
     return summed if total is None else total

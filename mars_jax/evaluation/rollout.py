@@ -81,9 +81,8 @@ class Rollout:
                 starts = starts._replace(memory=levels.size[starts.level])
         key_impl = jax.random.key_impl(key)
         stepper = with_history(suite.stepper, suite.game, policy.reads_history)
-        scorer = Scorer(
-            suite.game, stepper, key_impl, suite.names_maps, suite.has_metres, **options
-        )
+        needs = suite.names_maps, suite.has_metres
+        scorer = Scorer(suite.game, stepper, key_impl, *needs, **options)
         return cls(scorer, suite, policy, starts, levels)
 
     def start_of(self, episodes: Any) -> Start:

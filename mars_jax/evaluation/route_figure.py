@@ -91,12 +91,8 @@ def _play(agent: Any, suite: Suite, key: Any) -> tuple[Row, np.ndarray, Any, Any
     chunks = list(playing.follow(suite, [row["moves"]], key, record=_position, keeps_state=True))
     last, level = chunks[-1].state, suite.episodes[0].level
     places = np.concatenate([*(chunk.records for chunk in chunks), last.position[None]])
-    return (
-        row,
-        places.reshape(len(places), -1, 2),
-        last,
-        level.cell_metres if level else np.zeros(2),
-    )
+    cell = level.cell_metres if level else np.zeros(2)
+    return row, places.reshape(len(places), -1, 2), last, cell
 
 
 def _position(state: Any, step: Transition) -> jax.Array:

@@ -170,10 +170,8 @@ def _on_shared_tasks(agents: dict[str, Results], by: str) -> tuple[dict[str, Res
 def _choose_measures(given: Any, offered: list[dict[str, Estimate]]) -> list[str]:
     known = dict.fromkeys(name for found in offered for name in found)
     if given:
-        return [
-            checks.choice("measure", x, known)
-            for x in ([given] if isinstance(given, str) else given)
-        ]
+        names = [given] if isinstance(given, str) else given
+        return [checks.choice("measure", name, known) for name in names]
     length = "path_m" if all("path_m" in found for found in offered) else "moves"
     return [name for name in ("success", length, "reward_per_step") if name in known] or list(known)
 

@@ -227,9 +227,8 @@ def _rules_column(suite: Suite, env_id: str, *ignored: str, **more: Any) -> dict
 def _check_start(config: Config, name: str, level: Any) -> None:
     if config.moves_starts and config.start == "random":
         return
-    places = (config.start if config.moves_starts else level.start) + np.array(
-        [(0, 0), *DIRECTIONS]
-    )
+    start = config.start if config.moves_starts else level.start
+    places = start + np.array([(0, 0), *DIRECTIONS])
     on_map = places.clip(0, level.size[::-1] - 1)
     walled = (on_map != places).any(1) | bitmap.get_on_host(level.bits, *on_map.T)
     if config.moves_starts and walled[0]:

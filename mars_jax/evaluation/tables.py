@@ -32,9 +32,8 @@ def estimates_text(estimates: Estimates, notes: Sequence[str]) -> str:
         if "efficiency" in found
     ]
     below = textwrap.wrap(f"efficiency: {', '.join(shares)}", 80) if shares else []
-    return "\n".join(
-        ["\n\n".join(blocks), *(x.replace("\0", " ") for x in below), *map(printable, notes)]
-    )
+    below = [line.replace("\0", " ") for line in below]
+    return "\n".join(["\n\n".join(blocks), *below, *map(printable, notes)])
 
 
 def estimates_html(estimates: Estimates, notes: Sequence[str]) -> str:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import platform
-import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -74,9 +73,8 @@ def _team_action(action_mask: Any, agents: int, state: Any, bits: jax.Array) -> 
     each = (bits ^ bits >> 15) * np.random.RandomState(0).randint(2**32, size=agents, dtype="u4")
     if action_mask is None:
         return uniform_action(state, each >> 8)
-    return jax.vmap(lambda mask, bits: safe_action(lambda _: mask[:4], state, bits))(
-        action_mask(state), each
-    )
+    choose = jax.vmap(lambda mask, bits: safe_action(lambda _: mask[:4], state, bits))
+    return choose(action_mask(state), each)
 
 
 def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Measurement:
@@ -90,13 +88,10 @@ def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Me
 def race(subjects: Sequence[Subject], batch: int, steps: int, runs: int) -> list[Measurement]:
     """The subjects take turns, so that a machine's changing load falls on all alike."""
     timers = [_timer(subject, batch, steps) for subject in subjects]
-    found = zip(*([next(timer) for timer in timers] for _ in range(runs + 1)), strict=True)
-    return [
-        dataclasses.replace(
-            each[-1], steps_per_second=statistics.median(x.steps_per_second for x in each[1:])
-        )
-        for each in found
-    ]
+    rounds = [[next(timer) for timer in timers] for _ in range(runs + 1)]
+    rates = np.median([[x.steps_per_second for x in each] for each in rounds[1:]], 0).tolist()
+    pairs = zip(rounds[-1], rates, strict=True)
+    return [dataclasses.replace(last, steps_per_second=rate) for last, rate in pairs]
 
 
 def _timer(subject: Subject, batch: int, steps: int) -> Iterator[Measurement]:
@@ -104,19 +99,15 @@ def _timer(subject: Subject, batch: int, steps: int) -> Iterator[Measurement]:
     batch += -batch % mesh.size
 
     def each_episode(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return functools.partial(
-            devices.per_device(lambda _, share: jax.vmap(function)(share), mesh), ()
-        )
+        on_devices = devices.per_device(lambda _, share: jax.vmap(function)(share), mesh)
+        return functools.partial(on_devices, ())
 
     def start(index: jax.Array) -> _Carry:
         key, reset_key = jax.random.split(jax.random.fold_in(jax.random.key(0), index))
         return _Carry(key, *subject.reset(reset_key), *jnp.zeros(3, jnp.uint32))
 
     def run(carry: _Carry) -> _Carry:
-        def advance(carry: _Carry, _: None) -> tuple[_Carry, None]:
-            return _advance(subject, carry), None
-
-        return jax.lax.scan(advance, carry, length=steps)[0]
+        return jax.lax.scan(lambda x, _: (_advance(subject, x), None), carry, length=steps)[0]
 
     each = pytree.nbytes(jax.eval_shape(start, np.uint32(0)))
     devices.check_memory(f"a batch of {batch:,}", 2 * batch * each)

@@ -43,10 +43,8 @@ def _meant(typed: str, choices: Collection[str]) -> str | None:
         ours, theirs = (re.sub(r"-v\d+$|[\W_]", "", text) for text in (choice.lower(), typed))
         if [*map(int, re.findall(r"\d+", ours))] != [*map(int, re.findall(r"\d+", theirs))]:
             return 99  # Another number is another thing.
-        same = sum(
-            x.size for x in difflib.SequenceMatcher(None, ours, theirs).get_matching_blocks()
-        )
-        return max(len(ours), len(theirs)) - same
+        blocks = difflib.SequenceMatcher(None, ours, theirs).get_matching_blocks()
+        return max(len(ours), len(theirs)) - sum(block.size for block in blocks)
 
     near = [x for x in choices if slips(x) <= min(2, len(x) // 4)]
     best = [x for x in near if slips(x) == min(map(slips, near))]

@@ -82,11 +82,8 @@ def zeros(on: Mesh, batch: int, like: jax.ShapeDtypeStruct) -> jax.Array:
 
 def check_memory(what: str, needed: float, on_host: bool = False) -> None:
     """Refuse at once what could only end with the process killed."""
-    limits = (
-        []
-        if on_host
-        else [(device.memory_stats() or {}).get("bytes_limit") for device in jax.local_devices()]
-    )
+    holders = [] if on_host else jax.local_devices()
+    limits = [(device.memory_stats() or {}).get("bytes_limit") for device in holders]
     available = sum(filter(None, limits)) or psutil.virtual_memory().total
     if needed > available:
         raise ValueError(

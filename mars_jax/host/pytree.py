@@ -59,9 +59,8 @@ def register(cls: Class) -> Class:
         values: dict[str, Any] = dict.fromkeys(data) | stored
         for name in data:
             if values[name] is not None:
-                values[name] = serialization.from_state_dict(
-                    getattr(node, name), values[name], name
-                )
+                like = getattr(node, name)
+                values[name] = serialization.from_state_dict(like, values[name], name)
         return copy.copy(changed(node, **values))  # Copying runs the migrations of pickles.
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)

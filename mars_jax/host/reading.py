@@ -78,9 +78,8 @@ def table_rows(
     mark = delimiter or "\0"
     edges = "" if not strip else " " if mark == "\t" else " \t"
     csv.field_size_limit(MAX_TABLE_BYTES)
-    reader = csv.reader(
-        (x.strip(edges) + "\n" for x in lines), delimiter=mark, skipinitialspace=True
-    )
+    stripped = (line.strip(edges) + "\n" for line in lines)
+    reader = csv.reader(stripped, delimiter=mark, skipinitialspace=True)
     rows, line = [], first
     try:
         for cells in reader:
@@ -159,10 +158,8 @@ def to_number(name: str, value: Any, mark: str | None = None) -> float | None:
                 "write it without groups, and with another number of decimals"
             )
         marks = [mark or "."]
-    digits = marks and re.sub(rf"[^\deE+\-{marks[0]}]", "", text.replace("−", "-")).replace(
-        ",", "."
-    )
+    digits = marks and re.sub(rf"[^\deE+\-{marks[0]}]", "", text.replace("−", "-"))
     if not digits and re.match(r"\W{0,2}\d", text):
         raise ValueError(f"{name} {checks.brief(text)} is not a plain number; remove any unit")
-    number = float(digits) if digits else math.nan
+    number = float(digits.replace(",", ".")) if digits else math.nan
     return checks.number(name, number if math.isfinite(number) else value)

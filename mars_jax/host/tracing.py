@@ -21,9 +21,7 @@ def snapshot(function: Callable, *like: Any) -> Callable:
     Snapshots that differ in those arrays alone have one structure, so they share compiled code.
     """
     is_data = all(isinstance(leaf, Numeric) for leaf in jax.tree.leaves(function))
-    weights = (
-        function if is_data else None
-    )  # As a constant, a scalar would become part of the code.
+    weights = function if is_data else None  # As a constant, a scalar would be compiled in.
 
     def call(weights: Any, *arguments: Any) -> Any:
         return (weights or function)(*arguments)
@@ -51,9 +49,8 @@ class _Program:
 def _inner_constants(jaxpr: core.Jaxpr) -> Iterator[Any]:
     """The values inside a program, which its printed form may leave out."""
     for equation in jaxpr.eqns:
-        yield from (
-            x.val for x in equation.invars if isinstance(x, core.Literal) and np.ndim(x.val)
-        )
+        literals = (x.val for x in equation.invars if isinstance(x, core.Literal))
+        yield from filter(np.ndim, literals)
         for part in jax.tree.leaves(list(equation.params.values())):
             if isinstance(part, core.ClosedJaxpr):
                 yield from part.consts

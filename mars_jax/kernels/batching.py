@@ -51,22 +51,18 @@ def replace_if(
 
     @replace.def_vmap
     def replace_in_batch(size: int, batched: list, *arguments: Any) -> tuple[State, State]:
-        needed, keys, states = jax.tree.map(
-            lambda has_axis, leaf: (
-                leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
-            ),
-            tuple(batched[:3]),
-            arguments[:3],
-        )
+        def with_axis(has_axis: bool, leaf: jax.Array) -> jax.Array:
+            return leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
+
+        needed, keys, states = jax.tree.map(with_axis, tuple(batched[:3]), arguments[:3])
 
         def build_for(episodes: jax.Array | slice) -> State:
             # A set of levels that all episodes share must not be copied for each.
-            more = jax.tree.map(
-                lambda has_axis, leaf: leaf[episodes] if has_axis else leaf,
-                batched[3],
-                arguments[3],
-            )
+            def own(has_axis: bool, leaf: jax.Array) -> jax.Array:
+                return leaf[episodes] if has_axis else leaf
+
             axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, batched[3])
+            more = jax.tree.map(own, batched[3], arguments[3])
             return jax.vmap(build, (0, *axes))(keys[episodes], *more)
 
         states = _replace(needed, build_for, states, costly) if size else states
@@ -117,17 +113,15 @@ def _replace_in_chunks(
     rank = jnp.cumsum(needed, dtype=jnp.int32)
     # The episodes to replace come first. The rest of the list points past the batch.
     queue = jnp.full(size + chunk, size, jnp.int32)
-    queue = queue.at[jnp.where(needed, rank - 1, len(queue))].set(
-        jnp.arange(size, dtype=jnp.int32), mode="drop"
-    )
+    places = jnp.where(needed, rank - 1, len(queue))
+    queue = queue.at[places].set(jnp.arange(size, dtype=jnp.int32), mode="drop")
 
     def replace_chunk(carry: tuple[jax.Array, State]) -> tuple[jax.Array, State]:
         first, states = carry
         episodes = lax.dynamic_slice_in_dim(queue, first, chunk)
         fresh = build_for(jnp.minimum(episodes, size - 1))
-        return first + chunk, jax.tree.map(
-            lambda old, new: old.at[episodes].set(new, mode="drop"), states, fresh
-        )
+        states = jax.tree.map(lambda old, x: old.at[episodes].set(x, mode="drop"), states, fresh)
+        return first + chunk, states
 
     start = jnp.int32(0), states
     return lax.while_loop(lambda carry: carry[0] < rank[-1], replace_chunk, start)[1]

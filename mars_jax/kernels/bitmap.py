@@ -79,9 +79,8 @@ def unpack_kinds(
 
     def by_words(marked: jax.Array, double: jax.Array, position: jax.Array) -> jax.Array:
         one, shifts = single(position, (len(marked), width)), np.arange(WORD, dtype=np.uint32)
-        low, high = (
-            (cells | one)[..., None] >> shifts & 1 for cells in (marked & ~double, marked & double)
-        )
+        bits = marked & ~double | one, marked & double | one
+        low, high = (cells[..., None] >> shifts & 1 for cells in bits)
         return (low + 2 * high).astype(jnp.uint8).reshape(len(marked), -1)[:, :width]
 
     def by_columns(marked: jax.Array, double: jax.Array, position: jax.Array) -> jax.Array:
@@ -135,10 +134,8 @@ def crop(packed: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     left, needed = corner[0], words(shape[1]) + 1
     if needed < packed.shape[1] - 1:  # Of a wide map, read only the words under the window.
         first = jnp.clip(left >> 5, 0, packed.shape[1] - needed)
-        strip, left = (
-            _take(packed, rows[:, None], first + np.arange(needed, dtype=np.int32)),
-            left - WORD * first,
-        )
+        strip = _take(packed, rows[:, None], first + np.arange(needed, dtype=np.int32))
+        left = left - WORD * first
     else:
         strip = _take(packed, rows)
     window = _slide(strip, -left, shape[1])
@@ -217,9 +214,8 @@ def _paint_few(boxes: jax.Array, shape: Shape) -> jax.Array:
         )[0].T
 
     def at_once() -> jax.Array:
-        return lax.reduce_or(
-            painted(boxes, *np.indices(grid, np.int32).reshape(2, -1, 1)), (1,)
-        ).reshape(grid)
+        rows, word = np.indices(grid, np.int32).reshape(2, -1, 1)
+        return lax.reduce_or(painted(boxes, rows, word), (1,)).reshape(grid)
 
     return full_row(shape[1]) & lax.platform_dependent(cpu=in_turn, default=at_once)
 
@@ -274,9 +270,8 @@ def _slide(packed: jax.Array, columns: jax.Array, width: int) -> jax.Array:
         sources = np.arange(-1, words(width), dtype=np.int32) - (columns >> 5)
         inside = sources.astype(jnp.uint32) < packed.shape[1]
         both = jnp.where(inside, jnp.take(packed, sources, 1, mode="clip"), EMPTY)
-        return (
-            _shift(both[:, 1:], columns & 31) | _shift(both[:, :-1], (columns & 31) - WORD)
-        ) & full_row(width)
+        bits = columns & 31
+        return (_shift(both[:, 1:], bits) | _shift(both[:, :-1], bits - WORD)) & full_row(width)
     offsets = columns - WORD * np.arange(words(width), dtype=np.int32)
     parts = (_shift(packed[:, i, None], offsets + WORD * i) for i in range(packed.shape[1]))
     return union(parts) & full_row(width)

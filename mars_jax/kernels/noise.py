@@ -20,11 +20,8 @@ class Noise(NamedTuple):
     def words(self, stream: Any, shape: tuple[int, ...]) -> jax.Array:
         places = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
         x = places * np.uint32(0x9E3779B1) + self.seed[0]
-        x = (
-            (x ^ x >> 16) * np.uint32(0x85EBCA6B)
-            + self.seed[1]
-            + jnp.uint32(stream) * np.uint32(0x632BE5AB)
-        )
+        x = (x ^ x >> 16) * np.uint32(0x85EBCA6B) + self.seed[1]
+        x += jnp.uint32(stream) * np.uint32(0x632BE5AB)
         x = (x ^ x >> 15) * np.uint32(0xC2B2AE35)
         x = (x ^ x >> 13) * np.uint32(0x27D4EB2F)
         return x ^ x >> 16

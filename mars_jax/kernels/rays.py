@@ -63,13 +63,9 @@ def _sweeper(lidar: Rays) -> Callable[[jax.Array, jax.Array | None], jax.Array]:
             return by_tables(windows, cast), True
         by_rings = functools.partial(_sweep_by_rings, lidar)
         # Unrolled, the rings' tables become constants, and a GPU makes one kernel of them all.
-        return lax.platform_dependent(
-            windows,
-            cast,
-            cpu=by_rings,
-            tpu=by_tables,
-            default=functools.partial(by_rings, unroll=True),
-        ), True
+        unrolled = functools.partial(by_rings, unroll=True)
+        seen = lax.platform_dependent(windows, cast, cpu=by_rings, tpu=by_tables, default=unrolled)
+        return seen, True
 
     return either
 
@@ -114,9 +110,8 @@ def _arcs(lidar: Rays) -> list[_Arc]:
     for ring, y, x in cells:
         word, column = bitmap.locate(x)
         if (place := (word, x > lidar.reach)) not in arcs:
-            arcs[place] = _Arc(
-                word, np.zeros(table, np.uint32), np.zeros((len(masks), *table), np.uint32)
-            )
+            rays = np.zeros((len(masks), *table), np.uint32)
+            arcs[place] = _Arc(word, np.zeros(table, np.uint32), rays)
         arcs[place].columns[ring, y] = column
         arcs[place].rays[:, ring, y] = masks[:, y, x]
     return list(arcs.values())
@@ -177,14 +172,9 @@ def seen_from_any(lidar: Rays, obstacles: np.ndarray, positions: np.ndarray) -> 
 def ray_paths(lidar: Rays) -> np.ndarray:
     """int32[cells, rays, 2]: each ray's (x, y) offsets in order. A short one repeats its last."""
     masks, cells = ray_masks(lidar), ray_cells(lidar)
-    paths = [
-        [
-            (x, y)
-            for _, y, x in cells
-            if masks[ray // RAYS_PER_WORD, y, x] >> ray % RAYS_PER_WORD & 1
-        ]
-        for ray in range(lidar.rays)
-    ]
+    paths = []
+    for word, bit in (divmod(ray, RAYS_PER_WORD) for ray in range(lidar.rays)):
+        paths.append([(x, y) for _, y, x in cells if masks[word, y, x] >> bit & 1])
     longest = max(map(len, paths))
     padded = [path + path[-1:] * (longest - len(path)) for path in paths]
     return np.array(padded, np.int32).swapaxes(0, 1) - lidar.reach

@@ -35,9 +35,8 @@ def read_kinds(
     lines = reading.lines_of(content, path)
     if any(map(images.ROS_KEY.match, lines[:200])):
         ros = images.read_ros(lines, path)
-        return images.ros_kinds(
-            _read(ros.image), extent.check, ros, threshold
-        ), ros.metres_per_pixel
+        kinds = images.ros_kinds(_read(ros.image), extent.check, ros, threshold)
+        return kinds, ros.metres_per_pixel
     if threshold is not None:
         checks.refuse_unused("threshold", "the file is text")
     return text_grids.read_kinds(lines, extent, labels), None

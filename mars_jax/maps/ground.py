@@ -38,9 +38,8 @@ def spacing(raster: Any, rows: slice, columns: slice) -> tuple[Any, Any] | str:
     def angles(dx: float, dy: float) -> tuple[np.ndarray, np.ndarray]:
         a, b, c, d, e, f = raster.transform[:6]
         column, row = x + 0.5 + dx, y + 0.5 + dy
-        longitude, latitude = to_angles.transform(
-            a * column + b * row + c, d * column + e * row + f
-        )
+        east, north = a * column + b * row + c, d * column + e * row + f
+        longitude, latitude = to_angles.transform(east, north)
         return longitude * to_degrees, np.clip(latitude * to_degrees, -90, 90)
 
     def between_edges(dx: float, dy: float) -> np.ndarray:

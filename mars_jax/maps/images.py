@@ -91,14 +91,13 @@ def read_ros(lines: list[str], path: Path) -> RosMap:
         checks.number(name, reading.to_number(name, keys[name]), 0, 1)
         for name in ("free_thresh", "occupied_thresh")
     )
-    negate = keys.get("negate", 0)
-    negate = checks.choice(
-        "negate", str(negate).lower() if np.isscalar(negate) else "?", ("0", "1", "false", "true")
-    )
-    mode = keys.get("mode", "trinary")
-    mode = checks.choice(
-        "mode", mode.lower() if isinstance(mode, str) else "?", ("trinary", "scale", "raw")
-    )
+
+    def word(name: str, default: str, choices: tuple[str, ...]) -> str:
+        value = keys.get(name, default)
+        return checks.choice(name, str(value).lower() if np.isscalar(value) else "?", choices)
+
+    negate = word("negate", "0", ("0", "1", "false", "true"))
+    mode = word("mode", "trinary", ("trinary", "scale", "raw"))
     metres = reading.to_number("resolution", keys.get("resolution"))
     metres = checks.optional(checks.number)("resolution", metres, 1e-9, 1e9)
     named = str(keys["image"])

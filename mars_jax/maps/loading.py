@@ -52,10 +52,8 @@ def load_map(
     """
     extent = Extent(checks.integer("cell_size", cell_size, 1, 4096), check_window(window))
     number = checks.optional(checks.number)
-    threshold, max_slope = (
-        number("threshold", threshold, 0, 255),
-        number("max_slope", max_slope, 0, 90),
-    )
+    threshold = number("threshold", threshold, 0, 255)
+    max_slope = number("max_slope", max_slope, 0, 90)
     metres_per_cell = number("metres_per_cell", metres_per_cell, 1e-9, 1e9)
     no_data = number("no_data", no_data, -sys.float_info.max, sys.float_info.max)
     if max_slope is None and (metres_per_cell, no_data, height_unit) != (None, None, None):
@@ -76,10 +74,8 @@ def load_map(
                 slopes.check_no_filler(heights.values)
             given = (metres_per_cell, metres_per_cell) if metres_per_cell else heights.spacing
             heights = Heights(heights.values, height_unit or heights.unit, given)
-            kinds, spacing = (
-                slopes.too_steep(heights, max_slope),
-                [np.nanmean(np.float64(x)) for x in given],
-            )
+            kinds = slopes.too_steep(heights, max_slope)
+            spacing = [np.nanmean(np.float64(x)) for x in given]
         level = _coarsened(kinds, extent.cell_size, start, path)
         return pytree.changed(level, cell_metres=extent.cell_size * np.array(spacing, np.float32))
     except ValueError as error:
@@ -94,21 +90,16 @@ def load_maps(folder_or_paths: StrPath | Iterable[StrPath], **options: Any) -> d
     """
     given = [folder_or_paths] if isinstance(folder_or_paths, str | os.PathLike) else folder_or_paths
     paths: dict[Path, Path] = {}
+    of_heights = options.get("max_slope") is not None
     for path in (Path(path).expanduser() for path in given):
-        for file in (
-            _maps_in(path, options.get("max_slope") is not None) if path.is_dir() else [path]
-        ):
+        for file in _maps_in(path, of_heights) if path.is_dir() else [path]:
             paths.setdefault(Path(os.path.abspath(file)), file)  # noqa: PTH100
     if not paths:
         raise ValueError("no map was given")
     clash = len({path.name for path in paths}) < len(paths)
     root = os.path.commonpath(paths)
-    return {
-        _as_text(whole.relative_to(root).as_posix() if clash else whole.name): load_map(
-            path, **options
-        )
-        for whole, path in paths.items()
-    }
+    names = {x: x.relative_to(root).as_posix() if clash else x.name for x in paths}
+    return {_as_text(names[whole]): load_map(path, **options) for whole, path in paths.items()}
 
 
 def _as_text(name: str) -> str:
@@ -142,12 +133,11 @@ def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level
     regions = ndimage.label(~walls)[0]
     if start is not None:
         x, y = Level(walls, start).start.tolist()
+    elif len(marked := np.argwhere(kinds == START)):  # The free cell nearest to their middle.
+        free = np.argwhere(~walls)
+        y, x = free[np.square(free - (marked.mean(0) + 0.5) // size).sum(1).argmin()].tolist()
     else:
-        if len(marked := np.argwhere(kinds == START)):  # The free cell nearest to their middle.
-            free = np.argwhere(~walls)
-            y, x = free[np.square(free - (marked.mean(0) + 0.5) // size).sum(1).argmin()].tolist()
-        else:
-            y, x = divmod(int((regions == _start_region(regions)).argmax()), walls.shape[1])
+        y, x = divmod(int((regions == _start_region(regions)).argmax()), walls.shape[1])
     if size > 1:
         before = ndimage.label(~fine)[0][::size, ::size]
         kept = (regions == regions[y, x]).sum() / ((before == before[y, x]) & ~walls).sum()

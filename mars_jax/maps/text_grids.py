@@ -63,9 +63,8 @@ def read_heights(lines: list[str], extent: Extent, labels: str | None) -> np.nda
         if len(cells) < heights.shape[1]:
             raise ValueError(f"line {line}: the row has {len(cells)} cells, not {heights.shape[1]}")
         for x, cell in enumerate(cells):
-            heights[y, x] = reading.to_number(
-                f"line {line}, column {x + 1}: the height", cell, mark
-            )
+            name = f"line {line}, column {x + 1}: the height"
+            heights[y, x] = reading.to_number(name, cell, mark)
     if labels is None:
         _check_no_margin(rows)
     _check_is_grid(heights, table[0].cells)
@@ -79,9 +78,7 @@ def _check_size(lines: list[str], extent: Extent) -> None:
         return
     middle = filled[len(filled) // 2]
     delimiter = reading.delimiter_of([middle])
-    fields = (
-        len(middle.split(None if delimiter == " " else delimiter)) if delimiter else len(middle)
-    )
+    fields = len(middle.split(None if delimiter == " " else delimiter) if delimiter else middle)
     if max(len(filled), fields) > 2 * MAX_SIDE * extent.cell_size and not extent.window:
         extent.check(len(filled), fields)
 
@@ -122,12 +119,8 @@ def _check_is_grid(values: np.ndarray, header: list[str]) -> None:
     places = values[:, :2]
     counts = [len(np.unique(column)) for column in places.T]
     distinct = len(np.unique(places, axis=0)) == len(values)
-    listed = (
-        values.shape[1] == 3
-        and distinct
-        and min(counts) > 1
-        and np.prod(counts) < 1.3 * len(values)
-    )
+    on_lattice = min(counts) > 1 and np.prod(counts) < 1.3 * len(values)
+    listed = values.shape[1] == 3 and distinct and on_lattice
     if named or listed:
         raise ValueError(
             "this is a list of points (x, y, z), not a grid with a height in each cell; "

@@ -34,9 +34,8 @@ def render(game: BaseGame, state: EnvState, params: EnvParams, mode: str, **opti
 def render_level(game: BaseGame, level: Level, params: EnvParams, mode: str, **options: Any) -> Any:
     """The whole map, with the rover on its start."""
     state = game.reset_level(level)
-    state = state.replace(
-        explored_bits=~bitmap.padding(state.size, game.shape) & bitmap.full_row(game.shape[1])
-    )
+    on_map = bitmap.complement(bitmap.padding(state.size, game.shape), game.shape[1])
+    state = state.replace(explored_bits=on_map)
     if mode == "ascii" and not pytree.is_traced(state) and game.ends:
         return "\n".join(state.map_lines())
     return render(game, state, params, mode, **options)

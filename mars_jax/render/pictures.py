@@ -35,9 +35,8 @@ def ground(
     obstacles, explored = state.obstacles[..., None], state.explored[..., None]
     y, x = np.indices(game.shape)
     grain = 1 + 0.03 * np.sin(12.9 * x * x + 78.2 * y * y + 4.1 * x * y)[..., None]
-    colors = xp.where(obstacles, _COLORS[Cell.OBSTACLE], _COLORS[Cell.FREE]) * grain.astype(
-        np.float32
-    )
+    colors = xp.where(obstacles, _COLORS[Cell.OBSTACLE], _COLORS[Cell.FREE])
+    colors *= grain.astype(np.float32)
     lit = bitmap.unpack(footprint, state.width)[..., None] & explored
     colors += lit * xp.where(obstacles, np.float32(0.12), np.float32(0.45)) * (_LIT - colors)
     fog = fog if mode.endswith("_true") else 1.0
@@ -119,10 +118,9 @@ class Canvas:
             raise ValueError("a trail is drawn on the host; leave it out under jit or vmap")
         picture, path = Image.fromarray(self.pixels), np.array(places)
         crossings = 1 + np.flatnonzero(self._wrap & (np.abs(np.diff(path, axis=0)).sum(1) > 1))
+        pen, thickness = ImageDraw.Draw(picture), max(1, self._scale // 5)
         for stretch in np.split(self._middle_of(path), crossings):
-            ImageDraw.Draw(picture).line(
-                stretch.ravel().tolist(), tuple(map(int, color)), max(1, self._scale // 5)
-            )
+            pen.line(stretch.ravel().tolist(), tuple(map(int, color)), thickness)
         self.pixels = np.array(picture)
 
     def _middle_of(self, place: Any) -> Any:

@@ -64,9 +64,9 @@ def draw_band(
     """
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All-NaN columns.
         mean, band = np.nanmean(curves, 0), np.nanquantile(curves, [0.25, 0.75], axis=0)
-    look = (
-        {} if style is None else {"c": COLORS[style % 7], "ls": _DASHES[(style + style // 7) % 7]}
-    )
+    look = {}
+    if style is not None:
+        look = {"c": COLORS[style % 7], "ls": _DASHES[(style + style // 7) % 7]}
     (line,) = panel.plot(x, mean, label=label, **look)
     if len(curves) > 1 and len(x):
         panel.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)

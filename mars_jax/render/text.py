@@ -37,19 +37,16 @@ def describe_window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> 
     left = max(0, min(x - shape[1] // 2, len(rows[0]) - shape[1]))
     part = [row[left : left + shape[1]] for row in rows[top : top + shape[0]]]
     where = f"Showing x {left} to {left + len(part[0]) - 1}, y {top} to {top + len(part) - 1}"
-    return "\n".join(
-        [_status(state, max_steps), where, *_documented_frame(part, top, left), "", LEGEND]
-    )
+    frame = _documented_frame(part, top, left)
+    return "\n".join([_status(state, max_steps), where, *frame, "", LEGEND])
 
 
 def describe_changes(state: EnvState, known: np.ndarray, coverage: float) -> str:
     """A short status line, and the explored cells that are not among the packed `known` ones."""
     (x, y), new = state.position.tolist(), np.asarray(state.explored_bits) & ~known
     lines = [f"Step: {state.time} | Position: ({x}, {y}) | Explored: {coverage:.1%}"]
-    for kind, bits in (
-        ("Free", new & ~state.obstacle_bits),
-        ("Obstacles", new & state.obstacle_bits),
-    ):
+    walls = state.obstacle_bits
+    for kind, bits in ("Free", new & ~walls), ("Obstacles", new & walls):
         rows = np.flatnonzero(bits.any(1))
         runs = [
             f"{run.start()}{f'-{run.end() - 1}' * (len(run[0]) > 1)},{y}"

@@ -14,22 +14,13 @@ from mars_jax import tasks
 from mars_jax.core.level import Level
 from mars_jax.host import checks
 from mars_jax.tasks.specs import SPEC_KEYS, read_spec
-from mars_jax.variants.config import ROVER_KEYWORDS, Config
+from mars_jax.variants.config import ROVER_KEYWORDS, TERRAIN_KEYWORDS, Config
 from mars_jax.variants.hosted import HostedConfig
 
 # With any of these changed, a task's id no longer names the same problem.
-_DEFINING = (
-    "grid_size",
-    "num_obstacles",
-    "obstacle_size",
-    "obstacle_share",
-    "start",
-    "lidar_range",
-    "lidar_channels",
-    "coverage_goal",
-    "coverage_of",
-    *ROVER_KEYWORDS,
-)
+_OF_THE_MAP = ("grid_size", "num_obstacles", "obstacle_size", "obstacle_share", "start")
+_OF_THE_GOAL = ("coverage_goal", "coverage_of")
+_DEFINING = (*_OF_THE_MAP, "lidar_range", "lidar_channels", *_OF_THE_GOAL, *ROVER_KEYWORDS)
 
 
 def changes(config: HostedConfig, tier: HostedConfig) -> str:
@@ -52,7 +43,7 @@ def map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
     """The rules for a user's map: the large tier's, but only the reachable cells count."""
     if "grid_size" in overrides:
         raise ValueError("grid_size cannot be set for a map, which has its own")
-    for name in overrides.keys() & {"num_obstacles", "obstacle_size", "terrain"}:
+    for name in overrides.keys() & TERRAIN_KEYWORDS:
         checks.refuse_unused(name, "a map has its own obstacles")
     usual = {"grid_size": shape, "max_steps": map_steps(shape), "coverage_of": "reachable"}
     return tasks.CONFIGS["large"].replace(**usual).replace(**overrides)

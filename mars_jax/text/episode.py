@@ -150,10 +150,8 @@ class TextEpisode:
         with self._lock:
             if self.finished:
                 return _too_late()
-            self._known, self._columns = (
-                self._rover.state.explored_bits,
-                self._columns | {"stopped": True},
-            )
+            self._known = self._rover.state.explored_bits
+            self._columns = self._columns | {"stopped": True}
             return self._reply([], self._rover.stop())
 
     def row(self) -> Row:
@@ -185,12 +183,8 @@ class TextEpisode:
             self._columns = self._columns | {"termination": wording.GAVE_UP}
             last = self.stop()
             message += " That was one invalid reply too many. The mission is over."
-            return Reply(
-                message,
-                last.reward,
-                True,
-                last.metadata | error | {"termination": wording.GAVE_UP},
-            )
+            metadata = last.metadata | error | {"termination": wording.GAVE_UP}
+            return Reply(message, last.reward, True, metadata)
 
     def _reply(self, moves: list[Move], reward: float) -> Reply:
         rover = self._rover
@@ -198,11 +192,8 @@ class TextEpisode:
         self.total_reward += reward
         metadata: dict[str, Any] = {"exploration_pct": round(rover.coverage, 4)}
         if self.finished:
-            metadata |= {
-                "termination": outcome.name.lower(),
-                "steps_taken": steps,
-                "reward": reward,
-            }
+            ending = outcome.name.lower()
+            metadata |= {"termination": ending, "steps_taken": steps, "reward": reward}
         else:
             metadata |= {"position": rover.state.position.tolist(), "step": steps}
         if not is_crash(outcome):
@@ -218,9 +209,8 @@ class TextEpisode:
         """For a history that starts now: it cannot lean on earlier changes."""
         if not self.moves:
             return self.prompt(plain)
-        return self._wording.prompt(
-            self._rover, self._wording.observation(self._rover, None), plain
-        )
+        whole_map = self._wording.observation(self._rover, None)
+        return self._wording.prompt(self._rover, whole_map, plain)
 
     def fitted_observation(self, lines: int, columns: int) -> str:
         """The observation, cut to the part round the rover if a screen cannot hold it all."""

@@ -76,10 +76,8 @@ def create_server(
         """List task ids. Splits: train, test. Tiers: small, medium, large."""
         ids = [task.id for task in tasks.list_tasks(split, tier)]
         first = checks.integer("offset", offset, 0, len(ids))
-        listing = {
-            "total": len(ids),
-            "tasks": ids[first : first + checks.integer("limit", limit, 1, 1000)],
-        }
+        last = first + checks.integer("limit", limit, 1, 1000)
+        listing = {"total": len(ids), "tasks": ids[first:last]}
         return _result(json.dumps(listing), structuredContent=listing)
 
     @server.tool()

@@ -65,30 +65,24 @@ class Host:
 
     def admit(self, session: object, spec: Mapping[str, Any]) -> Game:
         """Take a place for an episode, or raise the 4xx that says why not."""
+        limits = self.limits
         try:
             _, _, config = specs.read_spec(setups.known_keys(spec) if self.hosted else spec)
             game = compiled_part(config)
-            checks.pair("grid_size on this server", config.grid_size, 2, self.limits.side)
+            checks.pair("grid_size on this server", config.grid_size, 2, limits.side)
             checks.integer(
-                "num_obstacles on this server", config.num_obstacles, 0, self.limits.obstacles
+                "num_obstacles on this server", config.num_obstacles, 0, limits.obstacles
             )
-            checks.integer(
-                "max_steps on this server", config.max_steps_in_episode, 1, self.limits.steps
-            )
+            checks.integer("max_steps on this server", config.max_steps_in_episode, 1, limits.steps)
         except ValueError as error:
             raise HTTPException(400, f"bad task spec: {error}") from None
         with self._lock:
-            if len(self._open) >= self.limits.episodes:
-                raise HTTPException(
-                    429, f"the limit of {self.limits.episodes} open episodes is reached"
-                )
+            if len(self._open) >= limits.episodes:
+                raise HTTPException(429, f"the limit of {limits.episodes} open episodes is reached")
             shapes = (self._admitted | {game}) - self._tiers
-            if len(shapes) > self.limits.shapes:
-                raise HTTPException(
-                    400,
-                    f"the limit of {self.limits.shapes} compiled shapes "
-                    "(grid size and sensor) is reached",
-                )
+            if len(shapes) > limits.shapes:
+                what = "compiled shapes (grid size and sensor)"
+                raise HTTPException(400, f"the limit of {limits.shapes} {what} is reached")
             self._admitted = shapes
             self._open.add(session)
         return game
@@ -171,12 +165,8 @@ class _Driving:
 
 
 def _output(reply: Reply) -> ToolOutput:
-    return ToolOutput(
-        blocks=[TextBlock(text=reply.text)],
-        metadata=reply.metadata,
-        reward=reply.reward,
-        finished=reply.finished,
-    )
+    facts = {"metadata": reply.metadata, "reward": reply.reward, "finished": reply.finished}
+    return ToolOutput(blocks=[TextBlock(text=reply.text)], **facts)
 
 
 def create_app(
@@ -190,16 +180,14 @@ def create_app(
 
     @app.exception_handler(HTTPException)
     async def refuse(request: Request, error: HTTPException) -> JSONResponse:
-        return JSONResponse(
-            {"detail": _shortened(str(error.detail))}, error.status_code, error.headers
-        )
+        detail = _shortened(str(error.detail))
+        return JSONResponse({"detail": detail}, error.status_code, error.headers)
 
     @app.exception_handler(RequestValidationError)
     async def refuse_malformed(request: Request, error: RequestValidationError) -> JSONResponse:
         first = error.errors()[0]
-        return await refuse(
-            request, HTTPException(422, f"{first['msg']} at {checks.brief(first['loc'])}")
-        )
+        detail = f"{first['msg']} at {checks.brief(first['loc'])}"
+        return await refuse(request, HTTPException(422, detail))
 
     add_guards(app, host.limits.body_bytes, loopback)
     return app

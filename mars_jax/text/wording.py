@@ -135,9 +135,9 @@ class Wording:
     def _progress(self, moves: list[Move]) -> str:
         made = [move.action for move in moves if not move.bumped]
         way = made[0].name.lower() if len(made) == 1 else "".join(LETTERS[a] for a in made)
-        sentences = [f"Moved {way}."] * bool(made) + ["The way was blocked."] * (
-            len(made) < len(moves)
-        )
+        sentences = [f"Moved {way}."] if made else []
+        if len(made) < len(moves):
+            sentences.append("The way was blocked.")
         if self.view != "changes":
             sentences.append(f"New cells: {sum(move.new_cells for move in moves)}.")
         return " ".join(sentences)
@@ -162,10 +162,7 @@ def tool_schema(style: str, name: str) -> dict[str, Any]:
 
 def argument_of(tool: str, arguments: Any) -> str:
     name = TOOLS[tool][1]
-    if not (
-        isinstance(arguments, Mapping)
-        and list(arguments) == [name]
-        and isinstance(arguments[name], str)
-    ):
+    has_only_that = isinstance(arguments, Mapping) and list(arguments) == [name]
+    if not has_only_that or not isinstance(arguments[name], str):
         raise ValueError(f"{tool} takes one string, `{name}`, not {checks.brief(arguments)}")
     return arguments[name]

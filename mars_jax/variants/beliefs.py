@@ -25,10 +25,8 @@ def state_from(game: BaseGame, observation: jax.Array, guess: Any, time: Any) ->
             raise ValueError(
                 f"the {name} must have shape {shape}, not {given.shape}; for a batch, use vmap"
             )
-    scale, each = (
-        game.view.scale(game.shape),
-        observation if game.action_shape else observation[None],
-    )
+    scale = game.view.scale(game.shape)
+    each = observation if game.action_shape else observation[None]
     cells = jax.vmap(rovers.decode)(each[:, ::scale, ::scale])
     known, walls = cells != Cell.UNEXPLORED, (cells == Cell.OBSTACLE).any(0)
     stands = ((cells == Cell.ROVER) | (cells >= rovers.FACING)).reshape(len(cells), -1)

@@ -12,7 +12,7 @@ import numpy as np
 from mars_jax.core.observations import OBSERVATION_TYPES
 from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game
-from mars_jax.core.scoring import Attempt, cells_for_goal, first_outcome
+from mars_jax.core.scoring import Attempt, Verdict, cells_for_goal, first_outcome
 from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import Outcome
 from mars_jax.core.terrain import Cleared, Rectangles, Thinnable, draw_integers, first_share
@@ -90,9 +90,8 @@ class TwoPassLidar(Sensor):
         floors = (nearest[:, None] >= np.arange(1, self.reach + 1) ** 2).sum(1, dtype=jnp.int32)
         second = clipped(table[parity, np.arange(self.rays), floors]).reshape(-1, 2).T + self.reach
         side = 2 * self.reach + 1
-        window = bitmap.rectangles(
-            jnp.concatenate([second, jnp.ones_like(second)]), 1, (side, side)
-        )
+        boxes = jnp.concatenate([second, jnp.ones_like(second)])
+        window = bitmap.rectangles(boxes, 1, (side, side))
         return bitmap.paste(window, position - self.reach, shape)
 
 
@@ -108,9 +107,8 @@ def _passes(lidar: TwoPassLidar) -> np.ndarray:
     lengths = np.minimum(np.arange(lidar.reach + 1) + 0.5, lidar.reach)
     spans = lengths[:, None] * np.stack([np.cos(angles), np.sin(angles)], -1)[:, None]
     points = (np.linspace(origin, origin + spans, _POINTS_PER_PASS, axis=-2) for origin in origins)
-    offsets = np.stack(
-        [(np.rint(p) - o).astype(np.int8) for p, o in zip(points, origins, strict=True)]
-    )
+    rounded = (np.rint(each) - origin for each, origin in zip(points, origins, strict=True))
+    offsets = np.stack([each.astype(np.int8) for each in rounded])
     # Manhattan distance grows along a pass, so it gives each cell a slot of its own.
     slots = np.abs(offsets).sum(-1, keepdims=True, dtype=np.int8)
     table = np.zeros((*offsets.shape[:3], slots.max() + 1, 2), np.int8)
@@ -118,9 +116,7 @@ def _passes(lidar: TwoPassLidar) -> np.ndarray:
     return table
 
 
-def classic_referee(
-    attempt: Attempt, time: jax.Array, params: EnvParams
-) -> tuple[jax.Array, jax.Array]:
+def classic_referee(attempt: Attempt, time: jax.Array, params: EnvParams) -> Verdict:
     """A crash is a step too. One step past the limit comes first; then the goal; then the crash."""
     goal = cells_for_goal(params.coverage_goal, attempt.all_cells, strictly=True)
     return time + 1, first_outcome(

@@ -20,6 +20,7 @@ from mars_jax.host import checks, pytree
 
 MAX_SIDE = 1024
 ROVER_KEYWORDS = ("field_of_view", "ray_dropout", "num_rovers", "spread", "contact", "radio_range")
+TERRAIN_KEYWORDS = ("num_obstacles", "obstacle_size", "terrain")
 STEP_LIMITS = ("max_steps", "max_steps_in_episode")
 STEP_APIS = ("done", "terminated_truncated")
 
@@ -74,10 +75,9 @@ class Checked:
 
     def replace(self, /, **overrides: Any) -> Self:
         """A copy with some keywords changed."""
+        names = [field.name for field in dataclasses.fields(self) if field.init]
         for keyword in overrides:
-            checks.choice(
-                "keyword", keyword, [field.name for field in dataclasses.fields(self) if field.init]
-            )
+            checks.choice("keyword", keyword, names)
         return dataclasses.replace(self, **overrides)
 
 
@@ -151,9 +151,7 @@ class Config(Checked):
         config = super().replace(**overrides)
         idle = config.idle_keywords()
         if config.levels is not None:
-            idle |= dict.fromkeys(
-                ["num_obstacles", "obstacle_size", "terrain"], "levels replace it"
-            )
+            idle |= dict.fromkeys(TERRAIN_KEYWORDS, "levels replace it")
         for name in idle.keys() & overrides.keys():
             if getattr(config, name) != getattr(self, name):
                 checks.refuse_unused(name, idle[name])

@@ -81,9 +81,8 @@ class Rooms(Checked, Terrain):
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         noise, rooms = Noise.of(key), jnp.array([[0], [0], [shape[0]], [shape[1]]], jnp.int32)
         walls, doors = [], []
-        for depth in range(
-            1 + sum(max(0, math.ceil(math.log2(side / self.size))) for side in shape)
-        ):
+        halvings = sum(max(0, math.ceil(math.log2(side / self.size))) for side in shape)
+        for depth in range(1 + halvings):
             rooms, wall, door = self._split(rooms, noise.words(depth, rooms.shape[1:]))
             walls.append(wall)
             doors.append(door)
@@ -92,16 +91,14 @@ class Rooms(Checked, Terrain):
         )
         # Pieces of up to 2×2 that touch no wall, door, edge or each other can close no way.
         y, x = np.indices(shape)
-        pieces = noise.chance(50, solid.shape, self.clutter) & bitmap.pack_on_host(
-            (x % 3 == 1) & (y % 3 == 1)
-        )
+        middles = bitmap.pack_on_host((x % 3 == 1) & (y % 3 == 1))
+        pieces = noise.chance(50, solid.shape, self.clutter) & middles
         pieces |= shifted(pieces & noise.words(51, solid.shape), 1, 0)
         pieces |= shifted(pieces & noise.words(52, solid.shape), 0, 1)
         near = solid | shifted(solid, 1, 0) | shifted(solid, -1, 0)
         near |= shifted(near, 0, 1) | shifted(near, 0, -1)
-        return solid & ~gaps | pieces & ~near & bitmap.pack_on_host(
-            (x < shape[1] - 1) & (y < shape[0] - 1)
-        )
+        inner = bitmap.pack_on_host((x < shape[1] - 1) & (y < shape[0] - 1))
+        return solid & ~gaps | pieces & ~near & inner
 
     def _split(self, rooms: jax.Array, bits: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """int32[4, n] rooms (x, y, height, width) -> twice as many, and n walls and doors."""
@@ -118,14 +115,12 @@ class Rooms(Checked, Terrain):
             turned = jnp.stack([across, along, length, breadth])
             return jnp.where(upright, jnp.stack([along, across, breadth, length]), turned)
 
-        halves = (
-            box(start, side, cut, short),
-            box(start + cut + 1, side, (long - cut - 1) * splits, short * splits),
-        )
+        near = box(start, side, cut, short)
+        far = box(start + cut + 1, side, (long - cut - 1) * splits, short * splits)
         thickness = splits.astype(jnp.int32)
         wall = box(start + cut, side, thickness, short)
         door = box(start + cut, side + scaled(bits >> 15, short - gap + 1), thickness, gap)
-        return jnp.concatenate(halves, 1), wall, door
+        return jnp.concatenate([near, far], 1), wall, door
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,18 +143,16 @@ class Caves(Checked, Terrain):
             offsets = jnp.int32(128 * breadth)
             for (height, period), phase in zip(waves, bits, strict=True):
                 wave = 256 * height * np.sin(2 * np.pi * np.arange(length + period) / period)
-                offsets += lax.dynamic_slice_in_dim(
-                    np.rint(wave).astype(np.int32), scaled(phase, period), length
-                )
+                table = np.rint(wave).astype(np.int32)
+                offsets += lax.dynamic_slice_in_dim(table, scaled(phase, period), length)
             return jnp.clip(offsets >> 8, 0, breadth - 1)
 
         y, x = (np.arange(side, dtype=np.int32) for side in shape)
         down, across = course(*shape, phases[0]), course(*shape[::-1], phases[1])
         tunnels = bitmap.pack((abs(x - down[:, None]) <= 1) | (abs(y[:, None] - across) <= 1))
         free = bitmap.complement(noise.chance(1, tunnels.shape, self.rock), shape[1]) | tunnels
-        free = lax.fori_loop(
-            0, self.smoothing, lambda _, x: _majority(x) & bitmap.full_row(shape[1]), free
-        )
+        on_map = bitmap.full_row(shape[1])
+        free = lax.fori_loop(0, self.smoothing, lambda _, x: _majority(x) & on_map, free)
         return bitmap.complement(regions.flood(tunnels, free | tunnels), shape[1])
 
 
@@ -181,9 +174,8 @@ class Mixed(Thinnable):
             bits = bitmap.pack(bits) if bits.dtype == bool else bits
             if terrain.connected:
                 return bits
-            return bitmap.complement(
-                regions.largest(bitmap.complement(bits, shape[1]), shape), shape[1]
-            )
+            free = regions.largest(bitmap.complement(bits, shape[1]), shape)
+            return bitmap.complement(free, shape[1])
 
         return lax.switch(which, [functools.partial(draw, as_terrain(x)) for x in self.terrains])
 
@@ -229,11 +221,7 @@ def _spanning_tree(noise: Noise, nodes: Shape) -> jax.Array:
         turn, tree, *edges = carry
         luck = noise.words(4096 + turn, tree.shape)
         for axis, (dx, dy) in enumerate([(1, 0), (0, 1)]):
-            rare = (
-                luck
-                & (luck << 5 + axis | luck >> 27 - axis)
-                & (luck << 13 + 4 * axis | luck >> 19 - 4 * axis)
-            )
+            rare = luck & _rotated(luck, 5 + axis) & _rotated(luck, 13 + 4 * axis)
             usable = easy[axis] | rare
             ahead = shifted(tree & usable, dx, dy) & ~tree & bitmap.full_row(nodes[1])
             behind = shifted(tree, -dx, -dy) & usable & ~tree & ~ahead
@@ -246,6 +234,10 @@ def _spanning_tree(noise: Noise, nodes: Shape) -> jax.Array:
 
     start = jnp.uint32(0), first, first ^ first, first ^ first
     return jnp.stack(lax.while_loop(unfinished, grow, start)[2:])
+
+
+def _rotated(words: jax.Array, bits: int) -> jax.Array:
+    return words << bits | words >> 32 - bits
 
 
 def _majority(cells: jax.Array) -> jax.Array:

@@ -1,6 +1,7 @@
 """The hosted benchmark's rules, its three tiers, and the terrain families under them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,20 +14,18 @@ from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game
 from mars_jax.core.sensor import Lidar, Sensor
-from mars_jax.core.terrain import (
-    FIRST_SEEDS,
-    Cleared,
-    Rectangles,
-    Terrain,
-    as_terrain,
-    first_share,
-    task_map,
-)
+from mars_jax.core.terrain import FIRST_SEEDS, Cleared, Rectangles, Terrain, as_terrain, first_share
 from mars_jax.host import checks, devices, pytree
 from mars_jax.kernels import bitmap
 from mars_jax.variants import families
 from mars_jax.variants.config import ExplorationConfig, check_start, check_terrain, option
 from mars_jax.variants.rovers import heading, team, view
+
+
+@functools.lru_cache(maxsize=2048)
+def _task_map(terrain: Rectangles, shape: bitmap.Shape, seed: int) -> np.ndarray:
+    """The packed obstacles of a task."""
+    return bitmap.pack_on_host(terrain.from_seed(seed, shape))
 
 
 def _check_terrain(name: str, value: Any) -> Any:
@@ -89,11 +88,9 @@ class HostedConfig(ExplorationConfig):
 
     def game(self) -> Game:
         terrain = self.terrain or self.rectangles
-        terrain = (
-            families.by_name(terrain, self.rectangles)
-            if isinstance(terrain, str)
-            else as_terrain(terrain)
-        )
+        if isinstance(terrain, str):
+            terrain = families.by_name(terrain, self.rectangles)
+        terrain = as_terrain(terrain)
         # A family keeps no corner free, so there the start is random unless one is given.
         start = self.start or ("random" if terrain.connected else (0, 0))
         if terrain.connected and isinstance(start, tuple):
@@ -117,11 +114,10 @@ class HostedConfig(ExplorationConfig):
         """On the host: the stacked maps of the tasks with these seeds."""
         count = self.num_obstacles
         if self.obstacle_share is not None:  # A seed's first rectangles do not depend on the rest.
-            count = int(
-                (np.arange(count) + 0.5 < np.float32(self.obstacle_share) * np.float32(count)).sum()
-            )
+            wanted = np.float32(self.obstacle_share) * np.float32(count)
+            count = int((np.arange(count) + 0.5 < wanted).sum())
         placed = Rectangles(count, self.obstacle_size)
-        maps = np.stack([task_map(placed, self.grid_size, seed) for seed in seeds])
+        maps = np.stack([_task_map(placed, self.grid_size, seed) for seed in seeds])
         return Level.packed(maps, np.zeros((len(maps), 2), np.int32), self.grid_size[1])
 
     def task_level(self, index: Any, split: str, params: EnvParams) -> Level:
@@ -140,13 +136,10 @@ class HostedConfig(ExplorationConfig):
         valid = (index >= 0) & (index <= min(len(seeds) - 1, jnp.iinfo(index.dtype).max))
         index, xp = index.astype(np.int32), pytree.array_module(index)
         if params.obstacle_share is None:
-            bits = xp.asarray(
-                np.stack([task_map(self.rectangles, self.grid_size, seed) for seed in seeds])
-            )[index]
+            maps = [_task_map(self.rectangles, self.grid_size, seed) for seed in seeds]
+            bits = xp.asarray(np.stack(maps))[index]
         else:
-            boxes = np.stack(
-                [self.rectangles.seeded_boxes(seed, self.grid_size).T for seed in seeds]
-            )
+            boxes = np.stack([self.rectangles.seeded_boxes(x, self.grid_size).T for x in seeds])
             placed = first_share(jnp.asarray(boxes, jnp.int32)[index], params.obstacle_share)
             bits, xp = bitmap.rectangles(placed, self.obstacle_size[1], self.grid_size), jnp
         start = xp.where(valid, np.zeros(2, np.int32), np.int32(-1))

@@ -52,9 +52,8 @@ def configure(plan: Plan, maps: Level | None) -> Any:
     if plan.levels == "tasks":
         if not config.task_count:
             raise ValueError(f"{plan.env_id} has no tasks to train on")
-        return config.replace(
-            levels=cast(Any, config).task_levels(range(config.task_count)), obstacle_share=None
-        )
+        levels = cast(Any, config).task_levels(range(config.task_count))
+        return config.replace(levels=levels, obstacle_share=None)
     count = checks.integer("the number of levels", plan.levels, 1, _MOST_LEVELS)
     game, params = config.game(), config.params()
     devices.check_memory(f"{count:,} levels", count * game.cells / 2)

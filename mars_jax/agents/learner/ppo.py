@@ -187,9 +187,8 @@ class PPO:
     def _init(self, key: jax.Array) -> TrainState:
         key, weights_key, reset_key = jax.random.split(key, 3)
         count = self.settings.num_envs
-        states = jax.vmap(self.stepper.reset, (0, None))(
-            jax.random.split(reset_key, count), self.params
-        )
+        reset_keys = jax.random.split(reset_key, count)
+        states = jax.vmap(self.stepper.reset, (0, None))(reset_keys, self.params)
         # One seed at a time: on a CPU, the batched QR of orthogonal initializers can deadlock.
         draw_weights = jax.custom_batching.sequential_vmap(self.reader.init)
         weights = draw_weights(weights_key, self._features(states))
@@ -301,9 +300,8 @@ class PPO:
         def descend(carry: tuple, chosen: jax.Array) -> tuple[tuple, Metrics]:
             weights, optimizer = carry
             minibatch = jax.tree.map(lambda leaf: leaf[chosen], batch)
-            (value, parts), gradients = jax.value_and_grad(objective, has_aux=True)(
-                weights, minibatch
-            )
+            differentiate = jax.value_and_grad(objective, has_aux=True)
+            (value, parts), gradients = differentiate(weights, minibatch)
             value, gradients = self._mean((value, gradients))
             steps, optimizer = self._optimizer().update(
                 gradients,
@@ -366,9 +364,8 @@ def _as_sequences(batch: _Batch, pieces: int) -> _Batch:
         raise ValueError(f"minibatches={pieces} must divide the {len(batch.ended)} rollout_steps")
 
     def cut(leaf: jax.Array) -> jax.Array:
-        return leaf.swapaxes(0, 1).reshape(
-            leaf.shape[1] * pieces, len(leaf) // pieces, *leaf.shape[2:]
-        )
+        steps, envs, *rest = leaf.shape
+        return leaf.swapaxes(0, 1).reshape(envs * pieces, steps // pieces, *rest)
 
     batch = jax.tree.map(cut, batch)
     return batch._replace(memory=jax.tree.map(lambda leaf: leaf[:, 0], batch.memory))

@@ -124,18 +124,16 @@ class Run:
             self.metrics = saved.header["metrics"]
         else:
             state = self._with_given_weights(jax.jit(self._init)(*arguments))
-        shardings = jax.tree.map(
-            functools.partial(NamedSharding, _mesh_for(self.ppo)), self._layout
-        )
+        mesh = _mesh_for(self.ppo)
+        shardings = jax.tree.map(functools.partial(NamedSharding, mesh), self._layout)
         self.state = jax.device_put(state, shardings)
         try:
             self._run.eval_shape(self._updates_per_report, self.ppo.params.levels, self.state)
         except TypeError as error:
             if self.plan.optimizer is None:
                 raise
-            raise ValueError(
-                f"the optimizer {self.plan.optimizer} cannot be used: {error}"
-            ) from error
+            name = self.plan.optimizer
+            raise ValueError(f"the optimizer {name} cannot be used: {error}") from error
 
     def lock(self) -> None:
         self.close = weakref.finalize(self, locking.claim(self.folder).release)
@@ -224,10 +222,8 @@ class Run:
             return state
         one = pytree.take(state.weights, 0 if self.plan.seeds > 1 else ...)
         given = checkpoints.read(self.plan.init).restore({"weights": one})["weights"]
-        weights = jax.tree.map(
-            lambda new, old: np.broadcast_to(new, old.shape), given, state.weights
-        )
-        return state._replace(weights=weights)
+        shapes = jax.tree.map(np.shape, state.weights)
+        return state._replace(weights=jax.tree.map(np.broadcast_to, given, shapes))
 
 
 def _mesh_for(ppo: PPO) -> Mesh:

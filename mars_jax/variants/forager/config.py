@@ -52,9 +52,8 @@ class ForagerConfig(Config):
         if self.hint and self.hint[0] > self.hint[1]:
             raise ValueError(f"hint is (steps shown, in every so many), not {self.hint}")
         if self.wrap and self.lidar_range:
-            checks.integer(
-                "lidar_range, on a map that wraps,", self.lidar_range, 1, min(self.grid_size)
-            )
+            name = "lidar_range, on a map that wraps,"
+            checks.integer(name, self.lidar_range, 1, min(self.grid_size))
 
     def idle_keywords(self) -> dict[str, str]:
         names = [] if self.occlusion else ["lidar_range", "lidar_channels"]
@@ -62,10 +61,8 @@ class ForagerConfig(Config):
 
     def view(self) -> ForagerView:
         kinds = Zones(self.biomes).kinds
-        colors, looks = (
-            (*COLORS, *(x.color for x in kinds)),
-            [*Cell, *(x.family or x for x in kinds)],
-        )
+        colors = (*COLORS, *(kind.color for kind in kinds))
+        looks = [*Cell, *(kind.family or kind for kind in kinds)]
         distinct = list(dict.fromkeys(looks))
         families = tuple(map(distinct.index, looks)) if len(distinct) < len(looks) else None
         aperture = super().view().aperture
@@ -76,11 +73,8 @@ class ForagerConfig(Config):
         if not self.occlusion:
             return EVERYTHING
         height, width = self.view().aperture or (11, 11)
-        reach = self.lidar_range or min(
-            max(1, math.ceil(math.hypot(height // 2, width // 2))),
-            32,
-            *(self.grid_size if self.wrap else ()),
-        )
+        to_corner = max(1, math.ceil(math.hypot(height // 2, width // 2)))
+        reach = self.lidar_range or min(to_corner, 32, *(self.grid_size if self.wrap else ()))
         lidar = Lidar(reach, self.lidar_channels or max(32, 8 * reach))
         return WrappedLidar(lidar) if self.wrap else lidar
 

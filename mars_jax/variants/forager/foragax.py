@@ -32,9 +32,8 @@ def _relearning() -> ForagerConfig:
             _roaming(f"{side} {name}", color, SquareWave(500_000, -5 + up, -5 - up), expiry=500)
             for name, color, up in swings
         ]
-        return Biome(
-            (x, 0), (x + 4, 15), counts={**dict.fromkeys(kinds, 15), WALL: 4}, overlay=True
-        )
+        counts = {**dict.fromkeys(kinds, 15), WALL: 4}
+        return Biome((x, 0), (x + 4, 15), counts=counts, overlay=True)
 
     plain = Biome((0, 0), (24, 15), counts={WALL: 24})
     biomes = plain, strip("west", 4, 9, 3), strip("east", 16, -3, -9)
@@ -44,12 +43,9 @@ def _relearning() -> ForagerConfig:
 def _unending(renewals: int | None) -> ForagerConfig:
     renewal, fields, cores = Renewal(10_000, renewals), [], []
     for number, (y, x) in enumerate(itertools.product((3, 17), repeat=2), 1):
-        food = _roaming(
-            f"food {number}", (0, 158, 115), RandomFourier(), random_color=True, family="food"
-        )
-        fields.append(
-            Biome((x, y), (x + 9, y + 9), counts={food: 17}, overlay=True, renewal=renewal)
-        )
+        looks: dict = {"color": (0, 158, 115), "random_color": True, "family": "food"}
+        counts = {_roaming(f"food {number}", reward=RandomFourier(), **looks): 17}
+        fields.append(Biome((x, y), (x + 9, y + 9), counts=counts, overlay=True, renewal=renewal))
         cores.append(Biome((x + 3, y + 3), (x + 6, y + 6), counts={WALL: 6}, renewal=renewal))
     return _world(
         grid_size=(28, 28),

@@ -112,11 +112,7 @@ class Foraging(BaseGame):
 
     @jit_method
     def move(
-        self,
-        state: ForagerState,
-        action: jax.Array,
-        params: EnvParams,
-        key: jax.Array | None = None,
+        self, state: ForagerState, action: Any, params: EnvParams, key: jax.Array | None = None
     ) -> tuple[ForagerState, jax.Array, Info]:
         """A blocked move leaves the rover in place, and time passes all the same."""
         self.check_state(state)
@@ -130,10 +126,8 @@ class Foraging(BaseGame):
         met *= ~self.zones.are_blocking(met)
 
         due = self.reward_delay + self.zones.column(lambda kind: kind.digestion, 0, jnp.int32)[met]
-        queue = (
-            state.pending_rewards
-            + (np.arange(len(state.pending_rewards)) == due) * self.rewards_in(state)[met]
-        )
+        is_due = np.arange(len(state.pending_rewards)) == due
+        queue = state.pending_rewards + is_due * self.rewards_in(state)[met]
         after = regrowth.TIMINGS[self.timing](self.zones, state.replace(position=position), met)
         collected = self.zones.are_collectable(met)
         after = renewal.renew(self.zones, after, collected)
@@ -147,9 +141,8 @@ class Foraging(BaseGame):
         acts = valid & ~state.done
         after = pytree.select(acts, after, state)
         reward = jnp.where(acts, queue[0] - jnp.asarray(params.movement_cost, jnp.float32), 0)
-        info = report(
-            after, bitmap.count(after.explored_bits & ~state.explored_bits), valid, params
-        )
+        new_cells = bitmap.count(after.explored_bits & ~state.explored_bits)
+        info = report(after, new_cells, valid, params)
         info |= {"hint": self.hinted(after)} if self.hint else {}
         met = (met * acts).astype(jnp.int32)
         return after, reward, info | {"object": met} | self._foragax_info(state, after, met)

@@ -52,19 +52,14 @@ def _color(name: str, value: Any) -> Color:
 
 
 def _schedule(name: str, value: Any) -> Any:
-    return (
-        value
-        if callable(value) and isinstance(value, Hashable)
-        else Constant(checks.number(name, value))
-    )
+    is_schedule = callable(value) and isinstance(value, Hashable)
+    return value if is_schedule else Constant(checks.number(name, value))
 
 
 def _delay(name: str, value: Any) -> Delay:
-    return (
-        value
-        if isinstance(value, Delay)
-        else Delay.fixed(checks.integer(name, value, 1, LONGEST_WAIT))
-    )
+    if isinstance(value, Delay):
+        return value
+    return Delay.fixed(checks.integer(name, value, 1, LONGEST_WAIT))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -234,10 +229,8 @@ class Zones(Checked, Terrain):
 
     def scatter(self, key: jax.Array, biome: Biome, vacant: Any, walls: bool = True) -> jax.Array:
         """uint8[H, W]: one biome's objects on the `vacant` cells, with or without blocking ones."""
-        key, inside = (
-            jax.random.fold_in(key, 1 + self.biomes.index(biome)),
-            biome.cells(vacant.shape),
-        )
+        key = jax.random.fold_in(key, 1 + self.biomes.index(biome))
+        inside = biome.cells(vacant.shape)
         if not biome.counts:
             objects = self._by_frequency(key, (biome,), inside.astype(np.uint8)) * vacant
             return objects if walls else objects * ~self.are_blocking(objects)
@@ -246,11 +239,8 @@ class Zones(Checked, Terrain):
         cells = np.flatnonzero(inside).astype(np.int32)
         luck = jax.random.uniform(key, cells.shape, jnp.float32) - ~vacant.ravel()[cells]
         places = jnp.asarray(cells)[jax.lax.top_k(luck, sum(counts))[1]]
-        objects = (
-            jnp.zeros(vacant.size, jnp.uint8)
-            .at[places]
-            .set(np.array(kinds, np.uint8).repeat(counts))
-        )
+        sown = np.array(kinds, np.uint8).repeat(counts)
+        objects = jnp.zeros(vacant.size, jnp.uint8).at[places].set(sown)
         return objects.reshape(vacant.shape) * vacant
 
     def _by_frequency(self, key: jax.Array, biomes: tuple, index: np.ndarray) -> jax.Array:
@@ -261,9 +251,8 @@ class Zones(Checked, Terrain):
                 shares[number, self.kinds.index(kind)] += share
         # The shares of each kind and all after it: a draw lies below as many as its kind's number.
         tails = shares[:, ::-1].cumsum(1)[:, ::-1][index]
-        return (jax.random.uniform(key, (*index.shape, 1), jnp.float32) < tails).sum(
-            -1, dtype=jnp.uint8
-        )
+        draws = jax.random.uniform(key, (*index.shape, 1), jnp.float32)
+        return (draws < tails).sum(-1, dtype=jnp.uint8)
 
     def blocks(self, objects: jax.Array) -> jax.Array:
         """uint8[H, W] objects -> the blocking ones, packed."""

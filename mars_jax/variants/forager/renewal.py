@@ -65,9 +65,8 @@ def _drawn(zones: Zones, key: jax.Array) -> dict[str, Any]:
     if any(kind.random_color for kind in kinds):
         is_random = np.array([[kind.random_color] for kind in kinds])
         colors = jax.random.bits(key, (len(kinds), 3), jnp.uint8)
-        found["colors"] = jnp.where(
-            is_random, colors, np.array([kind.color for kind in kinds], np.uint8)
-        )
+        usual = np.array([kind.color for kind in kinds], np.uint8)
+        found["colors"] = jnp.where(is_random, colors, usual)
     if any(isinstance(kind.reward, RandomFourier) for kind in kinds):
         found["waves"] = tuple(
             kind.reward.draw(jax.random.fold_in(key, number))

@@ -39,9 +39,8 @@ class Sine(Checked):
     phase: float = option(0.0, checks.number, -1, 1)
 
     def __call__(self, clock: jax.Array) -> jax.Array:
-        return self.mean + self.amplitude * jnp.sin(
-            _angle(clock, self.period) + 2 * np.pi * self.phase
-        )
+        angle = _angle(clock, self.period) + 2 * np.pi * self.phase
+        return self.mean + self.amplitude * jnp.sin(angle)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,9 +123,8 @@ class RandomFourier(Checked):
 def _values(name: str, values: Any) -> tuple[float, ...]:
     numbers = tuple(checks.number("each of a series' values", value) for value in values)
     if len(set(numbers)) < 2:
-        raise ValueError(
-            f"the series is {'constant' if numbers else 'empty'}, so it cannot be scaled"
-        )
+        problem = "constant" if numbers else "empty"
+        raise ValueError(f"the series is {problem}, so it cannot be scaled")
     return numbers
 
 

@@ -35,10 +35,8 @@ class WrappedLidar(Sensor):
         side = 2 * self.lidar.reach + 1
         copies = np.array(list(itertools.product((-1, 0, 1), repeat=2))) * shape[::-1]
         corners = position - self.lidar.reach + copies.astype(np.int32)
-        window = bitmap.union(
-            jax.vmap(lambda at: bitmap.crop(obstacles, at, (side, side)))(corners)
-        )
-        seen = rays.sweep(self.lidar, window)
+        parts = jax.vmap(lambda at: bitmap.crop(obstacles, at, (side, side)))(corners)
+        seen = rays.sweep(self.lidar, bitmap.union(parts))
         return bitmap.union(jax.vmap(lambda at: bitmap.paste(seen, at, shape))(corners))
 
 
@@ -64,9 +62,8 @@ class ForagerView(View):
         return super().table()
 
     def __call__(self, state: Any) -> jax.Array:
-        cells = aperture_of(
-            self.cells(state), state.position, self.aperture, np.uint8(Cell.OFF_MAP), self.wrap
-        )
+        off_map = np.uint8(Cell.OFF_MAP)
+        cells = aperture_of(self.cells(state), state.position, self.aperture, off_map, self.wrap)
         if state.colors is None or self.encoding not in ("rgb", "image"):
             return self.show(cells)
         scale, pixels = self.scale(state.shape), self.palette(state)[cells]

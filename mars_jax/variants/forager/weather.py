@@ -42,9 +42,8 @@ def load_series(
         table = reading.without_margins(reading.table_rows(lines, delimiter))
         header, rows = _header_and_body([_trimmed(row) for row in table if any(row.cells)], column)
         elements = [name for name in header if f"q_{name}" in header and "date" in header]
-        index = _value_column(
-            header, rows, next(iter(elements), None) if column is None else column
-        )
+        wanted = next(iter(elements), None) if column is None else column
+        index = _value_column(header, rows, wanted)
         name = "".join(header[index : index + 1])
         if name in elements:  # ECA&D's layout, with a quality code for each value.
             valid = [row for row in rows if _cell(row, header.index(f"q_{name}")) == "0"]
@@ -120,18 +119,15 @@ def _header_and_body(
         cells, before = rows[i].cells, rows[i - 1] if i else None
         if not any(kinds[i]):
             return True
-        if len(cells) <= len(usual) and any(
-            k == u == "date" for k, u in zip(kinds[i], usual, strict=False)
-        ):
+        if len(cells) <= len(usual) and ("date", "date") in zip(kinds[i], usual, strict=False):
             return True
         if len(cells) != len(usual) or rows[i].line + 1 != rows[i + 1].line:
             return False
         if any(re.match(r"[-+−]?[.,]?\d(?!.*[^\W\d]{3})", cell) for cell in cells):
             return True
-        under = before and before.line + 1 == rows[i].line and len(before.cells) == len(cells)
-        return bool(
-            before and under and set(kinds[i - 1]) == {"text"} and " " not in before.cells[0]
-        )
+        if not before or before.line + 1 != rows[i].line or len(before.cells) != len(cells):
+            return False
+        return set(kinds[i - 1]) == {"text"} and " " not in before.cells[0]
 
     while start and is_damaged(start - 1):
         start -= 1
@@ -188,9 +184,8 @@ def _could_hold_values(cells: tuple[str, ...]) -> bool:
 
 def _counts(cells: tuple[str, ...] | list[str]) -> bool:
     """Whether they go up by one, as an index or the years do."""
-    return all(map(str.isdecimal, cells)) and all(
-        int(b) - int(a) == 1 for a, b in itertools.pairwise(cells)
-    )
+    steps = (int(b) - int(a) for a, b in itertools.pairwise(cells))
+    return all(map(str.isdecimal, cells)) and all(step == 1 for step in steps)
 
 
 def _numbers(rows: list[TableRow], column: int, delimiter: str | None) -> list[float]:

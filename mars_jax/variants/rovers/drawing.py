@@ -16,7 +16,7 @@ from mars_jax.kernels import bitmap
 from mars_jax.render import text
 from mars_jax.variants.rovers import heading, radio
 from mars_jax.variants.rovers.heading import HeadingGame, HeadingState
-from mars_jax.variants.rovers.team import MAX_ROVERS, TeamGame, TeamState
+from mars_jax.variants.rovers.team import TeamGame, TeamState
 
 # Okabe and Ito's colours but for their oranges, which are the ground's. Later rovers get tints.
 _FIRST_COLORS = np.array(
@@ -31,12 +31,8 @@ _FIRST_COLORS = np.array(
         (200, 20, 40),
     ]
 )
-COLORS = np.concatenate(
-    [
-        (1 - mix) * _FIRST_COLORS + mix * gray
-        for mix, gray in [(0, 0), (0.4, 0), (0.5, 220), (0.6, 90)]
-    ]
-).astype(np.uint8)[:MAX_ROVERS]
+_TINTS = (0, 0), (0.4, 0), (0.5, 220), (0.6, 90)  # So much of this grey.
+COLORS = np.concatenate([(1 - x) * _FIRST_COLORS + x * gray for x, gray in _TINTS]).astype(np.uint8)
 
 
 @render.as_text.register
@@ -64,9 +60,8 @@ def _rover_as_picture(game: HeadingGame, state: HeadingState, mode: str, **optio
 
     colors = pictures.ground(game, state, mode, in_sight=_ahead(game, state))
     aperture = game.view.aperture if mode == "aperture" else None
-    return pictures.finish(
-        colors, state.position, aperture, ahead=_arrows(state.heading), **options
-    )
+    ahead = _arrows(state.heading)
+    return pictures.finish(colors, state.position, aperture, ahead=ahead, **options)
 
 
 @render.as_picture.register

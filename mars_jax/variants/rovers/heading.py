@@ -64,26 +64,20 @@ class HeadingGame(Game):
         state = super().begin(obstacles, position, key)
         sensor = facing(self.sensor, self.field_of_view, FIRST_HEADING)
         seen = jnp.where(state.done, bitmap.EMPTY, sensor(obstacles, position, self.shape))
-        return HeadingState(
-            **vars(state) | {"explored_bits": seen}, heading=jnp.int32(FIRST_HEADING)
-        )
+        fields = vars(state) | {"explored_bits": seen}
+        return HeadingState(**fields, heading=jnp.int32(FIRST_HEADING))
 
     @jit_method
     def move(
-        self,
-        state: HeadingState,
-        action: jax.Array,
-        params: EnvParams,
-        key: jax.Array | None = None,
+        self, state: HeadingState, action: Any, params: EnvParams, key: jax.Array | None = None
     ) -> tuple[EnvState, jax.Array, Info]:
         self.check_state(state)
         direction, valid = decode_action(action)
         heading, direction = steer(state.heading, action, direction)
         sensor = facing(self.sensor, self.field_of_view, heading)
         turned = state.replace(heading=jnp.where(state.done, state.heading, heading))
-        return self.drive(
-            turned, direction, valid, sensor.with_dropout(key, params.ray_dropout), params
-        )
+        sensor = sensor.with_dropout(key, params.ray_dropout)
+        return self.drive(turned, direction, valid, sensor, params)
 
     @jit_method
     def observe(self, state: HeadingState) -> jax.Array:

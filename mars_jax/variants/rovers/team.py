@@ -139,9 +139,8 @@ class TeamGame(Game):
 
         def scan(position: jax.Array, faces: Any, key: jax.Array | None) -> jax.Array:
             sensor = heading.facing(self.sensor, self.field_of_view, faces)
-            return sensor.with_dropout(key, dropout).within(
-                state.obstacle_bits, position, self.shape, state.size
-            )
+            sensor = sensor.with_dropout(key, dropout)
+            return sensor.within(state.obstacle_bits, position, self.shape, state.size)
 
         keys = None if key is None else jax.random.split(key, self.num_rovers)
         return jax.vmap(scan)(state.position, state.headings, keys)
@@ -236,9 +235,7 @@ class TeamGame(Game):
         crashed = attempt.crashed
         if not self.bump:
             first = crashed.argmax()
-            lowest = attempt._replace(
-                off_map=attempt.off_map[first], blocked=attempt.blocked[first]
-            )
+            lowest = Attempt(attempt.off_map[first], attempt.blocked[first], *attempt[2:])
             return super().judge(lowest, new_cells, time, params)
         as_one = attempt._replace(off_map=crashed.all(), blocked=crashed.all())
         time, outcome = scoring.blocking(self.referee)(as_one, time, params)
