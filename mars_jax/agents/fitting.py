@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -24,11 +24,13 @@ def for_one_rover(build: Callable[[Any], Policy], default: Any, steers: bool = T
     return Agent(functools.partial(_build_checked, build, steers), default)
 
 
-def bind_map_size(function: Callable, game: BaseGame) -> Policy:
+def bind_map_size(function: Callable, game: BaseGame, limits: Iterable[float] = ()) -> Policy:
     """Pass the unpadded height and width to `function(key, observation, size=)`, if that helps."""
     if isinstance(game, Game) and not game.view.aperture and not game.sensor.feels_edges:
         size = np.array(game.shape, np.int32)
-        return Policy(Partial(_with_size, function), size, reads_size=True)
+        return Policy(
+            Partial(_with_size, function), size, reads_size=True, size_limits=tuple(limits)
+        )
     return bind(function, game)
 
 

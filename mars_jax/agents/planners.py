@@ -64,7 +64,8 @@ def _utility(
 
 def utility_in(game: Game, traffic: Traffic | None = None) -> Policy:
     planner = functools.partial(_utility, sensor=game.sensor, traffic=traffic or Traffic.of(game))
-    return bind_map_size(planner, game)
+    borrows_reach = not game.sensor.local  # From the nearest tier.
+    return bind_map_size(planner, game, tasks.NEAREST_UP_TO.values() if borrows_reach else ())
 
 
 utility = for_one_rover(utility_in, _utility)

@@ -1,6 +1,7 @@
 """`ppo`: the networks that ship, one for each size of map."""
 
 import functools
+import math
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ from mars_jax import tasks
 from mars_jax.agents import checkpoints
 from mars_jax.agents.fitting import bind_map_size, for_one_rover
 
-# Past this, the large tier's network stalls with much of the map unseen.
-_LARGE_NETWORK_MAX_SIDE = 60
+# Past a side of 60, the large tier's network stalls with much of the map unseen.
+_SIDES = tasks.NEAREST_UP_TO | {"large": 60, "huge": math.inf}
 
 
 @functools.cache
@@ -20,10 +21,11 @@ def _network(name: str) -> Any:
 
 
 def _ppo(key: jax.Array, observation: jax.Array, size: jax.Array | None = None) -> jax.Array:
-    shape = observation.shape[0], observation.shape[1]
-    name = "huge" if max(shape) > _LARGE_NETWORK_MAX_SIDE else tasks.nearest_tier(shape)
+    name = next(name for name, side in _SIDES.items() if max(observation.shape[:2]) <= side)
     return _network(name)(key, observation, size=size)
 
 
-ppo = for_one_rover(functools.partial(bind_map_size, _ppo), _ppo, steers=False)
+ppo = for_one_rover(
+    functools.partial(bind_map_size, _ppo, limits=_SIDES.values()), _ppo, steers=False
+)
 """Samples from the network that was trained on maps nearest to this one in size."""

@@ -38,6 +38,7 @@ SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
 # A frontier counts as this much further away if the unknown behind it is 3, 2 or 1 cells deep.
 _DETOURS = (0, 10, 40)
 _FLOOD_SIDE, _BANDS, _BAND = 63, 10, 4
+_SIZE_LIMITS = *SIDES.values(), _FLOOD_SIDE + 1
 
 
 class Outlook(NamedTuple):
@@ -197,7 +198,7 @@ def _scout(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Ar
 def _scout_in(game: Any) -> Policy:
     weights, sensor = weights_for(game.view.aperture or game.shape), game.sensor
     if game.view.aperture or (isinstance(sensor, Lidar) and sight.shows_neighbours(sensor)):
-        return bind_map_size(functools.partial(act, weights, sensor=sensor), game)
+        return bind_map_size(functools.partial(act, weights, sensor=sensor), game, _SIZE_LIMITS)
     step = functools.partial(_act_and_remember, weights, sensor=sensor)
     return Policy(step, bitmap.pack_on_host(np.zeros(game.shape, bool)))
 

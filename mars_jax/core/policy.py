@@ -25,6 +25,7 @@ class Policy:
         memory: the pytree that each episode starts with.
         sees_state: `step` gets the game's state in place of the observation, as an oracle does.
         reads_size: the memory is the map's height and width, so that padding can be ignored.
+        size_limits: sides past which it plays otherwise, so that no map is padded past one.
         reads_history: its observations are those of `wrappers.ActionAndReward`.
         drives_team: it gives an action for every rover of a team.
         in_python: `step` is not compiled, and `memory` is a function that makes each episode's.
@@ -34,6 +35,7 @@ class Policy:
     memory: Any
     sees_state: bool = struct.field(pytree_node=False, default=False)
     reads_size: bool = struct.field(pytree_node=False, default=False)
+    size_limits: tuple[float, ...] = struct.field(pytree_node=False, default=())
     reads_history: bool = struct.field(pytree_node=False, default=False)
     drives_team: bool = struct.field(pytree_node=False, default=False)
     in_python: bool = struct.field(pytree_node=False, default=False)

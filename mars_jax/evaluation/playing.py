@@ -24,8 +24,8 @@ from mars_jax.evaluation.suites import Episode, Suite
 MAX_RECORDED_MOVES = 10**9
 
 _MOST_BINS = 1000
-# Between two of these sides, a built-in agent keeps to one network and one set of features.
-_SIZE_CLASSES = (14, 16, 26, 31, 60, 64, 128, 256, 512)
+# Maps between two of these sides share a loop. Padding further costs more than compiling again.
+_SIZE_CLASSES = (64, 128, 256, 512)
 
 
 def play_all(
@@ -170,10 +170,12 @@ def _at_own_sizes(suite: Suite, agent: Any) -> Iterator[tuple[Sequence[int], Sui
         yield range(len(suite.episodes)), suite
         return
     game, groups = suite.game, dict[Any, list[int]]()
-    shares_loops = isinstance(game, Game) and (game.view.aperture or bind(agent, game).reads_size)
+    policy = bind(agent, game)
+    shares_loops = isinstance(game, Game) and (game.view.aperture or policy.reads_size)
+    classes = sorted([*_SIZE_CLASSES, *policy.size_limits])
     for place, episode in enumerate(suite.episodes):
         size = tuple(episode.level.size.tolist())  # type: ignore[union-attr]
-        group = bisect.bisect_left(_SIZE_CLASSES, max(size)) if shares_loops else size
+        group = bisect.bisect_left(classes, max(size)) if shares_loops else size
         groups.setdefault(group, []).append(place)
     for places in groups.values():
         yield places, at_own_size(suite, places)

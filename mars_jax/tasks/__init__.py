@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -71,9 +72,13 @@ def check_tiers(tiers: str | Iterable[str] | None) -> list[str]:
     return [tier for tier in TIERS if tier in chosen]
 
 
+NEAREST_UP_TO = {"small": 16, "medium": 31, "large": math.inf}
+"""Halfway from each tier's side to the next one's."""
+
+
 def nearest_tier(shape: tuple[int, int]) -> str:
     """The tier whose side is nearest to a map's longer one."""
-    return min(TIERS, key=lambda tier: abs(CONFIGS[tier].grid_size[0] - max(shape)))
+    return next(tier for tier, side in NEAREST_UP_TO.items() if max(shape) <= side)
 
 
 def list_tasks(

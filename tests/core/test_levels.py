@@ -231,7 +231,8 @@ def test_evaluate_takes_levels_by_name_and_through_wrappers():
 
 
 @pytest.mark.slow
-def test_many_sizes_share_compiled_loops_and_keep_their_order_and_limits():
+@pytest.mark.parametrize(("limits", "padded_sides"), [((), {41}), ((10, 34), {10, 34, 41})])
+def test_many_sizes_share_compiled_loops_and_keep_their_order_and_limits(limits, padded_sides):
     traces = set()
 
     def shuttle(key, obs, size=None):
@@ -241,10 +242,10 @@ def test_many_sizes_share_compiled_loops_and_keep_their_order_and_limits():
     sides = [40, 33, 9, 41, 10, 34, 11, 35]
     levels = [Level(np.zeros((side, side))) for side in sides]
     rows = mars_jax.evaluate(
-        Agent(lambda game: bind_map_size(shuttle, game)), levels=levels, lidar_range=1
+        Agent(lambda game: bind_map_size(shuttle, game, limits)), levels=levels, lidar_range=1
     ).rows()
     assert [row["steps"] for row in rows] == [max(1000, side**2) for side in sides]
-    assert len(traces) == 2
+    assert traces == {(side, side) for side in padded_sides}
 
 
 @pytest.mark.slow

@@ -24,10 +24,12 @@ def sensitive(key, obs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policy", [agents.scout, agents.ppo, sensitive])
+@pytest.mark.parametrize(
+    "policy", [agents.scout, agents.ppo, agents.frontier, agents.utility, sensitive]
+)
 @pytest.mark.in_ci("ppo")
 def test_a_map_plays_as_it_does_alone(policy):
-    shapes = [(17, 20), (9, 12), (26, 18), (13, 14), (19, 19), (12, 8), (22, 21)]
+    shapes = [(17, 20), (9, 12), (26, 18), (13, 14), (19, 19), (12, 8), (22, 21), (40, 33)]
     levels = {f"map{i}": scattered(i, shape) for i, shape in enumerate(shapes)}
     together = evaluate(policy, levels=levels, record_moves=True, max_steps=60).rows()
     for name, row in zip(list(levels)[:2], together, strict=False):
