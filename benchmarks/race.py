@@ -4,11 +4,13 @@ Each side has a process of its own, and the two take short turns on one core. Wh
 all the cores.
 """
 
+import contextlib
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -17,6 +19,16 @@ from benchmarks.timing import keep_to_one_core
 from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).parent.parent
+
+
+@contextlib.contextmanager
+def checkout(commit: str) -> Iterator[Path]:
+    """The commit's files. Both sides are compiled to bytecode, so that they import alike."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        subprocess.check_call([sys.executable, "-m", "compileall", "-q", folder, ROOT / "mars_jax"])
+        yield Path(folder)
 
 
 def start(tree: Path, name: str) -> subprocess.Popen:
@@ -38,17 +50,10 @@ def turn(worker: subprocess.Popen) -> float:
 @click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
 def main(commit: str, names: tuple[str, ...]) -> None:
     keep_to_one_core()
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.run(
-            ["git", "archive", commit], cwd=ROOT, stdout=subprocess.PIPE, check=True
-        )
-        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        subprocess.run(
-            [sys.executable, "-m", "compileall", "-q", folder, ROOT / "mars_jax"], check=True
-        )
+    with checkout(commit) as tree:
         print(f"{'microseconds each':20}{commit[:10]:>16}{'this':>16}{'speed-up':>10}")
         for name in names or WORKLOADS:
-            with start(Path(folder), name) as old, start(ROOT, name) as new:
+            with start(tree, name) as old, start(ROOT, name) as new:
                 rounds = [(turn(old), turn(new)) for _ in range(WORKLOADS[name][1] + 1)][1:]
             then, now = (1e6 * statistics.median(each) for each in zip(*rounds, strict=True))
             ratio = statistics.median(a / b for a, b in rounds)

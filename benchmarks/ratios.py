@@ -12,7 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import mars_jax
+from benchmarks import workloads
 from benchmarks.plain import Plain
+from benchmarks.timing import in_turns
 from mars_jax import tasks
 from mars_jax.evaluation import throughput
 from mars_jax.evaluation.tables import text_table
@@ -81,7 +83,13 @@ def teams() -> Ratios:
     yield "cost of a step of 32 rovers against 4", four / many, "≤ 10"
 
 
-GROUPS = {group.__name__: group for group in (plain, batches, sides, levels, families, teams)}
+def lives() -> Ratios:
+    works, steps = zip(workloads.lives(1), workloads.lives(4), strict=True)
+    one, four = np.divide(steps, in_turns(works))
+    yield "rate of PPO on four lives of Unending against one", four / one, "≥ 0.9"
+
+
+GROUPS = {each.__name__: each for each in (plain, batches, sides, levels, families, teams, lives)}
 
 
 @click.command(help=__doc__)

@@ -1,7 +1,7 @@
 """Training steps a second beside rejax, on one core: `python -m benchmarks.training`.
 
-Both get the Small tier and the same features, batch, epochs and minibatches. rejax cannot share
-layers between actor and critic, so our trainer is timed on its network as well as on our own.
+On each tier, both get the same features and our default batch, epochs and minibatches. rejax cannot
+share layers between actor and critic, so our trainer is timed on its network as well as on our own.
 """
 
 import functools
@@ -41,9 +41,9 @@ class RejaxNetwork(ActorCritic):
         return nn.Dense(len(mars_jax.Action))(actor), nn.Dense(1)(critic)[..., 0]
 
 
-def trainers(total_steps: int) -> dict[str, object]:
-    env = mars_jax.make("MarsExplorer-Small-v0")
-    settings = Settings(total_steps=total_steps, mask=False)
+def trainers(tier: str, total_steps: int) -> dict[str, object]:
+    env = mars_jax.make(mars_jax.tasks.TIERS[tier])
+    settings = PPO(env, Settings(total_steps=total_steps, mask=False)).settings
     ours = {"mars-jax, its own network": PPO(env, settings)}
     if not importlib.util.find_spec("rejax"):
         return ours
@@ -71,10 +71,11 @@ def trainers(total_steps: int) -> dict[str, object]:
 def main() -> None:
     keep_to_one_core()
     steps, key = 40_960, jax.random.key(0)
-    named = trainers(steps)
-    works = [functools.partial(jax.jit(trainer.train), key) for trainer in named.values()]
-    for name, seconds in zip(named, in_turns(works, runs=11), strict=True):
-        print(f"{name}: {steps / seconds:,.0f} steps/s")
+    for tier in "small", "large":
+        named = trainers(tier, steps)
+        works = [functools.partial(jax.jit(trainer.train), key) for trainer in named.values()]
+        for name, seconds in zip(named, in_turns(works, runs=11), strict=True):
+            print(f"{tier}, {name}: {steps / seconds:,.0f} steps/s")
     print(throughput.hardware())
 
 

@@ -71,7 +71,7 @@ def test_both_trainers_are_timed_on_the_same_layers():
     def shapes(*weights):
         return sorted(leaf.shape for leaf in jax.tree.leaves(weights))
 
-    rejax, ours, _ = trainers(8192).values()
+    rejax, ours, _ = trainers("large", 8192).values()
     theirs = jax.eval_shape(rejax.init_state, KEY)
     expected = shapes(theirs.actor_ts.params, theirs.critic_ts.params)
     assert shapes(jax.eval_shape(ours.init, KEY).weights) == expected
