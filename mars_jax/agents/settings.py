@@ -89,22 +89,46 @@ _ONE_LIFE = Settings(
     mask=False,
     view="flat",
     anneal=False,
-    history=True,
 )
 
 
-def default_settings(game: BaseGame) -> Settings:
-    """Larger maps get more steps, and accelerators get more steps in larger batches."""
+# One pass in small minibatches halves the cost of a step, and a longer horizon suits long episodes.
+# On smaller maps and for teams they give slightly more moves.
+_LARGE_MAP = Settings(
+    total_steps=20_000_000,
+    num_envs=128,
+    rollout_steps=64,
+    epochs=1,
+    minibatches=32,
+    learning_rate=1.3e-3,
+    discount=0.995,
+    gae_lambda=0.95,
+    entropy_weight=0.01,
+    hidden=(128, 128),
+)
+
+
+def default_settings(game: BaseGame, own_network: bool = False) -> Settings:
+    """Larger maps get more steps, and accelerators get more steps in larger batches.
+
+    Args:
+        own_network: the network or its features are the user's.
+    """
     if not game.ends:
+        # A user's network expects the env's own observation.
+        settings = _ONE_LIFE.replace(history=not own_network)
         kinds = game.zones.kinds if isinstance(game, Foraging) else ()
         if all(isinstance(kind.reward, Constant) for kind in kinds):
-            return _ONE_LIFE
-        return _ONE_LIFE.replace(entropy_weight=0.1)  # It must keep trying food that was bad.
+            return settings
+        return settings.replace(entropy_weight=0.1)  # It must keep trying food that was bad.
     settings, steps = Settings(view="flat", mask=False, reward_scale=0.1), 3_000_000
+    on_cpu = jax.default_backend() == "cpu"
     if "coverage" in game.measures:
+        if game.cells > 900 and on_cpu and not game.action_shape and not own_network:
+            return _LARGE_MAP
         settings = Settings()
         steps = 3_000_000 if game.cells <= 200 else 8_000_000 if game.cells <= 900 else 20_000_000
     agents = math.prod(game.action_shape)  # A team's step gives a sample for each of them.
-    scale = 1 if jax.default_backend() == "cpu" else 8
+    scale = 1 if on_cpu else 8
     envs = scale * 8 * max(1, 32 // agents)
     return settings.replace(total_steps=scale * (steps // agents), num_envs=envs)

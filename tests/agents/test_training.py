@@ -8,6 +8,7 @@ import sys
 import time
 import zipfile
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +17,7 @@ from helpers import DATA, KEY, SMALL, python, read_jsonl
 
 import mars_jax
 from mars_jax import agents
-from mars_jax.agents import checkpoints, learner
+from mars_jax.agents import checkpoints, learner, scouting
 from mars_jax.agents.learner import locking, runs
 from mars_jax.agents.learner.plan import Plan
 from mars_jax.agents.settings import default_settings
@@ -138,7 +139,28 @@ def test_init_carries_weights_to_another_size(mistake, stored, tmp_path):
     plan = Plan("MarsExplorer-Medium-v0", {}, settings, seed=1, init=str(stored))
     weights = runs.Run.start(tmp_path / "new", plan).state.weights
     np.testing.assert_equal(jax.device_get(weights), agents.load(stored).step.weights)
-    assert "does not match" in mistake("train", "--init", stored, "--out", tmp_path / "wider")
+    wider = "--ppo", "hidden=8", "--out", tmp_path / "wider"
+    assert "does not match" in mistake("train", "--init", stored, *wider)
+
+
+@pytest.mark.slow
+def test_init_takes_the_widths_of_its_network_from_the_checkpoint(tmp_path):
+    shipped = scouting.WEIGHTS / "large.npz"
+    plan = Plan("MarsExplorer-Large-v0", {}, agents.Settings(), init=str(shipped))
+    run = runs.Run.start(tmp_path / "run", plan)
+    assert run.plan.settings.hidden == (256, 128)
+    chex.assert_trees_all_equal(run.state.weights, agents.load(shipped).step.weights)
+
+
+def test_the_large_maps_defaults_are_for_one_rover_and_the_default_network():
+    def batches(tier, network=None, **keywords):
+        env = mars_jax.make(f"MarsExplorer-{tier}-v0", **keywords)
+        settings = agents.PPO(env, network=network).settings
+        return settings.epochs, settings.minibatches
+
+    assert batches("Large") == batches("Maze") == (1, 32)
+    assert batches("Medium") == batches("Large", num_rovers=4) == (2, 8)
+    assert batches("Large", agents.GRUNetwork()) == (2, 8)
 
 
 def rewrite_header(path, **changes):

@@ -92,9 +92,7 @@ class PPO:
         if not isinstance(self.settings, Settings):
             raise ValueError("the second argument is the Settings; pass any params as params=")
         stepper_of(self.env)
-        usual = default_settings(self.env.game)
-        if self.network is not None or self.features:  # They expect the env's own observation.
-            usual = usual.replace(history=False)
+        usual = default_settings(self.env.game, self.network is not None or bool(self.features))
         self.settings = usual.replace(**self.settings.given)
         self.params = check_params(self.env.default_params if self.params is None else self.params)
         if not (self.optimizer is None or callable(self.optimizer) or self._has_own_rate):

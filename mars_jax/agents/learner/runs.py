@@ -70,6 +70,9 @@ class Run:
         folder = Path(folder).expanduser()
         locking.check_empty(folder)
         locking.check_unclaimed(folder)
+        if plan.init and not plan.network and "hidden" not in plan.settings.given:
+            hidden = checkpoints.read(plan.init).settings.hidden
+            plan = dataclasses.replace(plan, settings=plan.settings.replace(hidden=hidden))
         run = cls.of(folder, plan, network, maps and level_sets.as_set(maps), optimizer)
         run.begin(None)
         folder.mkdir(parents=True, exist_ok=True)
