@@ -11,6 +11,8 @@ from helpers import KEY, SMALL
 import mars_jax
 from mars_jax import agents, wrappers
 from mars_jax.agents import network, planners
+from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.learner.runs import Run
 from mars_jax.variants import families
 
 FORAGER = "MarsForager-TwoBiome-v0"
@@ -125,6 +127,18 @@ def test_a_second_call_compiles_nothing(name):
     call()
     with compilations() as programs:
         call()
+    assert programs == []
+
+
+@pytest.mark.slow
+def test_a_run_compiles_once_though_its_last_report_is_shorter(tmp_path):
+    settings = agents.Settings(total_steps=101 * 64, num_envs=8, rollout_steps=8, hidden=(8,))
+    run = Run.start(tmp_path, Plan(SMALL, {}, settings))
+    run.advance()
+    with compilations() as programs:
+        while run.reports_left:
+            run.advance()
+    assert np.diff([row["steps"] for row in run.metrics[-3:]]).tolist() == [128, 64]
     assert programs == []
 
 

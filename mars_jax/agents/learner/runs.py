@@ -131,7 +131,7 @@ class Run:
         shardings = jax.tree.map(functools.partial(NamedSharding, mesh), self._layout)
         self.state = jax.device_put(state, shardings)
         try:
-            self._run.eval_shape(self._updates_per_report, self.ppo.params.levels, self.state)
+            self._update.eval_shape(self._levels, self.state)
         except TypeError as error:
             if self.plan.optimizer is None:
                 raise
@@ -147,11 +147,14 @@ class Run:
         return -(-(self.plan.settings.updates - self._updates_made) // self._updates_per_report)
 
     def advance(self) -> reports.Report:
-        """Make a few updates in one compiled call, save, and return their metrics."""
+        """Make a few updates, save, and return their metrics."""
         settings, seeds, began = self.plan.settings, self.plan.seeds, time.perf_counter()
         updates = min(self._updates_per_report, settings.updates - self._updates_made)
-        self.state, per_update = self._run(updates, self.ppo.params.levels, self.state)
-        per_update = jax.device_get(per_update)
+        made = []
+        for _ in range(updates):  # A loop in `jit` would compile again for a shorter last report.
+            self.state, metrics = self._update(self._levels, self.state)
+            made.append(jax.device_get(metrics))
+        per_update = jax.tree.map(lambda *each: np.concatenate(each, axis=-1), *made)
         row: reports.Report = {"steps": self._updates_made * settings.steps_per_update}
         row |= reports.report_of(per_update)
         if seeds > 1:
@@ -206,19 +209,21 @@ class Run:
         return jax.vmap(start)(keys) if self.plan.seeds > 1 else start(keys[0])
 
     @functools.cached_property
-    def _run(self) -> Any:
+    def _levels(self) -> Level | None:
+        everywhere = NamedSharding(_mesh_for(self.ppo), devices.WHOLE)
+        return jax.device_put(self.ppo.params.levels, everywhere)
+
+    @functools.cached_property
+    def _update(self) -> Any:
         # It must not hold on to `self`, or a run that is dropped would keep its lock.
-        ppo, several, layout = self.ppo, self.plan.seeds > 1, self._layout
+        ppo, several = self.ppo, self.plan.seeds > 1
 
-        def run(updates: int, levels: Level | None, state: TrainState) -> tuple:
-            def on_device(levels: Level | None, state: TrainState) -> tuple:
-                advance = functools.partial(_with_levels(ppo, levels).run, updates=updates)
-                return (jax.vmap(advance) if several else advance)(state)
+        def on_device(levels: Level | None, state: TrainState) -> tuple:
+            update = functools.partial(_with_levels(ppo, levels).run, updates=1)
+            return (jax.vmap(update) if several else update)(state)
 
-            specs = (devices.WHOLE, layout), (layout, devices.WHOLE)
-            return devices.shard_map(on_device, _mesh_for(ppo), *specs)(levels, state)
-
-        return jax.jit(run, static_argnums=0)
+        specs = (devices.WHOLE, self._layout), (self._layout, devices.WHOLE)
+        return jax.jit(devices.shard_map(on_device, _mesh_for(ppo), *specs))
 
     def _with_given_weights(self, state: TrainState) -> TrainState:
         if not self.plan.init:
