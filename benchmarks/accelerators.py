@@ -14,6 +14,7 @@ import socket
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from unittest import mock
 
 import click
 import jax
@@ -75,7 +76,9 @@ def evaluation_loop(batch: int) -> Program:
 
 
 def ppo_update(batch: int) -> Program:
-    ppo = agents.PPO(mars_jax.make(LARGE), agents.Settings(num_envs=batch))
+    env = mars_jax.make(LARGE)
+    with mock.patch("jax.default_backend", return_value="gpu"):  # A CPU has other defaults.
+        ppo = agents.PPO(env, agents.Settings(num_envs=batch))
     state = jax.eval_shape(ppo.init, jax.random.key(0))
     return jax.jit(functools.partial(ppo.run, updates=1)), (state,)
 
