@@ -57,19 +57,25 @@ def loss(
     log_ratio = pick(log_probs, sample.action) - sample.log_prob
     ratio = jnp.exp(log_ratio)
     clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
-    parts = {
-        "policy_loss": -jnp.minimum(ratio * sample.advantage, clipped * sample.advantage).mean(),
-        "value_loss": 0.5 * jnp.square(values - sample.target).mean(),
-        "entropy": -(jnp.exp(log_probs) * log_probs).sum(-1).mean(),
-        "approx_kl": (ratio - 1 - log_ratio).mean(),
-        "clip_fraction": (ratio != clipped).mean(dtype=jnp.float32),
-    }
+    parts = means(
+        policy_loss=-jnp.minimum(ratio * sample.advantage, clipped * sample.advantage),
+        value_loss=0.5 * jnp.square(values - sample.target),
+        entropy=-(jnp.exp(log_probs) * log_probs).sum(-1),
+        approx_kl=ratio - 1 - log_ratio,
+        clip_fraction=ratio != clipped,
+    )
     total = (
         parts["policy_loss"]
         + value_weight * parts["value_loss"]
         - entropy_weight * parts["entropy"]
     )
     return total, parts
+
+
+def means(**arrays: jax.Array) -> dict[str, jax.Array]:
+    """The mean of each of several arrays of one shape. Stacked, they share one GPU kernel."""
+    stacked = jnp.stack([array.ravel() for array in arrays.values()])
+    return dict(zip(arrays, stacked.mean(axis=1), strict=True))
 
 
 def pick(log_probs: jax.Array, action: jax.Array) -> jax.Array:

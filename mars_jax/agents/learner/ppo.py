@@ -13,7 +13,7 @@ from jax import lax
 
 from mars_jax.agents.encoder import Encoder
 from mars_jax.agents.learner.level_scores import level_scores
-from mars_jax.agents.learner.objective import Sample, advantages, loss, pick
+from mars_jax.agents.learner.objective import Sample, advantages, loss, means, pick
 from mars_jax.agents.network import Features
 from mars_jax.agents.reader import Reader, layout_of
 from mars_jax.agents.settings import Settings, default_settings
@@ -202,7 +202,7 @@ class PPO:
         rollout_key, shuffle_key = jax.random.split(key)
         episodes, batch, tallies, scores = self._collect(rollout_key, state.weights, state.episodes)
         state, losses = self._learn(shuffle_key, state, batch)
-        metrics = self._mean(jax.tree.map(jnp.mean, tallies) | losses)
+        metrics = self._mean(means(**tallies) | losses)
         metrics["episodes"] = jnp.round(metrics["ended"] * self.settings.steps_per_update)
         for name in "success", "moves", "return":
             metrics[f"episode_{name}"] = metrics[name] / metrics["ended"]
@@ -322,7 +322,7 @@ class PPO:
             orders.reshape(-1, size // settings.minibatches),
         )
         weights = state.weights | weights
-        return state._replace(weights=weights, optimizer=optimizer), jax.tree.map(jnp.mean, parts)
+        return state._replace(weights=weights, optimizer=optimizer), means(**parts)
 
     def _replay(self, weights: Any, part: _Batch) -> tuple:
         """The logits and values of a minibatch, under new weights."""
