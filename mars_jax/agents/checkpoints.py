@@ -108,7 +108,7 @@ def save(path: files.StrPath, policy: Policy) -> None:
     """Write a policy from `PPO.policy` or from `load` to an `.npz` file that `load` reads."""
     if not isinstance(policy, Policy) or not isinstance(policy.step, NetworkStep):
         raise ValueError(f"only a policy from PPO.policy can be saved, not {checks.brief(policy)}")
-    no_run = {"env_id": None, "overrides": {}, "levels": None, "seed": 0, "seeds": 1}
+    no_run: dict = {"env_id": None, "overrides": {}, "levels": None, "seed": 0, "seeds": 1}
     header = describe(policy.step.reader, Settings()) | no_run
     path, arrays = files.check_output(path, [".npz"]), {"weights": policy.step.weights}
     # Refuse what could not be loaded, such as the weights of several seeds at once.

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.core.contract import BaseGame
@@ -34,8 +35,8 @@ def render(game: BaseGame, state: EnvState, params: EnvParams, mode: str, **opti
 def render_level(game: BaseGame, level: Level, params: EnvParams, mode: str, **options: Any) -> Any:
     """The whole map, with the rover on its start."""
     state = game.reset_level(level)
-    on_map = bitmap.complement(bitmap.padding(state.size, game.shape), game.shape[1])
-    state = state.replace(explored_bits=on_map)
+    padding = jnp.asarray(bitmap.padding(state.size, game.shape))
+    state = state.replace(explored_bits=bitmap.complement(padding, game.shape[1]))
     if mode == "ascii" and not pytree.is_traced(state) and game.ends:
         return "\n".join(state.map_lines())
     return render(game, state, params, mode, **options)
