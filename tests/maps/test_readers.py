@@ -158,6 +158,7 @@ def test_heights_become_walls_by_slope(tmp_path, name):
     elif name == "a.npy":
         np.save(path, heights)
     else:
+        pytest.importorskip("rasterio")
         Image.fromarray(heights.astype(np.float32 if name == "a.tif" else np.uint16)).save(path)
     found = load_map(path, max_slope=15, metres_per_cell=100)  # The slopes are 0, 11.3 and 21.8.
     assert found.obstacles.tolist() == [[0, 0, 0, 1, 1]] * 3
