@@ -153,6 +153,7 @@ class Run:
         made = []
         for _ in range(updates):  # A loop in `jit` would compile again for a shorter last report.
             self.state, metrics = self._update(self._levels, self.state)
+            # Wait for each: on several CPU devices, many queued updates deadlock.
             made.append(jax.device_get(metrics))
         per_update = jax.tree.map(lambda *each: np.concatenate(each, axis=-1), *made)
         row: reports.Report = {"steps": self._updates_made * settings.steps_per_update}
