@@ -4,7 +4,6 @@ For each seed, the two sides take turns to run `mars-jax train` on one core with
 Each policy then plays the `test` tasks. The default budgets give 180 mean moves or fewer.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.race import ROOT, checkout
+from benchmarks.race import ROOT, checkout, variables_for
 from benchmarks.timing import keep_to_one_core
 from mars_jax import Results
 
@@ -22,8 +21,7 @@ from mars_jax import Results
 def train(tree: Path, steps: int, seed: int) -> tuple[float, float]:
     """The seconds that the command takes, and its policy's mean moves."""
     with tempfile.TemporaryDirectory() as scratch:
-        variables = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
-        variables |= {"PYTHONPATH": str(tree), "XDG_CACHE_HOME": scratch}
+        variables = variables_for(tree) | {"XDG_CACHE_HOME": scratch}
 
         def run(arguments: str) -> None:
             command = [sys.executable, "-m", "mars_jax", *arguments.split()]

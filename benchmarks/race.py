@@ -31,11 +31,16 @@ def checkout(commit: str) -> Iterator[Path]:
         yield Path(folder)
 
 
-def start(tree: Path, name: str) -> subprocess.Popen:
+def variables_for(tree: Path) -> dict[str, str]:
+    """The environment of a process that imports this tree, without your compilation cache."""
     variables = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
+    return variables | {"PYTHONPATH": str(tree)}
+
+
+def start(tree: Path, name: str) -> subprocess.Popen:
     command = [sys.executable, "-P", str(ROOT / "benchmarks" / "workloads.py"), name]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, cwd=tree, env=variables | {"PYTHONPATH": str(tree)}, **pipes)
+    return subprocess.Popen(command, cwd=tree, env=variables_for(tree), **pipes)
 
 
 def turn(worker: subprocess.Popen) -> float:
