@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mars_jax.agents import packed
 from mars_jax.core.contract import off_map
 from mars_jax.core.observations import Cell, View
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels import bitmap
+from mars_jax.kernels.bitmap import block_counts as packed
 from mars_jax.variants import rovers
 
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mars_jax.agents import packed
 from mars_jax.agents.known_map import KnownMap, read_map
 from mars_jax.core.state import Action
+from mars_jax.kernels.bitmap import block_counts as packed
 
 SCALES = ((11, 1), (9, 3), (9, 9))
 """Blocks across each view, and cells across each of its blocks."""

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.agents import packed
 from mars_jax.agents.known_map import KnownMap
 from mars_jax.kernels import bitmap
+from mars_jax.kernels.bitmap import block_counts as packed
 
 State = TypeVar("State")
 

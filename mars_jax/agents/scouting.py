@@ -19,7 +19,7 @@ import numpy as np
 from jax import lax
 
 from mars_jax import tasks
-from mars_jax.agents import packed, sight
+from mars_jax.agents import sight
 from mars_jax.agents.fitting import bind_map_size, for_one_rover
 from mars_jax.agents.known_map import KnownMap, read_map
 from mars_jax.agents.network import ActorCritic, Features, block_view
@@ -28,6 +28,7 @@ from mars_jax.core.policy import Policy
 from mars_jax.core.sensor import Lidar, Sensor
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels import bitmap
+from mars_jax.kernels.bitmap import block_counts as packed
 
 NETWORK = ActorCritic((256, 128), mask=True, view="scout")
 WEIGHTS = Path(__file__).with_name("weights")

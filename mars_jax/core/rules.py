@@ -18,8 +18,8 @@ from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import DIRECTIONS, EnvState, GameState, Outcome, share
 from mars_jax.core.terrain import Terrain
 from mars_jax.host import checks, pytree
-from mars_jax.kernels import bitmap, regions, windows
-from mars_jax.kernels.bitmap import Shape
+from mars_jax.kernels import bitmap, regions
+from mars_jax.kernels.bitmap import Shape, windows
 
 
 @dataclasses.dataclass(frozen=True)

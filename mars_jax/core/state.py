@@ -12,7 +12,8 @@ from mars_jax.core import printing
 from mars_jax.core.level import Level
 from mars_jax.core.printing import dimensions
 from mars_jax.host import pytree
-from mars_jax.kernels import bitmap, windows
+from mars_jax.kernels import bitmap
+from mars_jax.kernels.bitmap import windows
 
 
 class Action(enum.IntEnum):
