@@ -10,9 +10,10 @@ from helpers import KEY, SMALL
 
 import mars_jax
 from mars_jax import agents, wrappers
-from mars_jax.agents import network, planners
+from mars_jax.agents import planners
 from mars_jax.agents.learner.plan import Plan
 from mars_jax.agents.learner.runs import Run
+from mars_jax.agents.networks import actor_critic as network
 from mars_jax.variants import families
 
 FORAGER = "MarsForager-TwoBiome-v0"

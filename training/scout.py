@@ -14,8 +14,9 @@ from flax import struct, traverse_util
 
 import mars_jax
 from mars_jax import agents
-from mars_jax.agents import network, planners, scouting
+from mars_jax.agents import planners, scouting
 from mars_jax.agents.learner import PPO
+from mars_jax.agents.networks import actor_critic as network
 from mars_jax.agents.settings import Settings
 from mars_jax.core.sensor import Sensor
 from mars_jax.host import files

@@ -1,11 +1,11 @@
 from . import learner as learner
 from . import planners as planners
-from .checkpoints import load as load
-from .checkpoints import save as save
 from .greed import greedy as greedy
 from .learner import PPO as PPO
-from .modules import ConvNetwork as ConvNetwork
-from .modules import GRUNetwork as GRUNetwork
+from .networks.checkpoints import load as load
+from .networks.checkpoints import save as save
+from .networks.modules import ConvNetwork as ConvNetwork
+from .networks.modules import GRUNetwork as GRUNetwork
 from .planners import frontier as frontier
 from .planners import random as random
 from .planners import utility as utility

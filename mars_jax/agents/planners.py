@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from mars_jax import tasks
-from mars_jax.agents import sight
-from mars_jax.agents.driving import ALONE, Traffic
-from mars_jax.agents.fitting import bind_map_size, for_one_rover
-from mars_jax.agents.known_map import KnownMap, read_map
-from mars_jax.agents.paths import most_per_move, step_towards
+from mars_jax.agents.navigation import sight
+from mars_jax.agents.navigation.driving import ALONE, Traffic
+from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
+from mars_jax.agents.navigation.known_map import KnownMap, read_map
+from mars_jax.agents.navigation.paths import most_per_move, step_towards
 from mars_jax.core.policy import Policy
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Action

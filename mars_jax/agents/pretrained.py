@@ -8,8 +8,8 @@ from typing import Any
 import jax
 
 from mars_jax import tasks
-from mars_jax.agents import checkpoints
-from mars_jax.agents.fitting import bind_map_size, for_one_rover
+from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
+from mars_jax.agents.networks import checkpoints
 
 # Past a side of 60, the large tier's network stalls with much of the map unseen.
 _SIDES = tasks.NEAREST_UP_TO | {"large": 60, "huge": math.inf}

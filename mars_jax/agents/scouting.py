@@ -19,11 +19,11 @@ import numpy as np
 from jax import lax
 
 from mars_jax import tasks
-from mars_jax.agents import sight
-from mars_jax.agents.fitting import bind_map_size, for_one_rover
-from mars_jax.agents.known_map import KnownMap, read_map
-from mars_jax.agents.network import ActorCritic, Features, block_view
-from mars_jax.agents.paths import descent
+from mars_jax.agents.navigation import sight
+from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
+from mars_jax.agents.navigation.known_map import KnownMap, read_map
+from mars_jax.agents.navigation.paths import descent
+from mars_jax.agents.networks.actor_critic import ActorCritic, Features, block_view
 from mars_jax.core.policy import Policy
 from mars_jax.core.sensor import Lidar, Sensor
 from mars_jax.core.state import DIRECTIONS

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from mars_jax.agents.network import VIEWS, ActorCritic
+from mars_jax.agents.networks.actor_critic import VIEWS, ActorCritic
 from mars_jax.core.contract import BaseGame
 from mars_jax.host import checks, pytree
 from mars_jax.variants.config import option

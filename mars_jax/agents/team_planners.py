@@ -11,11 +11,11 @@ import numpy as np
 from jax import lax
 
 from mars_jax import tasks
-from mars_jax.agents import sight
-from mars_jax.agents.driving import Traffic
-from mars_jax.agents.fitting import check_sees_ahead
-from mars_jax.agents.known_map import KnownMap, read_cells, read_map, read_teammates
-from mars_jax.agents.paths import distances
+from mars_jax.agents.navigation import sight
+from mars_jax.agents.navigation.driving import Traffic
+from mars_jax.agents.navigation.fitting import check_sees_ahead
+from mars_jax.agents.navigation.known_map import KnownMap, read_cells, read_map, read_teammates
+from mars_jax.agents.navigation.paths import distances
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, Policy, bind
 from mars_jax.core.sensor import Lidar

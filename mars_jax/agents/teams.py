@@ -8,8 +8,8 @@ import jax
 from jax.tree_util import Partial
 
 from mars_jax.agents import planners
-from mars_jax.agents.driving import Traffic
-from mars_jax.agents.fitting import for_one_rover
+from mars_jax.agents.navigation.driving import Traffic
+from mars_jax.agents.navigation.fitting import for_one_rover
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, Policy, bind
 from mars_jax.variants.rovers import TeamGame

@@ -20,7 +20,7 @@ from mars_jax.cli import options
 from mars_jax.host import checks, files
 
 if TYPE_CHECKING:
-    from mars_jax.agents.checkpoints import Checkpoint
+    from mars_jax.agents.networks.checkpoints import Checkpoint
     from mars_jax.evaluation.results import Results
     from mars_jax.evaluation.suites import Suite
 
@@ -130,7 +130,7 @@ def _load_player(name: str, network: str | None, team: bool) -> Player:
 
 
 def _load_checkpoint(name: str, network: str | None) -> Player:
-    from mars_jax.agents import checkpoints
+    from mars_jax.agents.networks import checkpoints
 
     each = [first := checkpoints.read(name)]
     seed, seeds = first.header["seed"], first.header["seeds"]
@@ -156,7 +156,7 @@ def load_network(name: str | None) -> Any:
     """One of ours by name, or a module, its class or a function that makes one."""
     if name is None:
         return None
-    from mars_jax.agents.modules import NETWORKS
+    from mars_jax.agents.networks.modules import NETWORKS
 
     found = load_object(name) if ":" in name else NETWORKS[checks.choice("network", name, NETWORKS)]
     with blaming(name):

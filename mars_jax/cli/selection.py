@@ -12,7 +12,7 @@ from mars_jax.cli import options
 from mars_jax.host import checks
 
 if TYPE_CHECKING:
-    from mars_jax.agents.checkpoints import Checkpoint
+    from mars_jax.agents.networks.checkpoints import Checkpoint
     from mars_jax.core.level import Level
     from mars_jax.evaluation.suites import Suite
 
@@ -126,7 +126,7 @@ class Selection:
 
 
 def _maps_of(trained: "Checkpoint") -> dict[str, "Level"]:
-    from mars_jax.agents import checkpoints
+    from mars_jax.agents.networks import checkpoints
 
     if not (path := trained.path.with_name(checkpoints.STATE_FILE)).exists():
         raise ValueError(f"{trained.path} was trained on your maps; give them with --map")

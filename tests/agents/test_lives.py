@@ -11,9 +11,9 @@ from helpers import DATA, KEY, SMALL
 
 import mars_jax
 from mars_jax import agents
-from mars_jax.agents import checkpoints
 from mars_jax.agents.learner import runs
 from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.settings import default_settings
 
 pytestmark = pytest.mark.slow

@@ -15,9 +15,9 @@ from helpers import DATA, KEY, SMALL, read_jsonl
 
 import mars_jax
 from mars_jax import agents, tasks, wrappers
-from mars_jax.agents import checkpoints
 from mars_jax.agents.learner import PPO, runs
 from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.settings import Settings
 
 TINY = Settings(total_steps=256, num_envs=8, rollout_steps=16, minibatches=2, hidden=4)

@@ -12,9 +12,9 @@ from helpers import KEY, SMALL, read_jsonl
 
 import mars_jax
 from mars_jax import agents, wrappers
-from mars_jax.agents import checkpoints
 from mars_jax.agents.learner import runs
 from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.networks import checkpoints
 
 WORLD = "MarsForager-Relearning-v0"
 TINY = {"total_steps": 32, "num_envs": 2, "rollout_steps": 8, "minibatches": 1, "hidden": 8}

@@ -17,9 +17,10 @@ from helpers import DATA, KEY, SMALL, python, read_jsonl
 
 import mars_jax
 from mars_jax import agents
-from mars_jax.agents import checkpoints, learner, scouting
+from mars_jax.agents import learner, scouting
 from mars_jax.agents.learner import locking, runs
 from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.settings import default_settings
 from mars_jax.evaluation import comparison
 

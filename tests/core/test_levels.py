@@ -19,7 +19,7 @@ from scipy import ndimage
 
 import mars_jax
 from mars_jax import Level, Outcome, agents, stack_levels, tasks, wrappers
-from mars_jax.agents.fitting import bind_map_size
+from mars_jax.agents.navigation.fitting import bind_map_size
 from mars_jax.core.policy import Agent
 
 CLASSIC = "MarsExplorer-Classic-v0"

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from mars_jax.agents.encoder import Encoder
 from mars_jax.agents.learner.level_scores import level_scores
 from mars_jax.agents.learner.objective import Sample, advantages, loss, means, pick
-from mars_jax.agents.network import Features
-from mars_jax.agents.reader import Reader, layout_of
+from mars_jax.agents.networks.actor_critic import Features
+from mars_jax.agents.networks.encoders import Encoder
+from mars_jax.agents.networks.reader import Reader, layout_of
 from mars_jax.agents.settings import Settings, default_settings
 from mars_jax.core.params import check_params
 from mars_jax.core.policy import Policy

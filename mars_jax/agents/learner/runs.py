@@ -12,11 +12,11 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mars_jax import migrations
-from mars_jax.agents import checkpoints
-from mars_jax.agents.checkpoints import POLICY_FILE, STATE_FILE, Checkpoint
 from mars_jax.agents.learner import locking, reports
 from mars_jax.agents.learner.plan import Plan, configure, optimizer_of
 from mars_jax.agents.learner.ppo import PPO, TrainState
+from mars_jax.agents.networks import checkpoints
+from mars_jax.agents.networks.checkpoints import POLICY_FILE, STATE_FILE, Checkpoint
 from mars_jax.core import level_sets
 from mars_jax.core.level import Level
 from mars_jax.env import MarsExplorer

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mars_jax.agents.known_map import KnownMap, read_heading, read_map, read_teammates
-from mars_jax.agents.paths import rank_moves
+from mars_jax.agents.navigation.known_map import KnownMap, read_heading, read_map, read_teammates
+from mars_jax.agents.navigation.paths import rank_moves
 from mars_jax.core.contract import BaseGame
 from mars_jax.variants.rovers import HeadingGame, TeamGame
 

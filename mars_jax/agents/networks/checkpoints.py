@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax import migrations
-from mars_jax.agents.encoder import Encoder
-from mars_jax.agents.modules import NETWORKS
-from mars_jax.agents.network import ActorCritic, Features
-from mars_jax.agents.reader import NetworkStep, Reader, zeros_like_layout
+from mars_jax.agents.networks.actor_critic import ActorCritic, Features
+from mars_jax.agents.networks.encoders import Encoder
+from mars_jax.agents.networks.modules import NETWORKS
+from mars_jax.agents.networks.reader import NetworkStep, Reader, zeros_like_layout
 from mars_jax.agents.settings import Settings
 from mars_jax.core.level import Level
 from mars_jax.core.policy import Policy

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mars_jax.agents.known_map import KnownMap, read_map
+from mars_jax.agents.navigation.known_map import KnownMap, read_map
 from mars_jax.core.state import Action
 from mars_jax.kernels.bitmap import block_counts as packed
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from mars_jax.agents.known_map import read_cells
+from mars_jax.agents.navigation.known_map import read_cells
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, Policy, bind
 from mars_jax.core.rules import Game

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.agents.known_map import KnownMap
+from mars_jax.agents.navigation.known_map import KnownMap
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import block_counts as packed
 

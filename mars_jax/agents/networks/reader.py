@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mars_jax.agents.encoder import Encoder
-from mars_jax.agents.modules import NETWORKS
-from mars_jax.agents.network import FORBIDDEN, ActorCritic, Features
+from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
+from mars_jax.agents.networks.encoders import Encoder
+from mars_jax.agents.networks.modules import NETWORKS
 from mars_jax.core.policy import Policy
 from mars_jax.host import checks
 

@@ -8,8 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.agents.known_map import read_cells, read_heading, read_map, read_teammates
-from mars_jax.agents.network import Features, block_shares, flat_features, map_features
+from mars_jax.agents.navigation.known_map import read_cells, read_heading, read_map, read_teammates
+from mars_jax.agents.networks.actor_critic import (
+    Features,
+    block_shares,
+    flat_features,
+    map_features,
+)
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.history import DECAYS
 from mars_jax.core.observations import Cell

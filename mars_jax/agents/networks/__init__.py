@@ -1,0 +1,1 @@
+"""Networks, and the encoders that turn observations into their inputs."""
