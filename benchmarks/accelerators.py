@@ -23,7 +23,7 @@ from jax.experimental import topologies
 
 import mars_jax
 from mars_jax import agents, evaluation
-from mars_jax.evaluation.rollout import Rollout
+from mars_jax.evaluation.playing.rollout import Rollout
 from mars_jax.evaluation.tables import text_table
 
 LARGE = "MarsExplorer-Large-v0"

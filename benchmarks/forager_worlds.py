@@ -20,7 +20,8 @@ from foragax.registry import make
 from benchmarks.timing import in_turns
 from mars_jax import registry
 from mars_jax.agents.searches import search
-from mars_jax.evaluation import intervals, throughput
+from mars_jax.evaluation import intervals
+from mars_jax.evaluation.playing import throughput
 from mars_jax.evaluation.tables import text_table
 from mars_jax.variants.forager import Renewal
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import jax
 
-from mars_jax.evaluation import throughput
+from mars_jax.evaluation.playing import throughput
 
 ROOT = Path(__file__).parent.parent
 REQUIREMENTS = {

@@ -16,9 +16,9 @@ from benchmarks import workloads
 from benchmarks.plain import Plain
 from benchmarks.timing import in_turns
 from mars_jax import tasks
-from mars_jax.evaluation import throughput
+from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation.playing.throughput import Subject, subject
 from mars_jax.evaluation.tables import text_table
-from mars_jax.evaluation.throughput import Subject, subject
 
 LARGE = tasks.TIERS["large"]
 Ratios = Iterator[tuple[str, float, str]]

@@ -21,9 +21,9 @@ from .evaluation import collect as collect
 from .evaluation import evaluate as evaluate
 from .evaluation.comparison import aggregate as aggregate
 from .evaluation.comparison import compare as compare
+from .evaluation.playing.route_figure import plot_routes as plot_routes
 from .evaluation.plotting import plot as plot
 from .evaluation.results import Results as Results
-from .evaluation.route_figure import plot_routes as plot_routes
 from .evaluation.study import table as table
 from .maps.loading import load_map as load_map
 from .maps.loading import load_maps as load_maps

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from mars_jax import registry
 from mars_jax.adapters.teams import check_team, joint_action
 from mars_jax.core.contract import jit_method
-from mars_jax.evaluation.wrapped import game_state
+from mars_jax.evaluation.playing.wrapped import game_state
 from mars_jax.host import checks, pytree
 from mars_jax.kernels import batching
 from mars_jax.variants.rovers import TeamState

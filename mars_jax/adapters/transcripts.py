@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from mars_jax.core.state import LETTERS, Action
-from mars_jax.evaluation.letters import parse_moves
+from mars_jax.evaluation.playing.letters import parse_moves
 from mars_jax.host import checks
 from mars_jax.text.episode import TextEpisode
 

@@ -45,7 +45,7 @@ def command(
     """Measure steps a second, resets and observations included."""
     runtime.start_jax(all_cores=True, cluster=cluster, cache=False)
     from mars_jax import registry, tasks
-    from mars_jax.evaluation import throughput
+    from mars_jax.evaluation.playing import throughput
     from mars_jax.evaluation.tables import text_table
 
     if "step_api" in overrides:

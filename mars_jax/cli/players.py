@@ -21,8 +21,8 @@ from mars_jax.host import checks, files
 
 if TYPE_CHECKING:
     from mars_jax.agents.networks.checkpoints import Checkpoint
+    from mars_jax.evaluation.playing.suites import Suite
     from mars_jax.evaluation.results import Results
-    from mars_jax.evaluation.suites import Suite
 
 AGENTS: tuple[str, ...] = ("random", "frontier", "utility", "ppo", "scout", "minpos", "coordinated")
 AGENTS += ("greedy", "search_nearest", "search_oracle", "search_any")
@@ -51,7 +51,7 @@ class Player:
 
     def play(self, suites: list["Suite"], key: Any, **options: Any) -> "Results":
         """Every seed on every episode. The options are those of `play_all`."""
-        from mars_jax.evaluation.playing import play_all
+        from mars_jax.evaluation.playing.play import play_all
         from mars_jax.evaluation.results import Results
 
         rows = []

@@ -44,7 +44,7 @@ def command(
         selection = dataclasses.replace(selection, episodes=count)
     runtime.start_jax()
     from mars_jax import evaluation, render
-    from mars_jax.evaluation import films, letters
+    from mars_jax.evaluation.playing import films, letters
     from mars_jax.render import media
 
     (player,) = lineup.load()

@@ -22,7 +22,7 @@ def command(file: str, out: str | None, overrides: dict[str, Any]) -> None:
     wrong, the exit status is 1.
     """
     runtime.start_jax()
-    from mars_jax.evaluation import replay
+    from mars_jax.evaluation.playing import replay
 
     recordings = replay.read_recordings(file)
     results = replay.replay(recordings, **overrides)

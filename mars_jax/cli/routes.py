@@ -21,7 +21,7 @@ def command(lineup: Lineup, selection: Selection, out: str, width: float | None)
     if len(selection.task_ids) > 1 or selection.episodes not in (None, 1):
         raise ValueError("a figure of routes shows one episode, on one map")
     runtime.start_jax()
-    from mars_jax.evaluation.route_figure import draw_routes
+    from mars_jax.evaluation.playing.route_figure import draw_routes
 
     selection = dataclasses.replace(selection, episodes=None if selection.task_ids else 1)
     panels = {}

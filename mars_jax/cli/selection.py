@@ -14,7 +14,7 @@ from mars_jax.host import checks
 if TYPE_CHECKING:
     from mars_jax.agents.networks.checkpoints import Checkpoint
     from mars_jax.core.level import Level
-    from mars_jax.evaluation.suites import Suite
+    from mars_jax.evaluation.playing.suites import Suite
 
 _READING = "cell_size threshold max_slope metres_per_cell window no_data height_unit labels".split()  # noqa: SIM905
 _OF_THE_MAP = {"grid_size", "num_obstacles", "obstacle_size", "obstacle_share", "terrain", "start"}
@@ -70,7 +70,7 @@ class Selection:
     def suites(self, trained: "Checkpoint | None" = None) -> list["Suite"]:
         """What to play. A trained policy's own rules fill in for what was not given."""
         from mars_jax import tasks
-        from mars_jax.evaluation import suites
+        from mars_jax.evaluation.playing import suites
 
         env_id, tiers, levels = self.env_id, self.tiers, self.maps.paths and self.maps.levels
         if self.maps.paths and tiers:

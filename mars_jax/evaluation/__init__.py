@@ -6,10 +6,10 @@ from typing import Any
 import jax
 
 from mars_jax.core.params import EnvParams
-from mars_jax.evaluation.collection import collect
-from mars_jax.evaluation.playing import play_all, play_suite
+from mars_jax.evaluation.playing.collection import collect
+from mars_jax.evaluation.playing.play import play_all, play_suite
+from mars_jax.evaluation.playing.suites import choose_suites, task_suite
 from mars_jax.evaluation.results import Results
-from mars_jax.evaluation.suites import choose_suites, task_suite
 
 __all__ = ["choose_suites", "collect", "evaluate", "play_suite", "task_suite"]
 

@@ -13,8 +13,8 @@ import numpy as np
 from mars_jax import tasks
 from mars_jax.core.level import Level
 from mars_jax.core.state import LETTERS, Action, Outcome, is_crash
-from mars_jax.evaluation.letters import parse_moves
 from mars_jax.evaluation.measures import Row, make_row
+from mars_jax.evaluation.playing.letters import parse_moves
 from mars_jax.host import checks
 from mars_jax.render import text
 from mars_jax.tasks import setups

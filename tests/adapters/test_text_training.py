@@ -15,7 +15,7 @@ import mars_jax
 from mars_jax import Level, Results, TextEpisode, tasks
 from mars_jax.adapters import trl
 from mars_jax.adapters.transcripts import transcript, transcripts
-from mars_jax.evaluation import replay
+from mars_jax.evaluation.playing import replay
 from mars_jax.host import files
 
 SMALL = "mars_small_0000"

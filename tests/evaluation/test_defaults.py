@@ -11,7 +11,7 @@ from helpers import DOWN, KEY, RIGHT, SMALL, UP, read_jsonl
 
 import mars_jax
 from mars_jax import Level, agents
-from mars_jax.evaluation.scoring import Scorer
+from mars_jax.evaluation.playing.scoring import Scorer
 
 FORAGER = "MarsForager-TwoBiome-v0"
 

@@ -3,7 +3,7 @@ from helpers import DATA, read_jsonl, recordings
 
 import mars_jax
 from mars_jax import tasks
-from mars_jax.evaluation import replay
+from mars_jax.evaluation.playing import replay
 
 CLEAN = "task,moves,return\nmars_small_0000,RRD,15.4\nmars_medium_0001,U,-400\n"
 

@@ -20,7 +20,7 @@ from mars_jax.agents.settings import Settings, default_settings
 from mars_jax.core.params import check_params
 from mars_jax.core.policy import Policy
 from mars_jax.core.state import is_success
-from mars_jax.evaluation.wrapped import Stepper, WithHistory, stepper_of, with_history
+from mars_jax.evaluation.playing.wrapped import Stepper, WithHistory, stepper_of, with_history
 from mars_jax.host import checks, pytree
 from mars_jax.kernels import batching
 

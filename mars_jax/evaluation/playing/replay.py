@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from mars_jax import tasks
 from mars_jax.core.scoring import REWARDS, pay_at_limit
 from mars_jax.core.state import Outcome
-from mars_jax.evaluation import letters, playing, row_files
+from mars_jax.evaluation import row_files
 from mars_jax.evaluation.measures import Row
+from mars_jax.evaluation.playing import letters
+from mars_jax.evaluation.playing import play as playing
+from mars_jax.evaluation.playing.suites import MAX_EPISODES, Episode, Suite, seeded_suite
 from mars_jax.evaluation.results import Results
-from mars_jax.evaluation.suites import MAX_EPISODES, Episode, Suite, seeded_suite
 from mars_jax.host import checks, reading
 from mars_jax.host.files import StrPath
 from mars_jax.tasks import setups

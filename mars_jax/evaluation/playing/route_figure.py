@@ -12,9 +12,10 @@ from mars_jax.core.contract import Transition
 from mars_jax.core.level import Level
 from mars_jax.core.rules import Game
 from mars_jax.core.state import is_success
-from mars_jax.evaluation import playing, suites
 from mars_jax.evaluation.measures import Row
-from mars_jax.evaluation.suites import Suite
+from mars_jax.evaluation.playing import play as playing
+from mars_jax.evaluation.playing import suites
+from mars_jax.evaluation.playing.suites import Suite
 from mars_jax.host import checks, files
 
 if TYPE_CHECKING:

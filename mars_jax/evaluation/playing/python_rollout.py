@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from mars_jax.core.params import EnvParams
-from mars_jax.evaluation.rollout import Chunk, Progress, Rollout
-from mars_jax.evaluation.scoring import Scorer, Start
+from mars_jax.evaluation.playing.rollout import Chunk, Progress, Rollout
+from mars_jax.evaluation.playing.scoring import Scorer, Start
 from mars_jax.host import checks
 
 _CHUNK = 256

@@ -14,7 +14,7 @@ from mars_jax.core.params import EnvParams
 from mars_jax.core.scoring import cells_for_goal
 from mars_jax.core.state import EnvState, share
 from mars_jax.evaluation.measures import own_measures
-from mars_jax.evaluation.wrapped import Stepper, game_state
+from mars_jax.evaluation.playing.wrapped import Stepper, game_state
 from mars_jax.host import pytree
 from mars_jax.kernels import bitmap
 

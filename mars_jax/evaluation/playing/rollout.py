@@ -22,9 +22,9 @@ from jax.sharding import Mesh, NamedSharding
 
 from mars_jax.core.params import EnvParams
 from mars_jax.core.policy import Policy, snapshot
-from mars_jax.evaluation.scoring import Score, Scorer, Slot, Start
-from mars_jax.evaluation.suites import Suite, digest
-from mars_jax.evaluation.wrapped import game_state, with_history
+from mars_jax.evaluation.playing.scoring import Score, Scorer, Slot, Start
+from mars_jax.evaluation.playing.suites import Suite, digest
+from mars_jax.evaluation.playing.wrapped import game_state, with_history
 from mars_jax.host import checks, devices, pytree
 from mars_jax.kernels import prng
 

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from mars_jax.evaluation import letters, playing, plotting
+from mars_jax.evaluation import plotting
 from mars_jax.evaluation.measures import Row
-from mars_jax.evaluation.suites import Suite
+from mars_jax.evaluation.playing import letters
+from mars_jax.evaluation.playing import play as playing
+from mars_jax.evaluation.playing.suites import Suite
 from mars_jax.host import pytree
 from mars_jax.render import media, render
 

@@ -7,7 +7,7 @@ import jax
 
 from mars_jax.core.params import EnvParams
 from mars_jax.core.policy import Policy, bind, snapshot
-from mars_jax.evaluation.wrapped import Stepper, game_state, stepper_of, with_history
+from mars_jax.evaluation.playing.wrapped import Stepper, game_state, stepper_of, with_history
 from mars_jax.host import checks, devices, pytree
 
 

@@ -17,7 +17,7 @@ from mars_jax.core.params import EnvParams, check_params
 from mars_jax.core.rules import Game
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.core.terrain import FIRST_SEEDS
-from mars_jax.evaluation.wrapped import Stepper, Wrapped, stepper_of
+from mars_jax.evaluation.playing.wrapped import Stepper, Wrapped, stepper_of
 from mars_jax.host import checks, pytree
 from mars_jax.kernels import bitmap
 from mars_jax.tasks import setups

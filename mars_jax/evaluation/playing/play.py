@@ -13,13 +13,14 @@ from mars_jax.core.contract import Transition
 from mars_jax.core.policy import Policy, bind
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Outcome, share
-from mars_jax.evaluation import letters, measures
+from mars_jax.evaluation import measures
 from mars_jax.evaluation.measures import Row
-from mars_jax.evaluation.python_rollout import python_chunks
+from mars_jax.evaluation.playing import letters
+from mars_jax.evaluation.playing.python_rollout import python_chunks
+from mars_jax.evaluation.playing.rollout import Chunk, Progress, Rollout, compiled_ahead
+from mars_jax.evaluation.playing.scoring import Score, cells_driven
+from mars_jax.evaluation.playing.suites import Episode, Suite
 from mars_jax.evaluation.results import Results
-from mars_jax.evaluation.rollout import Chunk, Progress, Rollout, compiled_ahead
-from mars_jax.evaluation.scoring import Score, cells_driven
-from mars_jax.evaluation.suites import Episode, Suite
 
 MAX_RECORDED_MOVES = 10**9
 
