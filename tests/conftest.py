@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,9 @@ for name in "OPENREWARD_URL", "OPENREWARD_API_URL", "OPENREWARD_SESSION_URL":
 
 
 SWEEP_TURNS = 8
+
+MAPPINGS = Path("/proc/self/maps")
+MOST_MAPPINGS = 25_000
 
 
 def pytest_addoption(parser):
@@ -57,6 +61,15 @@ def compilation_cache(tmp_path_factory):
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(autouse=True)
+def room_for_compiled_code():
+    """Linux allows a process 65,530 memory mappings, and each compiled kernel holds several."""
+    if MAPPINGS.exists() and MAPPINGS.read_bytes().count(b"\n") > MOST_MAPPINGS:
+        import jax
+
+        jax.clear_caches()
 
 
 @pytest.fixture
