@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from mars_jax.host import pytree
@@ -51,20 +52,8 @@ def replace_if(
 
     @replace.def_vmap
     def replace_in_batch(size: int, batched: list, *arguments: Any) -> tuple[State, State]:
-        def with_axis(has_axis: bool, leaf: jax.Array) -> jax.Array:
-            return leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
-
-        needed, keys, states = jax.tree.map(with_axis, tuple(batched[:3]), arguments[:3])
-
-        def build_for(episodes: jax.Array | slice) -> State:
-            # A set of levels that all episodes share must not be copied for each.
-            def own(has_axis: bool, leaf: jax.Array) -> jax.Array:
-                return leaf[episodes] if has_axis else leaf
-
-            axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, batched[3])
-            more = jax.tree.map(own, batched[3], arguments[3])
-            return jax.vmap(build, (0, *axes))(keys[episodes], *more)
-
+        needed, keys, states = _with_batch_axis(size, tuple(batched[:3]), arguments[:3])
+        build_for = _builder(build, keys, arguments[3], batched[3])
         states = _replace(needed, build_for, states, costly) if size else states
         return states, jax.tree.map(lambda _: True, states)
 
@@ -73,6 +62,89 @@ def replace_if(
     return jax.tree.map(
         lambda new, old: jnp.where(needed, new, old) if _is_float(new) else new, replaced, state
     )
+
+
+def build_costly(build: Callable[..., State], key: jax.Array, *more: Any) -> State:
+    """`build(key, *more)`. On a CPU, a batch is built in the chunks that `replace_if` takes.
+
+    XLA compiles equal kernels once, so a program that both resets and steps compiles far sooner.
+    """
+    build_one = jax.custom_batching.custom_vmap(lambda key, more: build(key, *more))
+
+    @build_one.def_vmap
+    def build_batch(size: int, batched: list, keys: jax.Array, more: tuple) -> tuple[State, State]:
+        build_for = _builder(build, _with_batch_axis(size, batched[0], keys), more, batched[1])
+
+        def at_once() -> State:
+            return build_for(slice(None))
+
+        def in_chunks() -> State:
+            chunk = _chunk(size, pytree.nbytes(jax.eval_shape(at_once)), costly=True)
+            episodes = np.minimum(np.arange(size + -size % chunk, dtype=np.int32), size - 1)
+            built = lax.map(build_for, episodes.reshape(-1, chunk))
+            return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:size], built)
+
+        states = lax.platform_dependent(cpu=in_chunks, default=at_once) if size else at_once()
+        return states, jax.tree.map(lambda _: True, states)
+
+    return build_one(key, jax.tree.map(_without_gradient, more))
+
+
+def one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under `vmap`, a CPU calls it for each episode in turn.
+
+    That suits work which fills a core's vectors alone, in loops whose lengths differ widely.
+    """
+    compiled = jax.jit(function)
+    call = jax.custom_batching.custom_vmap(lambda *arguments: compiled(*arguments))
+
+    @call.def_vmap
+    def in_batch(size: int, batched: list, *arguments: Any) -> tuple:
+        arguments = _with_batch_axis(size, tuple(batched), arguments)
+        results = lax.platform_dependent(
+            *arguments,
+            cpu=lambda *batch: lax.map(lambda one: compiled(*one), batch),
+            default=jax.vmap(compiled),
+        )
+        return results, jax.tree.map(lambda _: True, results)
+
+    @functools.wraps(function)
+    def without_gradients(*arguments: Any) -> Any:
+        return call(*jax.tree.map(_without_gradient, arguments))
+
+    return without_gradients
+
+
+def _with_batch_axis(size: int, batched: Any, tree: Any) -> Any:
+    def with_axis(has_axis: bool, leaf: jax.Array) -> jax.Array:
+        return leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
+
+    return jax.tree.map(with_axis, batched, tree)
+
+
+def _builder(build: Callable[..., State], keys: jax.Array, more: tuple, batched: Any) -> Callable:
+    """-> a function that builds the states of some episodes of a batch."""
+
+    def build_for(episodes: jax.Array | slice) -> State:
+        # A set of levels that all episodes share must not be copied for each.
+        def own(has_axis: bool, leaf: jax.Array) -> jax.Array:
+            return leaf[episodes] if has_axis else leaf
+
+        axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, batched)
+        return jax.vmap(build, (0, *axes))(keys[episodes], *jax.tree.map(own, batched, more))
+
+    return build_for
+
+
+def _least_chunk(size: int, total_bytes: int) -> int:
+    return max(1, min(_LEAST_CHUNK, _CHUNK_BYTES * size // max(1, total_bytes)))
+
+
+def _chunk(size: int, total_bytes: int, costly: bool) -> int:
+    """Episodes to build at once: enough for few rounds, and few enough for little waste."""
+    least = _least_chunk(size, total_bytes)
+    chunk = max(least, size // 16) if least > 1 else 1
+    return max(1, chunk // 8) if costly else chunk
 
 
 def _is_float(leaf: jax.Array) -> bool:
@@ -86,29 +158,30 @@ def _without_gradient(leaf: jax.Array) -> jax.Array:
 def _replace(
     needed: jax.Array, build_for: Callable[[jax.Array | slice], State], states: State, costly: bool
 ) -> State:
-    size, total = len(needed), pytree.nbytes(states)
-    least = max(1, min(_LEAST_CHUNK, _CHUNK_BYTES * size // max(1, total)))
+    size = len(needed)
+    total = pytree.nbytes(states)
 
     def everywhere(states: State) -> State:
         return jax.vmap(pytree.select)(needed, build_for(slice(None)), states)
 
     def in_rounds(states: State) -> State:
-        if size <= least and not costly:
+        # XLA would lift the build of a lone episode out of the loop, and so run it on every step.
+        if size == 1 or (size <= _least_chunk(size, total) and not costly):
             return lax.cond(anywhere(needed), everywhere, lambda states: states, states)
-        chunk = max(least, size // 16) if least > 1 else 1  # Few rounds, and little waste.
-        return _replace_in_chunks(needed, build_for, max(1, chunk // (8 if costly else 1)), states)
+        return replace_in_chunks(needed, build_for, _chunk(size, total, costly), states)
 
     def elsewhere(states: State) -> State:
         if total <= _BYTES_WORTH_A_LOOP:
             return everywhere(states)
-        return _replace_in_chunks(needed, build_for, max(1, size // 8), states)
+        return replace_in_chunks(needed, build_for, max(1, size // 8), states)
 
     return lax.platform_dependent(states, cpu=in_rounds, tpu=in_rounds, default=elsewhere)
 
 
-def _replace_in_chunks(
+def replace_in_chunks(
     needed: jax.Array, build_for: Callable[[jax.Array], State], chunk: int, states: State
 ) -> State:
+    """A batch of `states`, with those that are `needed` built anew, so many at a time."""
     size = len(needed)
     rank = jnp.cumsum(needed, dtype=jnp.int32)
     # The episodes to replace come first. The rest of the list points past the batch.
@@ -124,7 +197,8 @@ def _replace_in_chunks(
         return first + chunk, states
 
     start = jnp.int32(0), states
-    return lax.while_loop(lambda carry: carry[0] < rank[-1], replace_chunk, start)[1]
+    _, states = lax.while_loop(lambda carry: carry[0] < rank[-1], replace_chunk, start)
+    return states
 
 
 def vary_with(reference: jax.Array, tree: State) -> State:

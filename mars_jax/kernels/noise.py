@@ -18,7 +18,10 @@ class Noise(NamedTuple):
         return cls(jax.random.bits(key, (2,), jnp.uint32))
 
     def words(self, stream: Any, shape: tuple[int, ...]) -> jax.Array:
-        places = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
+        return self.at(stream, np.arange(math.prod(shape), dtype=np.uint32).reshape(shape))
+
+    def at(self, stream: Any, places: np.ndarray) -> jax.Array:
+        """The words at some uint32 places of a stream."""
         x = places * np.uint32(0x9E3779B1) + self.seed[0]
         x = (x ^ x >> 16) * np.uint32(0x85EBCA6B) + self.seed[1]
         x += jnp.uint32(stream) * np.uint32(0x632BE5AB)
@@ -28,7 +31,8 @@ class Noise(NamedTuple):
 
     def chance(self, stream: int, shape: tuple[int, ...], share: float) -> jax.Array:
         """Words whose bits are each set with this chance, to the nearest 1/256."""
-        level, bits = round(256 * share), jnp.zeros(shape, jnp.uint32)
+        level = round(256 * share)
+        bits = jnp.zeros(shape, jnp.uint32)
         for digit in range(max(0, (level & -level).bit_length() - 1), 8) if 0 < level < 256 else ():
             word = self.words(256 * stream + digit, shape)
             bits = bits | word if level >> digit & 1 else bits & word

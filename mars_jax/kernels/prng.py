@@ -1,5 +1,6 @@
 """JAX's default generator, written out. On a CPU JAX rolls it into a loop, which cannot fuse."""
 
+import functools
 from typing import Any
 
 import jax
@@ -16,12 +17,14 @@ def threefry(key_data: Any, high: Any, low: Any) -> tuple[Any, Any]:
     With NumPy arrays it stays on the host. With `high` zero, the words are `fold_in`'s key.
     """
     keys = key_data[0], key_data[1], key_data[0] ^ key_data[1] ^ np.uint32(0x1BD11BDA)
-    x, y = keys[0] + high.astype(np.uint32), keys[1] + low.astype(np.uint32)
+    x = keys[0] + high.astype(np.uint32)
+    y = keys[1] + low.astype(np.uint32)
     for turn in range(1, 6):
         for bits in _ROTATIONS[(turn - 1) % 2]:
             x = x + y
             y = (y << bits | y >> 32 - bits) ^ x
-        x, y = x + keys[turn % 3], y + keys[(turn + 1) % 3] + np.uint32(turn)
+        x = x + keys[turn % 3]
+        y = y + keys[(turn + 1) % 3] + np.uint32(turn)
     return x, y
 
 
@@ -50,3 +53,11 @@ def words(key: jax.Array, count: int) -> jax.Array:
     if jax.random.key_impl(key) != "threefry2x32" or not jax.threefry_partitionable.value:
         return usual(key)
     return lax.platform_dependent(key, cpu=unrolled, default=usual)
+
+
+def of_default_kind(key: jax.Array) -> jax.Array:
+    """The key itself, or else one made from it whose bare data JAX still takes for a key."""
+    default = jax.random.key(0)
+    if jax.random.key_impl(key) == jax.random.key_impl(default):
+        return key
+    return functools.reduce(jax.random.fold_in, jax.random.key_data(key), default)

@@ -20,7 +20,8 @@ from mars_jax.kernels.bitmap import EMPTY
 
 _SAMPLES_PER_CELL = 15
 RAYS_PER_WORD = 32
-_LONGEST_BY_RINGS, _FEWEST_BY_RINGS = 10, 16
+_LONGEST_BY_RINGS = 10
+_FEWEST_BY_RINGS = 16
 
 
 class Rays(Protocol):
@@ -104,7 +105,8 @@ class _Arc(NamedTuple):
 
 
 def _arcs(lidar: Rays) -> list[_Arc]:
-    masks, cells = ray_masks(lidar), ray_cells(lidar)
+    masks = ray_masks(lidar)
+    cells = ray_cells(lidar)
     table = (cells[-1][0] + 1, masks.shape[1])
     arcs: dict[tuple[int, bool], _Arc] = {}
     for ring, y, x in cells:
@@ -171,7 +173,8 @@ def seen_from_any(lidar: Rays, obstacles: np.ndarray, positions: np.ndarray) -> 
 @functools.lru_cache(maxsize=64)
 def ray_paths(lidar: Rays) -> np.ndarray:
     """int32[cells, rays, 2]: each ray's (x, y) offsets in order. A short one repeats its last."""
-    masks, cells = ray_masks(lidar), ray_cells(lidar)
+    masks = ray_masks(lidar)
+    cells = ray_cells(lidar)
     paths = []
     for word, bit in (divmod(ray, RAYS_PER_WORD) for ray in range(lidar.rays)):
         paths.append([(x, y) for _, y, x in cells if masks[word, y, x] >> bit & 1])

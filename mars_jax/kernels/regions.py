@@ -1,5 +1,7 @@
 """Connected regions of packed free cells."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,12 +15,14 @@ def flood(seeds: jax.Array, free: jax.Array) -> jax.Array:
     """The free cells that can be driven to from any seed."""
 
     def spread(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        grown = bitmap.grow(carry[0]) & free
-        grown |= (grown + free ^ free) & free  # The carry of a sum runs along a free stretch.
-        return grown, bitmap.count(grown ^ carry[0]) > 0
+        reached, _ = carry
+        grown = bitmap.run_right(bitmap.grow(reached) & free, free)
+        return grown, bitmap.count(grown ^ reached) > 0
 
     seeds &= free
-    return lax.while_loop(lambda carry: carry[1], spread, (seeds, bitmap.count(seeds) > 0))[0]
+    first = seeds, bitmap.count(seeds) > 0
+    reached, _ = lax.while_loop(lambda carry: carry[1], spread, first)
+    return reached
 
 
 def largest(free: jax.Array, shape: Shape) -> jax.Array:
@@ -31,9 +35,11 @@ def largest(free: jax.Array, shape: Shape) -> jax.Array:
         return jnp.where(bitmap.count(region) > bitmap.count(best), region, best), left & ~region
 
     def could_beat(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return bitmap.count(carry[1]) > bitmap.count(carry[0])
+        best, left = carry
+        return bitmap.count(left) > bitmap.count(best)
 
-    return lax.while_loop(could_beat, try_another, (free ^ free, free))[0]
+    best, _ = lax.while_loop(could_beat, try_another, (free ^ free, free))
+    return best
 
 
 def start_region(free: jax.Array, size: jax.Array, shape: Shape) -> jax.Array:
@@ -47,7 +53,23 @@ def start_region(free: jax.Array, size: jax.Array, shape: Shape) -> jax.Array:
     border = bitmap.pack(on_edge & (y < size[0]) & (x < size[1]))
     outside = flood(border * (bitmap.count(border & ~free) == 0), free)
     inside = largest(free & ~outside, shape)
-    return jnp.where(4 * bitmap.count(inside) >= bitmap.count(outside), inside, outside)
+    return jnp.where(_is_building(bitmap.count(inside), bitmap.count(outside)), inside, outside)
+
+
+def start_label(labels: np.ndarray) -> int:
+    """The same choice on the host, among int[H, W] numbered regions, where 0 is wall."""
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    border_is_free = labels[[0, -1]].all() and labels[:, [0, -1]].all()
+    if not border_is_free:
+        return int(sizes.argmax())
+    outside = int(labels[0, 0])
+    inner_sizes = np.where(np.arange(len(sizes)) == outside, 0, sizes)
+    return int(inner_sizes.argmax()) if _is_building(inner_sizes.max(), sizes[outside]) else outside
+
+
+def _is_building(cells_inside: Any, cells_outside: Any) -> Any:
+    return 4 * cells_inside >= cells_outside
 
 
 def any_cell(key: jax.Array, cells: jax.Array) -> jax.Array:

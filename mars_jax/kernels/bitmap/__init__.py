@@ -1,4 +1,4 @@
-"""Boolean maps packed 32 cells to a word. No other module knows the packing.
+"""Boolean maps packed 32 cells to a word. Only this folder knows the packing.
 
 A packed map is uint32[height, words]. Bit `x % 32` of word `x // 32` holds column x, and the
 bits past the last column are zero. `&`, `|` and `& ~` work on packed maps as on boolean ones.
@@ -24,6 +24,7 @@ Array = jax.Array | np.ndarray
 
 # Up to here, testing every rectangle against every word is faster than a scatter.
 _FEW_RECTANGLES = 128
+_FAR = 2**20
 EMPTY = np.uint32(0)
 
 
@@ -55,7 +56,8 @@ def pack_on_host(cells: np.ndarray) -> np.ndarray:
 
 def pack(cells: jax.Array | np.ndarray) -> jax.Array:
     """bool[..., H, W] -> uint32[..., H, words]."""
-    width, across = cells.shape[-1], (cells.ndim - 1,)
+    width = cells.shape[-1]
+    across = (cells.ndim - 1,)
     bits = jnp.where(cells, np.uint32(1) << np.arange(width, dtype=np.uint32) % WORD, EMPTY)
     strips = [lax.reduce_or(bits[..., x : x + WORD], across) for x in range(0, width, WORD)]
     return jnp.stack(strips, axis=-1)
@@ -78,7 +80,8 @@ def unpack_kinds(
     y, x = np.indices((len(marked), width), np.int32, sparse=True)
 
     def by_words(marked: jax.Array, double: jax.Array, position: jax.Array) -> jax.Array:
-        one, shifts = single(position, (len(marked), width)), np.arange(WORD, dtype=np.uint32)
+        one = single(position, (len(marked), width))
+        shifts = np.arange(WORD, dtype=np.uint32)
         bits = marked & ~double | one, marked & double | one
         low, high = (cells[..., None] >> shifts & 1 for cells in bits)
         return (low + 2 * high).astype(jnp.uint8).reshape(len(marked), -1)[:, :width]
@@ -109,8 +112,45 @@ def count(packed: jax.Array) -> jax.Array:
 
 def get(packed: jax.Array, position: jax.Array) -> jax.Array:
     """Whether the cells at int32[..., 2] (x, y) are set. Off the map the answer is arbitrary."""
-    x, y = position[..., 0], position[..., 1]
+    x = position[..., 0]
+    y = position[..., 1]
     return (_take(packed, y, x >> 5) >> (x & 31).astype(jnp.uint32)) & 1 != 0
+
+
+def address(x: Any, y: Any, width: int) -> Any:
+    """Where cells lie in a packed map of this width, for `get_at`."""
+    return y * (WORD * words(width)) + x
+
+
+def get_at(packed: jax.Array, addresses: Array) -> jax.Array:
+    """Whether the cells at some addresses are set. It is quicker than `get` for many."""
+    word = _take(packed.ravel(), addresses >> 5)
+    return (word >> (addresses & 31).astype(jnp.uint32)) & 1 != 0
+
+
+def runs_at(packed: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    """uint32[...]: the 32 cells from each (x, y) on, as one word. Off the map, none is set."""
+    rows, across = packed.shape
+
+    def word_at(word: jax.Array) -> jax.Array:
+        on_map = (y.astype(jnp.uint32) < rows) & (word.astype(jnp.uint32) < across)
+        return jnp.where(on_map, _take(packed.ravel(), y * across + word), EMPTY)
+
+    bits = x & 31
+    return _shift(word_at(x >> 5), -bits) | _shift(word_at((x >> 5) + 1), WORD - bits)
+
+
+def bounds(packed: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """int32[2] each: the least and the greatest (x, y) of the set cells. With none, they cross."""
+    rows = lax.reduce_or(packed, (1,)) != 0
+    columns = unpack(lax.reduce_or(packed, (0,))[None], WORD * packed.shape[1])[0]
+    least = []
+    greatest = []
+    for is_set in columns, rows:
+        places = np.arange(len(is_set), dtype=np.int32)
+        least.append(jnp.where(is_set, places, _FAR).min())
+        greatest.append(jnp.where(is_set, places, -_FAR).max())
+    return jnp.stack(least), jnp.stack(greatest)
 
 
 def get_on_host(maps: Array, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -131,7 +171,8 @@ def crop(packed: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     """Cut out the window whose top left is at `corner` (x, y). Off the map it is empty."""
     rows = corner[1] + np.arange(shape[0], dtype=np.int32)
     on_map = rows.astype(jnp.uint32) < len(packed)
-    left, needed = corner[0], words(shape[1]) + 1
+    left = corner[0]
+    needed = words(shape[1]) + 1
     if needed < packed.shape[1] - 1:  # Of a wide map, read only the words under the window.
         first = jnp.clip(left >> 5, 0, packed.shape[1] - needed)
         strip = _take(packed, rows[:, None], first + np.arange(needed, dtype=np.int32))
@@ -151,9 +192,37 @@ def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     return _slide(rows.T, corner[0], shape[1])
 
 
+def place(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
+    """`paste` for a tall window, whose rows are quicker to look up than to select."""
+    source = np.arange(shape[0], dtype=np.int32) - corner[1]
+    rows = _take(_slide(window, corner[0], shape[1]), source)
+    return jnp.where((source.astype(jnp.uint32) < len(window))[:, None], rows, EMPTY)
+
+
 def grow(packed: jax.Array) -> jax.Array:
     """Add each cell's four neighbours. The result may spill one column past the map."""
     return packed | union(shifted(packed, *step) for step in ((0, -1), (0, 1), (-1, 0), (1, 0)))
+
+
+def run_right(seeds: jax.Array, free: jax.Array) -> jax.Array:
+    """Free seeds, with the free cells to their right, up to a wall or the end of their word."""
+    return seeds | (seeds + free ^ free) & free  # The carry of a sum runs along a free stretch.
+
+
+def grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """`grow` for raveled maps of this shape, whose loops are long enough to vectorise."""
+    y, word = np.indices(shape)[-2:].reshape(2, -1)
+    rows, across = shape[-2:]
+
+    padded = jnp.pad(words, across)
+
+    def moved(by: int, arrives: np.ndarray) -> jax.Array:
+        return padded[across - by :][: len(words)] & np.where(arrives, ~EMPTY, EMPTY)
+
+    grown = words | words << 1 | words >> 1 | moved(across, y > 0) | moved(-across, y < rows - 1)
+    if across == 1:
+        return grown
+    return grown | moved(1, word > 0) >> 31 | moved(-1, word < across - 1) << 31
 
 
 def shifted(packed: jax.Array, dx: int, dy: int) -> jax.Array:
@@ -223,7 +292,8 @@ def _paint_few(boxes: jax.Array, shape: Shape) -> jax.Array:
 def padding(size: Array, shape: Shape) -> Array:
     """int32[..., 2] heights and widths -> the cells of a map of this shape past them, packed."""
     xp: Any = np if isinstance(size, np.ndarray) else jnp
-    height, width = size[..., 0, None, None], size[..., 1, None, None]
+    height = size[..., 0, None, None]
+    width = size[..., 1, None, None]
     rows = np.arange(shape[0], dtype=np.int32)[:, None]
     inside = width - WORD * np.arange(words(shape[1]), dtype=np.int32)
     past = xp.where(inside < WORD, ~EMPTY << xp.clip(inside, 0, WORD - 1).astype(np.uint32), EMPTY)
@@ -242,12 +312,21 @@ def single(position: jax.Array, shape: Shape) -> jax.Array:
     return jnp.where(row, np.uint32(1) << columns.astype(jnp.uint32), EMPTY)
 
 
+def only_cell(packed: jax.Array) -> jax.Array:
+    """int32[2], the (x, y) of the one cell that is set."""
+    y, word = np.indices(packed.shape, np.int32).reshape(2, -1)
+    flat = packed.reshape(-1)
+    x = WORD * word + lax.population_count(flat - 1).astype(jnp.int32)
+    return jnp.where(flat != 0, jnp.stack([x, y]), 0) @ np.ones(len(flat), np.int32)
+
+
 def nth_cell(packed: jax.Array, rank: jax.Array) -> jax.Array:
     """int32[2], the (x, y) of the set cell that has `rank` others before it in reading order."""
     totals = count(packed[:, None]).cumsum(dtype=jnp.int32)
     y = (totals <= rank).sum(dtype=jnp.int32)
     row = _take(packed, y)
-    rank, x = rank - _take(totals, y) + count(row[None]), jnp.int32(0)
+    rank = rank - _take(totals, y) + count(row[None])
+    x = jnp.int32(0)
     starts = WORD * np.arange(len(row), dtype=np.int32)
     for power in reversed(range((WORD * len(row) - 1).bit_length())):
         before = count((row & _below(x + 2**power - starts))[None])
@@ -260,7 +339,7 @@ def full_row(width: int) -> np.ndarray:
     return pack_on_host(np.ones((1, width), bool))[0]
 
 
-def _take(packed: jax.Array, *index: jax.Array) -> jax.Array:
+def _take(packed: jax.Array, *index: Array) -> jax.Array:
     return jnp.asarray(packed).at[index].get(mode="clip", wrap_negative_indices=False)
 
 
