@@ -6,7 +6,7 @@ import math
 import operator
 import re
 import reprlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -15,6 +15,29 @@ _LARGEST_FLOAT32 = 3.4e38
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
 _brief.maxlevel = 2
+
+_flags: dict[str, str] = {}
+
+
+def use_flags(flags: Mapping[str, str]) -> None:
+    """While a command runs, errors name these flags in place of Python's arguments."""
+    _flags.clear()
+    _flags.update(flags)
+
+
+def named(name: str) -> str:
+    """An argument as the user knows it: `cell_size`, or in a command `--cell-size`."""
+    return _flags.get(name, name)
+
+
+def argument(name: str, value: object = None) -> str:
+    """How the user would pass it: `cell_size=2`, `--cell-size 2` or `--set coverage_goal=1`."""
+    shown = "" if value is None else str(value)
+    if name in _flags:
+        return f"{_flags[name]} {shown}".strip()
+    if "overrides" in _flags:
+        return f"{_flags['overrides']} {name}={shown.replace(' ', '')}"
+    return f'{name}="{value}"' if isinstance(value, str) else f"{name}={shown}"
 
 
 def brief(value: object) -> str:
@@ -33,7 +56,9 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     meant = _meant(str(value)[:100].strip().lower(), choices)
     hint = f"; the nearest is {meant!r}." if meant else "."
     listing = f" Choose from {', '.join(choices)}." if len(choices) <= 40 else ""
-    raise ValueError(f"unknown {name} {brief(value)}{hint}{listing}")
+    flag = _flags.get(name.removeprefix("value of "))
+    place = f" for {flag}" if flag else ""
+    raise ValueError(f"unknown {name} {brief(value)}{place}{hint}{listing}")
 
 
 def _meant(typed: str, choices: Collection[str]) -> str | None:
@@ -57,7 +82,9 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     except TypeError:
         whole = None
     if whole is None:
-        raise ValueError(f"{name} must be an integer from {low} to {high}, not {brief(value)}")
+        raise ValueError(
+            f"{named(name)} must be an integer from {low} to {high}, not {brief(value)}"
+        )
     return _within(name, whole, low, high)
 
 
@@ -67,7 +94,7 @@ def number(
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number, not {brief(value)}")
+        raise ValueError(f"{named(name)} must be a finite number, not {brief(value)}")
     return float(_within(name, value, low, high))
 
 
@@ -105,13 +132,14 @@ def extra(module: str, name: str) -> ModuleType:
 
 
 def refuse_unused(name: str, why: str) -> NoReturn:
-    raise ValueError(f"{name} has no effect, so leave it out: {why}")
+    raise ValueError(f"{named(name)} has no effect, so leave it out: {why}")
 
 
 def _within(name: str, value: Any, low: float, high: float) -> Any:
     if not low <= value <= high:
         nearest = low if value < low else high
         raise ValueError(
-            f"{name} must be from {low} to {high}, not {brief(value)}; the nearest is {nearest}"
+            f"{named(name)} must be from {low} to {high}, not {brief(value)}; "
+            f"the nearest is {nearest}"
         )
     return value

@@ -80,7 +80,8 @@ def table_rows(
     csv.field_size_limit(MAX_TABLE_BYTES)
     stripped = (line.strip(edges) + "\n" for line in lines)
     reader = csv.reader(stripped, delimiter=mark, skipinitialspace=True)
-    rows, line = [], first
+    rows = []
+    line = first
     try:
         for cells in reader:
             is_row = len(cells) > 1 or any(map(is_filled, cells))
