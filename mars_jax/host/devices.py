@@ -73,7 +73,8 @@ def gather(batch: Any, on: Mesh) -> Any:
 
 def zeros(on: Mesh, batch: int, like: jax.ShapeDtypeStruct) -> jax.Array:
     """A batch of zeros like one array, split between the devices."""
-    shape, sharding = (batch, *like.shape), NamedSharding(on, SPLIT)
+    shape = (batch, *like.shape)
+    sharding = NamedSharding(on, SPLIT)
     if jnp.issubdtype(like.dtype, jax.dtypes.prng_key) or like.weak_type:
         return jnp.zeros_like(like, shape=shape, device=sharding)
     on_host = np.zeros(shape, like.dtype)  # JAX would compile to make them.
@@ -103,5 +104,22 @@ def spare_accelerator_in_workers() -> None:
     """Each process would take 75% of a GPU, so a vector env's workers must not start as usual."""
     if multiprocessing.parent_process() is not None:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if multiprocessing.current_process().daemon:  # As Gymnasium's and stable-baselines3's are.
+    if _is_vector_env_worker():
         keep_to_cpu()
+
+
+def _is_vector_env_worker() -> bool:
+    """Any other child process, such as a job of a pool, may have a learner that wants the GPU."""
+    process = multiprocessing.current_process()
+    is_gymnasiums = process.name.startswith("Worker<")
+    work = vars(process).get("_target")
+    return is_gymnasiums or getattr(work, "__module__", "").startswith("stable_baselines3.")
+
+
+def mean_along(axis: str | None, tree: Any) -> Any:
+    """Under `shard_map`, the mean over the devices of a mesh axis. Without an axis, the tree."""
+    return jax.lax.pmean(tree, axis) if axis else tree
+
+
+def sum_along(axis: str | None, tree: Any) -> Any:
+    return jax.lax.psum(tree, axis) if axis else tree
