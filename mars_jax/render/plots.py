@@ -1,8 +1,9 @@
 """One look for all plots: sized for a printed page, and readable without colour."""
 
 import contextlib
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,24 @@ _STYLE: Any = {
     "lines.linewidth": 1.3,
     "text.parse_math": False,  # Names are users' text.
 }
-COLUMN, _PAGE, _HEIGHT = 3.4, 7.0, 2.6  # Inches.
+# Inches.
+COLUMN = 3.4
+_PAGE = 7.0
+_HEIGHT = 2.6
 _MOST_ACROSS = 4
+_CHARACTERS_AN_INCH = 18
+
+
+class TrueTypeFigure(Figure):
+    """Whoever saves it gets the TrueType fonts that publishers ask for, and not Type 3."""
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        from matplotlib.backends.backend_pdf import PdfPages
+
+        # A file of many pages embeds its fonts later, by the user's own settings.
+        fonts: Any = {} if isinstance(fname, PdfPages) else {"pdf.fonttype": 42, "ps.fonttype": 42}
+        with matplotlib.rc_context(fonts):
+            super().savefig(fname, **options)
 
 
 @contextlib.contextmanager
@@ -52,7 +69,7 @@ def panels(
 def styled_figure(width: float, height: float) -> Iterator[Figure]:
     inches = checks.number("the width", width, 1, 50), checks.number("the height", height, 1, 50)
     with matplotlib.rc_context(_STYLE):
-        yield Figure(inches, layout="constrained")
+        yield TrueTypeFigure(inches, layout="constrained")
 
 
 def draw_band(
@@ -63,7 +80,8 @@ def draw_band(
     `style` numbers its colour and dashes; by default it gets the panel's next.
     """
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All-NaN columns.
-        mean, band = np.nanmean(curves, 0), np.nanquantile(curves, [0.25, 0.75], axis=0)
+        mean = np.nanmean(curves, 0)
+        band = np.nanquantile(curves, [0.25, 0.75], axis=0)
     look = {}
     if style is not None:
         look = {"c": COLORS[style % 7], "ls": _DASHES[(style + style // 7) % 7]}
@@ -79,17 +97,18 @@ def legend(panels: Any) -> None:
     panels[-1].legend([lines[name] for name in names], names)
 
 
-def explain(figure: Figure, counts: set[int], unit: str) -> None:
-    """Say what `draw_band`'s lines and bands are."""
+def explain(figure: Figure, counts: set[int], unit: str, caveats: Sequence[str] = ()) -> None:
+    """Say what `draw_band`'s lines and bands are, and then any caveats."""
     number = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
     caption = f"Line: mean of {number} {unit}s. Band: their middle half."
-    figure.supxlabel(f"One {unit}." if counts == {1} else caption, fontsize=7)
+    if counts == {1}:
+        caption = f"One {unit}."
+    characters = int(_CHARACTERS_AN_INCH * figure.get_figwidth())
+    below = textwrap.wrap(checks.printable(" ".join(caveats)), characters, max_lines=6)
+    figure.supxlabel("\n".join([caption, *below]), fontsize=7)
 
 
 def save(figure: Figure, path: files.StrPath, dpi: int = DPI) -> None:
-    """Atomically, and with the TrueType fonts that publishers ask for."""
-    with (
-        matplotlib.rc_context({"pdf.fonttype": 42}),
-        files.replacing(Path(path).expanduser()) as scratch,
-    ):
+    """Atomically."""
+    with files.replacing(Path(path).expanduser()) as scratch:
         figure.savefig(scratch, dpi=dpi)
