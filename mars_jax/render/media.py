@@ -57,12 +57,15 @@ def contact_sheet(pictures: Sequence[np.ndarray], captions: Sequence[str]) -> np
     """uint8[h, w, 3] pictures in a near-square grid, each above its caption."""
     height, width = np.max([picture.shape[:2] for picture in pictures], axis=0).tolist()
     columns = math.ceil(math.sqrt(len(pictures)))
-    across, down = width + _GAP_PIXELS, height + _CAPTION_PIXELS + _GAP_PIXELS
+    across = width + _GAP_PIXELS
+    down = height + _CAPTION_PIXELS + _GAP_PIXELS
     size = columns * across + _GAP_PIXELS, math.ceil(len(pictures) / columns) * down + _GAP_PIXELS
     sheet = Image.new("RGB", size, COLORS[Cell.OFF_MAP])
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    pen = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(12)
     for i, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
-        left, top = _GAP_PIXELS + i % columns * across, _GAP_PIXELS + i // columns * down
+        left = _GAP_PIXELS + i % columns * across
+        top = _GAP_PIXELS + i // columns * down
         sheet.paste(Image.fromarray(picture), (left, top))
         pen.text((left, top + height + 2), caption, "white", font)
     return np.array(sheet)

@@ -32,7 +32,8 @@ def ground(
     xp = pytree.array_module(state)
     if xp is np:
         state, footprint = jax.device_get((state, footprint))
-    obstacles, explored = state.obstacles[..., None], state.explored[..., None]
+    obstacles = state.obstacles[..., None]
+    explored = state.explored[..., None]
     y, x = np.indices(game.shape)
     grain = 1 + 0.03 * np.sin(12.9 * x * x + 78.2 * y * y + 4.1 * x * y)[..., None]
     colors = xp.where(obstacles, _COLORS[Cell.OBSTACLE], _COLORS[Cell.FREE])
@@ -82,7 +83,8 @@ class Canvas:
         wrap: bool = False,
         scale: int | None = None,
     ) -> None:
-        self._xp, self._wrap = pytree.array_module((colors, centre)), wrap
+        self._xp = pytree.array_module((colors, centre))
+        self._wrap = wrap
         self._corner = np.zeros(2, np.int32)
         if aperture:
             colors = aperture_of(colors, centre, aperture, _COLORS[Cell.OFF_MAP], wrap)
@@ -96,7 +98,8 @@ class Canvas:
     def draw_rover(self, place: Any, color: Any, ahead: Any = None) -> None:
         """A disc, with a dark wedge towards the int32[2] direction `ahead`."""
         x, y = self._offsets_from(place)
-        distances, radius = x**2 + y**2, max(2.5, 0.45 * self._scale)
+        distances = x**2 + y**2
+        radius = max(2.5, 0.45 * self._scale)
         self._paint(distances <= radius**2, _OUTLINE)
         inside = distances <= (radius - max(1, self._scale // 8)) ** 2
         if ahead is not None:
@@ -107,18 +110,22 @@ class Canvas:
         """A dashed line, if the bool[] `shown` holds."""
         if self._xp is np and not shown:
             return
-        (x, y), (dx, dy) = self._offsets_from(start), (end - start) * self._scale
+        x, y = self._offsets_from(start)
+        dx, dy = (end - start) * self._scale
         length = self._xp.maximum(self._xp.hypot(dx, dy), 1)
-        along, across = (x * dx + y * dy) / length, (x * dy - y * dx) / length
+        along = (x * dx + y * dy) / length
+        across = (x * dy - y * dx) / length
         on_line = (along > 0) & (along < length) & (abs(across) < 0.6 + self._scale / 32)
         self._paint(shown & on_line & (along % 8 < 5), _LINK)
 
     def draw_trail(self, places: Sequence[Any], color: Sequence[float]) -> None:
         if self._xp is not np:
             raise ValueError("a trail is drawn on the host; leave it out under jit or vmap")
-        picture, path = Image.fromarray(self.pixels), np.array(places)
+        picture = Image.fromarray(self.pixels)
+        path = np.array(places)
         crossings = 1 + np.flatnonzero(self._wrap & (np.abs(np.diff(path, axis=0)).sum(1) > 1))
-        pen, thickness = ImageDraw.Draw(picture), max(1, self._scale // 5)
+        pen = ImageDraw.Draw(picture)
+        thickness = max(1, self._scale // 5)
         for stretch in np.split(self._middle_of(path), crossings):
             pen.line(stretch.ravel().tolist(), tuple(map(int, color)), thickness)
         self.pixels = np.array(picture)
@@ -128,7 +135,8 @@ class Canvas:
 
     def _offsets_from(self, place: Any) -> tuple[Any, Any]:
         """Each pixel's x, as [w], and its y, as [h, 1], from the middle of a cell."""
-        (height, width, _), middle = self.pixels.shape, self._middle_of(place)
+        height, width, _ = self.pixels.shape
+        middle = self._middle_of(place)
         return np.arange(width) - middle[0], np.arange(height)[:, None] - middle[1]
 
     def _paint(self, where: Any, color: Any) -> None:

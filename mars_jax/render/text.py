@@ -32,7 +32,8 @@ def _status(state: EnvState, max_steps: int) -> str:
 
 def describe_window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> str:
     """The same with only this much of the map, as nearly centred on the rover as it can be."""
-    rows, (x, y) = state.map_lines(), state.position.tolist()
+    rows = state.map_lines()
+    x, y = state.position.tolist()
     top = max(0, min(y - shape[0] // 2, len(rows) - shape[0]))
     left = max(0, min(x - shape[1] // 2, len(rows[0]) - shape[1]))
     part = [row[left : left + shape[1]] for row in rows[top : top + shape[0]]]
@@ -43,7 +44,8 @@ def describe_window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> 
 
 def describe_changes(state: EnvState, known: np.ndarray, coverage: float) -> str:
     """A short status line, and the explored cells that are not among the packed `known` ones."""
-    (x, y), new = state.position.tolist(), np.asarray(state.explored_bits) & ~known
+    x, y = state.position.tolist()
+    new = np.asarray(state.explored_bits) & ~known
     lines = [f"Step: {state.time} | Position: ({x}, {y}) | Explored: {coverage:.1%}"]
     walls = state.obstacle_bits
     for kind, bits in ("Free", new & ~walls), ("Obstacles", new & walls):
