@@ -8,7 +8,7 @@ import numpy as np
 
 from mars_jax.host import checks, reading
 from mars_jax.maps import images, rasters, text_grids
-from mars_jax.maps.extent import Extent
+from mars_jax.maps.extent import MAX_PIXELS, Extent
 from mars_jax.maps.slopes import Heights, without_value
 
 MAX_MAP_BYTES = 16 * 2**20
@@ -25,7 +25,7 @@ def read_kinds(
 ) -> tuple[np.ndarray, float | None]:
     """-> uint8[H, W] of `FREE`, `WALL` and `START` for the whole file, and any size of a pixel."""
     if rasters.driver_of(_head(path)) not in (None, "GTiff"):
-        raise ValueError("this is an elevation model; give max_slope= (--max-slope)")
+        raise ValueError(f"this is an elevation model; give {checks.argument('max_slope')}")
     content = _read(path)
     if images.SIGNATURES.match(content):
         return images.read_kinds(content, extent.check, threshold), None
@@ -40,6 +40,16 @@ def read_kinds(
     if threshold is not None:
         checks.refuse_unused("threshold", "the file is text")
     return text_grids.read_kinds(lines, extent, labels), None
+
+
+def read_occupancy(path: Path) -> tuple[np.ndarray, images.RosMap]:
+    """A ROS map's YAML -> its `images.ros_occupancy`, and what the YAML says."""
+    ros = images.read_ros(reading.lines_of(_read(path), path), path)
+    return images.ros_occupancy(_read(ros.image), _check_pixels, ros), ros
+
+
+def _check_pixels(height: int, width: int) -> None:
+    checks.integer("the image's pixels", height * width, 1, MAX_PIXELS)
 
 
 def read_heights(path: Path, extent: Extent, no_data: float | None, labels: str | None) -> Heights:
@@ -86,7 +96,8 @@ def _read(path: Path) -> bytes:
 
 
 def _array(content: bytes, extent: Extent) -> np.ndarray:
-    stream, formats = io.BytesIO(content), np.lib.format
+    stream = io.BytesIO(content)
+    formats = np.lib.format
     try:
         old = formats.read_magic(stream) == (1, 0)
         read_header = formats.read_array_header_1_0 if old else formats.read_array_header_2_0
@@ -109,5 +120,6 @@ def _walls_of_array(values: np.ndarray, threshold: float | None) -> np.ndarray:
         return values != 0
     meaning = "from which an occupancy is a wall" if graded else "below which a value is a wall"
     raise ValueError(
-        f"the array holds more than 0 and 1; give threshold=, {meaning}, or max_slope= for heights"
+        f"the array holds more than 0 and 1; give {checks.argument('threshold')}, {meaning}, "
+        f"or {checks.argument('max_slope')} for heights"
     )

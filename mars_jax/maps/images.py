@@ -20,7 +20,9 @@ SIGNATURES = re.compile(
 )
 ROS_KEY = re.compile(r"""[\s{]*["']?image["']?\s*:""")
 
-_BLACK, _WHITE, _CLEAR = (0, 0, 0), (255, 255, 255), None
+_BLACK = (0, 0, 0)
+_WHITE = (255, 255, 255)
+_CLEAR = None
 _PALETTES: list[dict[Any, int]] = [
     {_BLACK: WALL, _WHITE: FREE},
     {_BLACK: WALL, _CLEAR: FREE},
@@ -42,6 +44,7 @@ class RosMap(NamedTuple):
     occupied_from: float
     raw: bool
     metres_per_pixel: float | None
+    origin: Any
 
 
 def read_kinds(content: bytes, check: SizeCheck, threshold: float | None) -> np.ndarray:
@@ -64,7 +67,8 @@ def read_kinds(content: bytes, check: SizeCheck, threshold: float | None) -> np.
     listing = ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)
     raise ValueError(
         f"the colours {listing} are neither black and white, nor a ROS map's, nor DungeonMaps'; "
-        "give threshold= (--threshold), below which pixels are walls, or max_slope= for heights"
+        f"give {checks.argument('threshold')}, below which pixels are walls, "
+        f"or {checks.argument('max_slope')} for heights"
     )
 
 
@@ -94,7 +98,8 @@ def read_ros(lines: list[str], path: Path) -> RosMap:
 
     def word(name: str, default: str, choices: tuple[str, ...]) -> str:
         value = keys.get(name, default)
-        return checks.choice(name, str(value).lower() if np.isscalar(value) else "?", choices)
+        text = str(value).lower() if np.isscalar(value) else "?"
+        return checks.choice(f"YAML {name}", text, choices)
 
     negate = word("negate", "0", ("0", "1", "false", "true"))
     mode = word("mode", "trinary", ("trinary", "scale", "raw"))
@@ -104,22 +109,38 @@ def read_ros(lines: list[str], path: Path) -> RosMap:
     places = [path.parent / named, path.parent / PureWindowsPath(named).name]
     if not (images := [place for place in places if os.path.isfile(place)]):  # noqa: PTH113
         raise ValueError(f"its image {checks.brief(named)} is neither there nor beside the YAML")
-    return RosMap(images[0], negate in ("1", "true"), free, occupied, mode == "raw", metres)
+    return RosMap(
+        images[0],
+        negate in ("1", "true"),
+        free,
+        occupied,
+        mode == "raw",
+        metres,
+        keys.get("origin"),
+    )
 
 
 def ros_kinds(content: bytes, check: SizeCheck, ros: RosMap, threshold: float | None) -> np.ndarray:
     """Whatever is not known to be free is wall."""
+    if threshold is None:
+        return (ros_occupancy(content, check, ros) != 0).astype(np.uint8)
+    pixels = _rgba(content, check)
+    grey = _grey(pixels)
+    light = 255 - grey if ros.negate else grey
+    free = (grey < threshold) & (grey <= 100) if ros.raw else light >= threshold
+    return (~free | (pixels[..., 3] < 255)).astype(np.uint8)
+
+
+def ros_occupancy(content: bytes, check: SizeCheck, ros: RosMap) -> np.ndarray:
+    """int8[H, W] in the image's order: 0 for free, 100 for occupied and -1 for unknown."""
     pixels = _rgba(content, check)
     grey = _grey(pixels)
     light = 255 - grey if ros.negate else grey
     occupancy = grey / 100 if ros.raw else 1 - light / 255
-    free = (occupancy <= ros.free_up_to) & (occupancy < ros.occupied_from)
-    if threshold is not None:
-        free = (grey < threshold) & (grey <= 100) if ros.raw else light >= threshold
-    elif np.isin(grey, (0, _ROS_UNKNOWN, 254, 255)).all():
-        # ROS 2's saver means this grey as unknown, although its free_thresh of 0.25 would free it.
-        free &= grey != _ROS_UNKNOWN
-    return (~free | (pixels[..., 3] < 255)).astype(np.uint8)
+    # ROS 2's saver means grey 205 as unknown, although its free_thresh of 0.25 would free it.
+    is_unknown = (grey > 100 if ros.raw else grey == _ROS_UNKNOWN) | (pixels[..., 3] < 255)
+    cases = [is_unknown, occupancy >= ros.occupied_from, occupancy <= ros.free_up_to]
+    return np.select(cases, [-1, 100, 0], -1).astype(np.int8)
 
 
 @contextlib.contextmanager
@@ -132,8 +153,8 @@ def _opened(content: bytes, check: SizeCheck) -> Iterator[Any]:
         check(picture.height, picture.width)  # From the header, before any decoding.
         if picture.format == "TIFF" and max(picture.tag_v2.get(_BITS_PER_SAMPLE, [1])) > 8:
             raise ValueError(  # Pillow silently misreads some of these.
-                "this TIFF holds numbers, not colours; for heights, give max_slope=, "
-                "and for a picture, save it as a PNG"
+                "this TIFF holds numbers, not colours; for heights, "
+                f"give {checks.argument('max_slope')}, and for a picture, save it as a PNG"
             )
         try:
             picture.load()
@@ -155,7 +176,10 @@ def _rgba(content: bytes, check: SizeCheck) -> np.ndarray:
 
     with _opened(content, check) as picture:
         if picture.mode == "F":
-            raise ValueError("the image holds numbers, not colours; for heights, give max_slope=")
+            raise ValueError(
+                "the image holds numbers, not colours; "
+                f"for heights, give {checks.argument('max_slope')}"
+            )
         if picture.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them.
             picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
         return np.array(picture.convert("RGBA"))

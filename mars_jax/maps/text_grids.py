@@ -25,10 +25,12 @@ _MOVING_AI_HEADER = re.compile(r"(type|height|width)\s+(\S+)|map", re.IGNORECASE
 
 def read_kinds(lines: list[str], extent: Extent, labels: str | None) -> np.ndarray:
     """uint8[H, W] of `FREE`, `WALL` and `START`."""
-    header, body = {}, 0
+    header = {}
+    body = 0
     for i, line in enumerate(lines[:40]):
         if match := _MOVING_AI_HEADER.fullmatch(line.strip(" \t,;")):
-            header[(match[1] or "map").lower()], body = match[2], i + 1
+            header[(match[1] or "map").lower()] = match[2]
+            body = i + 1
     _check_size(lines, extent)
     if not {"height", "width"} <= header.keys():
         lines = ["" if re.match(r"# .*[^\W\d]{2}", line) else line for line in lines]
@@ -36,7 +38,8 @@ def read_kinds(lines: list[str], extent: Extent, labels: str | None) -> np.ndarr
         rows = reading.without_margins(_without_title(rows, lambda x: _plain(x) in _SYMBOLS, lines))
         if are_fields or labels:
             rows = _without_labels(rows, labels, lambda x: _plain(x) in _SYMBOLS, of_map=True)
-        return _kinds(rows, _SYMBOLS, "#, . and @, or 0 and 1 (for heights, give max_slope=)")
+        expected = f"#, . and @, or 0 and 1 (for heights, give {checks.argument('max_slope')})"
+        return _kinds(rows, _SYMBOLS, expected)
     rows, _ = _rows(lines[body:], body + 1)
     kinds = _kinds(rows, _MOVING_AI, " ".join(_MOVING_AI).upper())
     if [header["height"], header["width"]] != [str(side) for side in kinds.shape]:
@@ -98,8 +101,8 @@ def _check_no_margin(rows: list[TableRow]) -> None:
     for place, cells in edges.items():
         if not any(cells):
             raise ValueError(
-                f'{place} is empty. If it is missing ground, give labels="none" (--labels none); '
-                "if it is a margin, delete it"
+                f"{place} is empty. If it is missing ground, "
+                f"give {checks.argument('labels', 'none')}; if it is a margin, delete it"
             )
 
 
@@ -141,7 +144,8 @@ def _without_title(
     rows: list[TableRow], is_value: Callable[[str], bool], lines: list[str]
 ) -> list[TableRow]:
     """Drop the lines of words above a grid. A row that could be a damaged one is kept."""
-    width, first = max((len(row.cells) for row in rows[-2:]), default=0), 0
+    width = max((len(row.cells) for row in rows[-2:]), default=0)
+    first = 0
     for number, (_, cells) in enumerate(rows):
         filled = [cell for cell in cells if cell.strip()]
         strange = [cell for cell in filled if not is_value(cell)]
@@ -167,7 +171,8 @@ def _without_labels(
 
 
 def _find_labels(rows: list[TableRow], is_value: Callable[[str], bool], of_map: bool) -> str:
-    top, side = rows[0].cells, [row.cells[0] for row in rows[1:]]
+    top = rows[0].cells
+    side = [row.cells[0] for row in rows[1:]]
     if len(top) == len(rows[1].cells) - 1 and (_is_count(top) or _are_names(top, is_value)):
         top = ["", *top]  # R leaves the corner out.
     no_corner = top[0] == "" or not is_value(top[0])
@@ -179,18 +184,22 @@ def _find_labels(rows: list[TableRow], is_value: Callable[[str], bool], of_map: 
         return "both" if has_index else "header"
     if has_index:
         return "index"
-    below, beside = rows[1].cells, [row.cells[1] for row in rows if row.cells[1:]]
+    below = rows[1].cells
+    beside = [row.cells[1] for row in rows if row.cells[1:]]
     if has_header or (no_corner and _is_evenly_spaced(top[1:]) and _is_evenly_spaced(side)):
-        place, meaning = "the first row and the first column", "both"
+        place = "the first row and the first column"
+        meaning = "both"
     elif _is_count(top) and top[0] == "0" and (of_map or not _is_evenly_spaced(below, whole=True)):
-        place, meaning = f"line {rows[0].line}", "header"
+        place = f"line {rows[0].line}"
+        meaning = "header"
     elif _is_count([top[0], *side]) and (of_map or not _is_evenly_spaced(beside, whole=True)):
-        place, meaning = "the first column", "index"
+        place = "the first column"
+        meaning = "index"
     else:
         return "none"
     raise ValueError(
-        f'{place} could be labels or part of the grid; give labels="{meaning}" '
-        f'(--labels {meaning}) to leave that out, or labels="none" to keep it'
+        f"{place} could be labels or part of the grid; give {checks.argument('labels', meaning)} "
+        f"to leave that out, or {checks.argument('labels', 'none')} to keep it"
     )
 
 
@@ -221,7 +230,9 @@ def _kinds(rows: list[TableRow], meanings: dict[str, int], expected: str) -> np.
     if not rows:
         raise ValueError(f"no line looks like a row of a map; rows are made of {expected}")
     known = {cell: meanings.get(_plain(cell)) for cell in set().union(*(row.cells for row in rows))}
-    width, starts, kinds = len(rows[0].cells), 0, []
+    width = len(rows[0].cells)
+    starts = 0
+    kinds = []
     for line, cells in rows:
         if "" in cells:
             raise ValueError(

@@ -234,3 +234,8 @@ def test_a_window_cuts_any_format(cli, tmp_path):
     )
     with pytest.raises(ValueError, match="reaches past the file"):
         load_map(tmp_path / "a.npy", window=(0, 3, 5, 5))
+
+
+@pytest.mark.parametrize("name", ["ros_saved.yaml", "ros_retouched.yaml"])
+def test_a_stray_grey_does_not_free_the_unknown_ground(name):
+    assert load_map(INPUTS / name).obstacles.sum() == 1499
