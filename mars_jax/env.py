@@ -11,6 +11,7 @@ from gymnax.environments import environment, spaces
 from mars_jax.core.contract import BaseGame, Info
 from mars_jax.core.level import Level, check_level
 from mars_jax.core.params import EnvParams, check_params
+from mars_jax.core.spaces import as_space
 from mars_jax.core.state import EnvState, Outcome
 from mars_jax.host import pytree
 from mars_jax.render import render, render_level
@@ -84,7 +85,7 @@ class MarsExplorer(environment.Environment):
 
     def reset(self, key: jax.Array, params: EnvParams | None = None) -> tuple[jax.Array, EnvState]:
         """Start on fresh terrain drawn from the key, or on one of `params.levels`."""
-        return self._observed(self.game.reset(key, self._or_default(params)))
+        return self._observed(self.game.first_reset(key, self._or_default(params)))
 
     reset_env = reset
 
@@ -99,7 +100,9 @@ class MarsExplorer(environment.Environment):
 
         A `key` decides what else is drawn at the start, such as a spread team's places.
         """
-        level, params = check_level(level).check_starts(), self._or_default(params)
+        level = check_level(level).check_starts()
+        self.config.check_level(level)
+        params = self._or_default(params)
         return self._observed(self.game.reset_level(level, params, key))
 
     def reset_task(
@@ -149,6 +152,11 @@ class MarsExplorer(environment.Environment):
     ) -> jax.Array:
         return self.game.observe(state)
 
+    def known_map(self, state: EnvState) -> jax.Array:
+        """uint8[H, W] of `Cell` values: what has been seen, with the ground under the rover."""
+        self.game.check_state(state)
+        return jnp.uint8(state.explored) << jnp.uint8(state.obstacles)
+
     def is_terminated(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
         return state.terminated
 
@@ -159,8 +167,8 @@ class MarsExplorer(environment.Environment):
         shape = self.game.action_shape
         return Actions(self.num_actions, shape) if shape else spaces.Discrete(self.num_actions)
 
-    def observation_space(self, params: EnvParams | None = None) -> spaces.Box:
-        return spaces.Box(0, *self.game.observation_space())
+    def observation_space(self, params: EnvParams | None = None) -> Any:
+        return as_space(self.game.observation_space(), spaces.Box, spaces.Dict)
 
     def state_space(self, params: EnvParams | None = None) -> spaces.Dict:
         height, width = shape = self.game.shape
@@ -198,7 +206,7 @@ def _level_on(game: BaseGame, obstacles: Any, start: Any) -> Level:
     """bool[H, W] obstacles of the game's own shape, with `start` or else the game's."""
     shape = pytree.array_module(obstacles).asarray(obstacles).shape
     if shape != game.shape:
-        hint = f"; make the environment with grid_size={shape}" * (len(shape) == 2)
+        hint = f"; make the environment with grid_size={shape}" if len(shape) == 2 else ""
         raise ValueError(f"the map has shape {shape}, but grid_size is {game.shape}{hint}")
     if start is None and game.start == "random":  # There is no key, so always the same cell.
         start = game.start_on(jax.random.key(0), game.pack(jnp.asarray(obstacles) != 0), shape)
@@ -210,16 +218,17 @@ def _level_on(game: BaseGame, obstacles: Any, start: Any) -> Level:
 def _step_env(
     game: BaseGame, key: jax.Array, state: EnvState, action: jax.Array, params: EnvParams
 ) -> Step:
-    observation, state, reward, info, *_ = game.step(key, state, action, params, restart=False)
-    return observation, state, reward, info["terminated"], info
+    made = game.step(key, state, action, params, restart=False)
+    return made.observation, made.state, made.reward, made.info["terminated"], made.info
 
 
 @jax.jit(static_argnums=(0, 1))
 def _step(
     game: BaseGame, step_api: str, key: jax.Array, state: EnvState, action: Any, params: EnvParams
 ) -> tuple:
-    observation, state, reward, info, last, _ = game.step(key, state, action, params)
+    made = game.step(key, state, action, params)
+    last = made.last
     if step_api == "done":
-        return observation, state, reward, last.done, info
-    info = {**info, "final_observation": game.observe(last)}
-    return observation, state, reward, last.terminated, last.truncated, info
+        return made.observation, made.state, made.reward, last.done, made.info
+    info = made.info | {"final_observation": game.observe(last)}
+    return made.observation, made.state, made.reward, last.terminated, last.truncated, info

@@ -27,6 +27,7 @@ def configure(env_id: str, /, **overrides: Any) -> Config:
 def make(env_id: str, **overrides: Any) -> "MarsExplorer":
     """Build an environment. A bad id, keyword or value raises `ValueError`."""
     config = configure(env_id, **overrides)
+    config.game()  # Some limits are only known once it is built.
     # gymnax loads seaborn and matplotlib, seconds that `evaluate` and the text tool can spare.
     from mars_jax.env import MarsExplorer
 

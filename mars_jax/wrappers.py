@@ -51,8 +51,9 @@ class FlattenObservation(Wrapper):
         space = self.env.action_space(self.env.default_params)
         return space.shape if isinstance(space, Actions) else ()
 
-    def _flat(self, observation: jax.Array) -> jax.Array:
-        return observation.reshape(*self._agents, -1)
+    def _flat(self, observation: Any) -> jax.Array:
+        parts = [part.reshape(*self._agents, -1) for part in jax.tree.leaves(observation)]
+        return jnp.concatenate(parts, -1)
 
     def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, Any]:
         return self._flat(observation), state
@@ -72,7 +73,9 @@ class FlattenObservation(Wrapper):
 
     def observation_space(self, params: Any = None) -> spaces.Box:
         space = self.env.observation_space(params)
-        flat = jax.eval_shape(self._flat, jax.ShapeDtypeStruct(space.shape, space.dtype))
+        flat, _ = jax.eval_shape(self.reset, jax.random.key(0), params)
+        if not isinstance(space, spaces.Box):
+            return spaces.Box(-jnp.inf, jnp.inf, flat.shape, flat.dtype)
         return spaces.Box(space.low, space.high, flat.shape, space.dtype)
 
 
@@ -123,7 +126,8 @@ class EpisodeStatistics(_Stateful):
                 "EpisodeStatistics needs five values; for six, use gymnax's LogWrapper"
             )
         observation, env_state, reward, done, info = stepped
-        total, length = state.episode_returns + reward, state.episode_lengths + 1
+        total = state.episode_returns + reward
+        length = state.episode_lengths + 1
         reported = {
             "returned_episode_returns": jnp.where(done, total, state.returned_episode_returns),
             "returned_episode_lengths": jnp.where(done, length, state.returned_episode_lengths),
@@ -154,7 +158,7 @@ class ActionAndReward(_Stateful):
     The env's own state is `state.env_state`.
     """
 
-    def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, HistoryState]:
+    def started(self, observation: Any, state: Any) -> tuple[jax.Array, HistoryState]:
         history = History.blank(self.game)
         return history.added_to(observation, self.game), HistoryState(state, history)
 
@@ -165,7 +169,7 @@ class ActionAndReward(_Stateful):
         if "final_observation" in info:
             final = history.added_to(info["final_observation"], self.game)
             info = info | {"final_observation": final}
-        history = pytree.select(jnp.stack(ends).any(), History.blank(self.game), history)
+        history = history.forgotten_if(jnp.stack(ends).any(), self.game)
         observation = history.added_to(observation, self.game)
         return observation, HistoryState(after, history), reward, *ends, info
 

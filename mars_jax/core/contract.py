@@ -1,6 +1,7 @@
 """What a game must provide, and what every game gets from that: resets and the one step."""
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
@@ -8,14 +9,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from mars_jax.core import level_sets
+from mars_jax.core import level_sets, training
 from mars_jax.core.level import Level, check_level
 from mars_jax.core.observations import View
 from mars_jax.core.params import EnvParams, check_params
 from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import Action, EnvState, GameState
 from mars_jax.core.terrain import Terrain
-from mars_jax.host import checks, pytree
+from mars_jax.host import checks
 from mars_jax.kernels import batching, bitmap, regions
 from mars_jax.kernels.bitmap import Shape
 
@@ -23,8 +24,11 @@ Info = dict[str, jax.Array]
 
 jit_method = functools.partial(jax.jit, static_argnums=0)
 
-# Folded into a key, these part its uses from the terrain's, which takes the key as it is.
-_START_STREAM, _BEGIN_STREAM, _SLIP_STREAM, _MOVE_STREAM = 0x57A27, 0xBE619, 0x5119, 0x3075E
+# The terrain takes a key as it is. Every other use folds one of these into it first.
+_START_STREAM = 0x57A27
+_BEGIN_STREAM = 0xBE619
+_SLIP_STREAM = 0x5119
+_MOVE_STREAM = 0x3075E
 
 
 class Transition(NamedTuple):
@@ -63,6 +67,7 @@ class BaseGame(abc.ABC):
         measures: what its results report. A name other than "success", "moves", "coverage",
             "return", "crash" and "reward_per_step" is a key of the last move's `info`.
         ends: whether its episodes do, and so whether `step` restarts them.
+        encoder: the name of the `Encoder` that turns its observations into a network's inputs.
     """
 
     shape: Shape
@@ -75,6 +80,7 @@ class BaseGame(abc.ABC):
     num_actions: ClassVar[int] = len(Action)
     measures: ClassVar[tuple[str, ...]] = ("moves", "return")
     ends: ClassVar[bool] = True
+    encoder: ClassVar[str] = "plain"
 
     @abc.abstractmethod
     def begin(self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None) -> Any:
@@ -95,12 +101,20 @@ class BaseGame(abc.ABC):
         """() for one agent, or (N,) for N, whose observations then have that leading axis."""
         return ()
 
-    def observation_space(self) -> tuple[float, tuple[int, ...], type]:
-        """An observation's highest value (the lowest is 0), its shape and its dtype."""
+    @property
+    def hides_padding(self) -> bool:
+        """Whether a padded level looks to every policy just as it does at its own size."""
+        return False
+
+    def observation_space(self) -> Any:
+        """An observation's highest value (the lowest is 0), its shape and its dtype.
+
+        If the observation is a pytree, this is the same tree with a `Box` for each array.
+        """
         return self.view.space(self.shape)
 
     @jit_method
-    def observe(self, state: Any) -> jax.Array:
+    def observe(self, state: Any) -> Any:
         self.check_state(state)
         return self.view(state)
 
@@ -108,9 +122,31 @@ class BaseGame(abc.ABC):
         """`bool[*action_shape, num_actions]`: the moves that succeed."""
         return jnp.ones((*self.action_shape, self.num_actions), bool)
 
+    def driven(self, before: Any, after: Any) -> jax.Array:
+        """float32[2]: the cells that a move drove along x and along y, by all the rovers."""
+        moved = after.position != before.position
+        return moved.reshape(-1, 2).sum(0, dtype=jnp.float32)
+
     def horizon(self, params: EnvParams) -> int:
         """The most actions that an evaluation takes."""
         return params.max_steps_in_episode
+
+    def training_defaults(self, on_cpu: bool, own_network: bool) -> training.Defaults:
+        """PPO's settings for this game, by name. `own_network` says that it is the user's."""
+        if not self.ends:
+            # A user's network expects the env's own observation.
+            return training.ONE_LIFE | {"history": not own_network}
+        if "coverage" in self.measures:
+            return training.for_exploring(self.cells, self.action_shape, on_cpu, own_network)
+        return training.scaled(training.ANY_EPISODES, self.action_shape, on_cpu)
+
+    def true_features(self, state: Any) -> jax.Array:
+        """float32[n]: the state, hidden parts included, as a critic's input in training."""
+        if isinstance(state, EnvState):
+            place = state.position / jnp.float32(max(self.shape))
+            state = state.obstacles, state.explored, place
+        parts = [leaf for leaf in jax.tree.leaves(state) if leaf.dtype != jnp.uint32]
+        return jnp.concatenate([jnp.float32(part).ravel() for part in parts])
 
     def check_life(self, steps: int) -> None:  # noqa: B027
         """Refuse a run of so many steps in one env, if its clock could not count them."""
@@ -125,6 +161,13 @@ class BaseGame(abc.ABC):
         """Start on fresh terrain, or on one of `params.levels`."""
         game = self.on_one_region() if self._draws_one_region(params) else self
         return game.begin_level(self.sample_level(key, params), key)
+
+    @jit_method
+    def first_reset(self, key: jax.Array, params: EnvParams | None = None) -> Any:
+        """`reset`, in a form that shares its compiled code with the restarts of `step`."""
+        if self._draws_one_region(params):
+            return batching.build_costly(self.reset, key, params)
+        return self.reset(key, params)
 
     @jit_method
     def sample_level(self, key: jax.Array, params: EnvParams | None = None) -> Level:
@@ -183,11 +226,15 @@ class BaseGame(abc.ABC):
         last, reward, info = self.move(state, action, params, _stream(key, _MOVE_STREAM))
         if params.slip is not None:
             info = info | {"action": jnp.int32(action)}
-        state, key = last, key if reset_key is None else reset_key
+
+        if reset_key is None:
+            reset_key = key
         if callable(restart):
-            state = self._restart_if(restart(last), key, last, params)
+            state = self._restart_if(restart(last), reset_key, last, params)
         elif restart and self.ends:
-            state = self._restart_if(last.done, key, last, params)
+            state = self._restart_if(last.done, reset_key, last, params)
+        else:
+            state = last
         return Transition(self.observe(state), state, reward, info, last, action)
 
     def fit(self, key: jax.Array, level: Level) -> Level:
@@ -195,23 +242,30 @@ class BaseGame(abc.ABC):
         level = level.padded_to(self.shape)
         if not self.moves_starts:
             return level
-        start = jnp.where(level.start < 0, level.start, self.start_on(key, level.bits, level.size))
-        return pytree.changed(level, start=start)
+        cannot_start = level.start < 0
+        start = jnp.where(cannot_start, level.start, self.start_on(key, level.bits, level.size))
+        return dataclasses.replace(level, start=start)
 
     @jit_method
     def start_on(self, key: jax.Array, obstacles: jax.Array, size: Any) -> jax.Array:
         """int32[2]: the fixed start, or a random cell of a level's `start_region`."""
-        free = bitmap.complement(obstacles, self.shape[1])
-        return self._start_in(key, lambda: regions.start_region(free, size, self.shape))
-
-    def _start_on_terrain(self, key: jax.Array, obstacles: jax.Array) -> jax.Array:
-        free, connected = bitmap.complement(obstacles, self.shape[1]), self.terrain.connected
-        return self._start_in(key, lambda: free if connected else regions.largest(free, self.shape))
-
-    def _start_in(self, key: jax.Array, region: Callable[[], jax.Array]) -> jax.Array:
         if self.start != "random":
             return jnp.array(self.start, jnp.int32)
-        return regions.any_cell(jax.random.fold_in(key, _START_STREAM), region())
+        free = bitmap.complement(obstacles, self.shape[1])
+        region = regions.start_region(free, size, self.shape)
+        return regions.any_cell(jax.random.fold_in(key, _START_STREAM), self.start_cells(region))
+
+    def start_cells(self, region: jax.Array) -> jax.Array:
+        """The packed cells of a free region on which a random start may fall."""
+        return region
+
+    def _start_on_terrain(self, key: jax.Array, obstacles: jax.Array) -> jax.Array:
+        if self.start != "random":
+            return jnp.array(self.start, jnp.int32)
+        region = bitmap.complement(obstacles, self.shape[1])
+        if not self.terrain.connected:
+            region = regions.largest(region, self.shape)
+        return regions.any_cell(jax.random.fold_in(key, _START_STREAM), self.start_cells(region))
 
     def on_one_region(self) -> Self:
         """The same game, for levels whose free cells are all connected. It may skip some work."""
@@ -233,7 +287,8 @@ class BaseGame(abc.ABC):
         )
 
     def _draws_one_region(self, params: EnvParams | None) -> bool:
-        return (params is None or check_params(params).levels is None) and self.terrain.connected
+        draws_terrain = params is None or check_params(params).levels is None
+        return draws_terrain and self.terrain.connected
 
     @jit_method
     def _restart_if(
@@ -245,7 +300,8 @@ class BaseGame(abc.ABC):
 
 def off_map(position: jax.Array, shape: Shape | jax.Array) -> jax.Array:
     """int32[..., 2] -> bool[...]."""
-    x, y = position[..., 0], position[..., 1]
+    x = position[..., 0]
+    y = position[..., 1]
     return (x < 0) | (x >= shape[1]) | (y < 0) | (y >= shape[0])
 
 
@@ -259,6 +315,7 @@ def _slipped(key: jax.Array, action: jax.Array, slip: float | None) -> jax.Array
         return action
     key = jax.random.fold_in(key, _SLIP_STREAM)
     chance, side = jax.random.uniform(key, (2, *jnp.shape(action)), jnp.float32)
-    vertical, horizontal = (action == 0) | (action == 1), (action == 2) | (action == 3)
+    vertical = (action == 0) | (action == 1)
+    horizontal = (action == 2) | (action == 3)
     sideways = (2 * vertical + (side < 0.5)).astype(jnp.result_type(action))
     return jnp.where((vertical | horizontal) & (chance < slip), sideways, action)

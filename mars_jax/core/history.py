@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.core.contract import BaseGame
+from mars_jax.host import pytree
 
 DECAYS = (0.0, 0.9, 0.99, 0.999)
 """Of the traces, which are moving averages of the reward. The first is the last reward itself."""
@@ -26,11 +27,14 @@ class History(NamedTuple):
         decays = np.array(DECAYS, np.float32)
         return History(jnp.int32(action), decays * self.traces + (1 - decays) * jnp.float32(reward))
 
-    def added_to(self, observation: jax.Array, game: BaseGame) -> jax.Array:
+    def forgotten_if(self, ended: jax.Array, game: BaseGame) -> "History":
+        return pytree.select(ended, History.blank(game), self)
+
+    def added_to(self, observation: Any, game: BaseGame) -> jax.Array:
         """float32[*action_shape, n]: the observation flat, the action one-hot, and the traces."""
         agents = game.action_shape
         parts = (
-            jnp.float32(observation).reshape(*agents, -1),
+            *(jnp.float32(part).reshape(*agents, -1) for part in jax.tree.leaves(observation)),
             jax.nn.one_hot(self.action, game.num_actions, dtype=jnp.float32),
             jnp.broadcast_to(self.traces, (*agents, len(DECAYS))),
         )

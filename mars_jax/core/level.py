@@ -29,6 +29,8 @@ class Level:
         size: int32[..., 2], the height and width without padding.
         index: int32[...], its place in `params.levels` if it was drawn from there, or -1.
         cell_metres: float32[..., 2], a cell's height and width on the ground, or 0 if not known.
+        cell_skew: float32[...], the metres by which each row lies to the side of the one above. It
+            is 0 unless a projection shears the cells.
     """
 
     bits: Any
@@ -36,36 +38,35 @@ class Level:
     size: Array
     index: Array
     cell_metres: Array
+    cell_skew: Array
     width: int = pytree.static()
 
-    def __init__(self, obstacles: ArrayLike, start: Any = (0, 0)) -> None:
-        cells, position = (pytree.array_module(x).asarray(x) for x in (obstacles, start))
-        if cells.ndim < 2 or 0 in cells.shape[-2:]:
-            raise ValueError(f"a map is bool[H, W], but this has shape {cells.shape}")
-        if pytree.is_concrete(cells) and cells.dtype != bool and not np.isin(cells, (0, 1)).all():
-            raise ValueError("the map must hold only True and False, or 1 and 0")
-        starts = (*cells.shape[:-2], 2)
-        if position.shape not in ((2,), starts) or position.dtype.kind not in "iu":
-            raise ValueError(f"start must be two integers, (x, y), not {checks.brief(start)}")
-        pack: Any = bitmap.pack if pytree.is_traced(cells) else bitmap.pack_on_host
-        position = pytree.array_module(position).broadcast_to(position, starts)
-        level = Level.packed(pack(cells != 0), position, cells.shape[-1]).check_starts()
-        level = pytree.changed(level, start=position.astype(np.int32))
-        vars(self).update(vars(pytree.on_device(level) if cells.ndim > 2 else level))
+    def __init__(
+        self, obstacles: ArrayLike | None = None, start: Any = (0, 0), **fields: Any
+    ) -> None:
+        """`dataclasses.replace` passes the other fields in place of `obstacles`."""
+        if obstacles is None and fields:
+            fields["start"] = start
+        elif fields:
+            raise TypeError(f"Level() got an unexpected keyword argument {min(fields)!r}")
+        else:
+            fields = _checked_fields(obstacles, start)
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, fields[field.name])
 
     @staticmethod
-    def packed(
-        bits: Array, start: Array, width: int, size: Array | None = None, cell_metres: Any = None
-    ) -> "Level":
+    def packed(bits: Array, start: Array, width: int, size: Array | None = None) -> "Level":
         """A level from obstacles that are packed already. Nothing is checked."""
         batch = bits.shape[:-2]
-        return pytree.assemble(
-            Level,
+        if size is None:
+            size = np.full((*batch, 2), (bits.shape[-2], width), np.int32)
+        return Level(
             bits=bits,
             start=start,
-            size=np.full((*batch, 2), (bits.shape[-2], width), np.int32) if size is None else size,
+            size=size,
             index=np.full(batch, -1, np.int32),
-            cell_metres=np.zeros((*batch, 2), np.float32) if cell_metres is None else cell_metres,
+            cell_metres=np.zeros((*batch, 2), np.float32),
+            cell_skew=np.zeros(batch, np.float32),
             width=width,
         )
 
@@ -91,7 +92,15 @@ class Level:
         if new.bits.shape != self.bits.shape or new.width != self.width:
             return new
         walled = new.bits | bitmap.padding(self.size, self.shape)
-        return Level.packed(walled, new.start, self.width, self.size, self.cell_metres)
+        return dataclasses.replace(self.without_index(), bits=walled, start=new.start)
+
+    def with_scale(self, height: float, width: float, skew: float = 0.0) -> "Level":
+        """A copy of one level whose cells have this size on the ground, in metres."""
+        metres = np.array([height, width], np.float32)
+        return dataclasses.replace(self, cell_metres=metres, cell_skew=np.array(skew, np.float32))
+
+    def without_index(self) -> "Level":
+        return dataclasses.replace(self, index=np.full(self.bits.shape[:-2], -1, np.int32))
 
     def padded_to(self, shape: Shape) -> "Level":
         """Padded on the right and below."""
@@ -99,21 +108,21 @@ class Level:
             return self
         self.check_fits(shape)
         bits = bitmap.resized(self.bits, shape) | bitmap.padding(self.size, shape)
-        return pytree.changed(self, bits=bits, width=shape[1])
+        return dataclasses.replace(self, bits=bits, width=shape[1])
 
     def check_fits(self, shape: Shape) -> None:
         if self.shape[0] > shape[0] or self.shape[1] > shape[1]:
             raise ValueError(
                 f"the level is {dimensions(self.shape)}, larger than the environment's "
                 f"{dimensions(shape)}; make the environment with "
-                f"grid_size={tuple(map(max, self.shape, shape))}"
+                f"{checks.argument('grid_size', tuple(map(max, self.shape, shape)))}"
             )
 
     def trimmed(self) -> "Level":
         """On the host: without the padding that all its levels have."""
         level = jax.device_get(self)
         shape = tuple(level.size.reshape(-1, 2).max(0).tolist())
-        return pytree.changed(level, bits=bitmap.resized(level.bits, shape), width=shape[1])
+        return dataclasses.replace(level, bits=bitmap.resized(level.bits, shape), width=shape[1])
 
     def check_starts(self) -> "Level":
         """Itself, unless a concrete start is off the map or on a concrete obstacle."""
@@ -143,7 +152,8 @@ class Level:
         reach = checks.integer("lidar_range", lidar_range, 1, 32)
         sensor = Lidar(reach, checks.integer("lidar_channels", lidar_channels, 1, 360))
         level = self.trimmed()
-        regions, (x, y) = ndimage.label(~level.obstacles)[0], level.start
+        regions = ndimage.label(~level.obstacles)[0]
+        x, y = level.start
         return float(rays.seen_from_any(sensor, level.obstacles, regions == regions[y, x]).mean())
 
     def __len__(self) -> int:
@@ -172,6 +182,26 @@ class Level:
         return "\n".join(map_lines(np.array(True), level.obstacles, level.start))
 
 
+def _checked_fields(obstacles: Any, start: Any) -> dict[str, Any]:
+    cells = pytree.array_module(obstacles).asarray(obstacles)
+    if cells.ndim < 2 or 0 in cells.shape[-2:]:
+        raise ValueError(f"a map is bool[H, W], but this has shape {cells.shape}")
+    if pytree.is_concrete(cells) and cells.dtype != bool and not np.isin(cells, (0, 1)).all():
+        raise ValueError("the map must hold only True and False, or 1 and 0")
+
+    position = pytree.array_module(start).asarray(start)
+    one_each = (*cells.shape[:-2], 2)
+    if position.shape not in ((2,), one_each) or position.dtype.kind not in "iu":
+        raise ValueError(f"start must be two integers, (x, y), not {checks.brief(start)}")
+    position = pytree.array_module(position).broadcast_to(position, one_each)
+
+    pack: Any = bitmap.pack if pytree.is_traced(cells) else bitmap.pack_on_host
+    level = Level.packed(pack(cells != 0), position, cells.shape[-1]).check_starts()
+    level = dataclasses.replace(level, start=position.astype(np.int32))
+    is_set = cells.ndim > 2
+    return pytree.fields_of(pytree.on_device(level) if is_set else level)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Place:
     levels: Level
@@ -181,8 +211,7 @@ class _Place:
         return _Place(self.levels, _checked_index(index, len(self.levels)))
 
     def set(self, level: Level) -> Level:
-        new = check_level(level).padded_to(self.levels.shape)
-        new = Level.packed(new.bits, new.start, new.width, new.size, new.cell_metres)
+        new = check_level(level).padded_to(self.levels.shape).without_index()
         return jax.tree.map(lambda old, x: jnp.asarray(old).at[self.index].set(x), self.levels, new)
 
 
@@ -212,5 +241,4 @@ def stack_levels(levels: Iterable[Level] | Mapping[Any, Level]) -> Level:
     xp = pytree.array_module(each)
     each = [(x if xp is jnp else jax.device_get(x)).padded_to((height, width)) for x in each]
     stacked = jax.tree.map(lambda *leaves: xp.stack(leaves), *each)
-    levels = Level.packed(stacked.bits, stacked.start, width, stacked.size, stacked.cell_metres)
-    return pytree.on_device(levels)
+    return pytree.on_device(stacked.without_index())

@@ -1,5 +1,6 @@
 """Checking a set of levels with its weights, and drawing from it."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -66,7 +67,8 @@ def _weight_tree(weights: Array) -> tuple[jax.Array, ...]:
     A draw then reads one node at each depth, where a running sum would read every weight.
     """
     layer = jax.lax.stop_gradient(jnp.asarray(weights, jnp.float32))
-    layer, tree = jnp.where(layer >= 0, layer, np.nan), []
+    layer = jnp.where(layer >= 0, layer, np.nan)
+    tree = []
     while len(layer) > _BRANCHES:
         tree.append(jnp.pad(layer, (0, -len(layer) % _BRANCHES)).reshape(-1, _BRANCHES))
         layer = jnp.dot(tree[-1], np.ones(_BRANCHES, np.float32), precision="highest")
@@ -80,7 +82,8 @@ def draw(key: jax.Array, levels: Level, level_weights: Array | None) -> Level:
         index = jax.random.randint(key, (), 0, len(levels), jnp.int32)
     else:
         tree = _weight_tree(level_weights)
-        index, valid = jnp.int32(0), (tree[0].sum() > 0) & (tree[0].sum() < np.inf)
+        index = jnp.int32(0)
+        valid = (tree[0].sum() > 0) & (tree[0].sum() < np.inf)
         chances = jax.random.uniform(key, (len(tree),), jnp.float32)
         for depth, chance in zip(tree, chances, strict=True):
             weights = depth[index]
@@ -89,4 +92,4 @@ def draw(key: jax.Array, levels: Level, level_weights: Array | None) -> Level:
             eligible = (weights > 0) * (1 + (totals > chance * totals[-1]))
             index = index * _BRANCHES + eligible.argmax().astype(jnp.int32)
     drawn = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], levels)
-    return pytree.changed(drawn, index=index, start=jnp.where(valid, drawn.start, -1))
+    return dataclasses.replace(drawn, index=index, start=jnp.where(valid, drawn.start, -1))

@@ -45,12 +45,16 @@ COLORS: tuple[Color, ...] = (
 class View:
     """One of `OBSERVATION_TYPES`, of the whole map or of an aperture round the rover.
 
-    `colors` has an entry for each kind of cell.
+    Attributes:
+        colors: one for each kind of cell.
+        has_more_kinds: a variant has added kinds after those of `Cell`, so `OFF_MAP` keeps its
+            place even without an aperture.
     """
 
     encoding: str = "grid"
     aperture: Shape | None = None
     colors: tuple[Color, ...] = COLORS
+    has_more_kinds: bool = dataclasses.field(default=False, kw_only=True)
 
     def __call__(self, state: EnvState) -> jax.Array:
         return self.show(known_cells(state, self.aperture))
@@ -74,11 +78,28 @@ class View:
             encoded = jnp.where(cells[..., None] == kind, row, encoded)
         return encoded
 
+    def decode(self, observation: jax.Array, scale: int = 1) -> jax.Array:
+        """The inverse of `show`, for an observation with `scale` pixels to a cell's side."""
+        if self.encoding == "grid":
+            is_ours = observation.ndim == 2 and jnp.issubdtype(observation.dtype, jnp.integer)
+        else:
+            is_ours = observation.shape[2:] == self.table().shape[1:]
+        if not is_ours:
+            raise ValueError(
+                f"an observation of shape {observation.shape} and type {observation.dtype} is "
+                f"not of one exploring rover, in the type {self.encoding!r}"
+            )
+        if self.encoding == "grid":
+            return observation
+        pixels = jnp.float32(observation[::scale, ::scale, None])
+        return jnp.abs(pixels - self.table()).sum(-1).argmin(-1).astype(jnp.uint8)
+
     @property
     def kinds(self) -> int:
         """How many kinds of cell can appear."""
-        last_is_off_map = len(self.colors) == len(Cell)
-        return len(self.colors) - (last_is_off_map and self.aperture is None)
+        if self.aperture or self.has_more_kinds:
+            return len(self.colors)
+        return len(self.colors) - 1  # All but `OFF_MAP`.
 
     def space(self, map_shape: Shape) -> tuple[int, tuple[int, ...], type]:
         """An observation's highest value (the lowest is 0), its shape and its dtype."""
@@ -133,7 +154,8 @@ def _in_aperture(state: EnvState, shape: Shape) -> jax.Array:
     explored, obstacles = (bitmap.crop(bits, corner, shape) for bits in maps)
     cells = bitmap.unpack_kinds(explored, obstacles, centre, shape[1])
     y, x = np.indices(shape, np.int32, sparse=True)
-    y, x = y + corner[1], x + corner[0]
+    y = y + corner[1]
+    x = x + corner[0]
     on_map = (y >= 0) & (y < state.size[0]) & (x >= 0) & (x < state.size[1])
     return jnp.where(on_map, cells, np.uint8(Cell.OFF_MAP))
 
@@ -148,18 +170,3 @@ def aperture_of(cells: Any, position: Any, aperture: Shape | None, off_map: Any,
     shown = wrap | (y >= 0) & (y < height) & (x >= 0) & (x < width)
     shown = shown.reshape(*aperture, *[1] * (cells.ndim - 2))
     return jnp.where(shown, cells[y % height, x % width], off_map)
-
-
-def decode(observation: jax.Array, colors: tuple[Color, ...] = COLORS) -> jax.Array:
-    """Any observation of an exploration env -> uint8[h, w] of `Cell` values, one a pixel."""
-    if observation.ndim == 2:
-        return observation
-    channels = observation.shape[-1]
-    if observation.ndim != 3 or channels == 2 or channels > len(colors):
-        raise ValueError(
-            f"an observation of shape {observation.shape} is not of one exploring rover"
-        )
-    encoding = {1: "gray", 3: "rgb"}.get(channels, "object")
-    table = View(encoding, (1, 1), colors).table()[:, :channels]
-    values = observation / np.float32(255) if observation.dtype == np.uint8 else observation
-    return jnp.abs(values[..., None, :] - table).sum(-1).argmin(-1).astype(jnp.uint8)

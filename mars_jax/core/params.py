@@ -41,22 +41,26 @@ class EnvParams:
     levels: Level | None = None
     level_weights: Array | None = None
     ray_dropout: float | None = None
+    _: dataclasses.KW_ONLY
+    is_checked: dataclasses.InitVar[bool] = False
 
-    def __post_init__(self) -> None:
-        for name, value in _checked(self, vars(self)).items():
+    def __post_init__(self, is_checked: bool) -> None:
+        if is_checked:  # Checking a large set of levels again for each copy would be slow.
+            return
+        for name, value in _checked(self, pytree.fields_of(self)).items():
             object.__setattr__(self, name, value)
 
     def replace(self, **updates: Any) -> Self:
         """A copy with some fields changed. Concrete values are checked."""
         if unknown := updates.keys() - {field.name for field in dataclasses.fields(self)}:
             raise TypeError(f"EnvParams has no field {min(unknown)!r}")
-        return pytree.changed(self, **_checked(self, updates))
+        return dataclasses.replace(self, **_checked(self, updates), is_checked=True)
 
     def astype(self, dtype: str) -> Self:
         """With the rewards and the goal in this type, whatever `jax_enable_x64` is."""
         names = [field.name for field in dataclasses.fields(EnvParams) if field.type is float]
-        values = {name: jnp.asarray(getattr(self, name), dtype) for name in names}
-        return pytree.changed(self, **values)
+        values: dict[str, Any] = {name: jnp.asarray(getattr(self, name), dtype) for name in names}
+        return dataclasses.replace(self, **values, is_checked=True)
 
 
 def check_params(params: object) -> EnvParams:
@@ -70,7 +74,8 @@ def check_params(params: object) -> EnvParams:
 
 def _checked(params: EnvParams, given: dict[str, Any]) -> dict[str, Any]:
     values = {name: _checked_value(name, value) for name, value in given.items()}
-    levels, weights = values.get("levels", params.levels), values.get("level_weights", 0)
+    levels = values.get("levels", params.levels)
+    weights = values.get("level_weights", 0)
     if levels is not None and np.ndim(levels.bits) == 3 and np.ndim(weights) == 1:
         level_sets.check_shapes(levels, weights)
     return values

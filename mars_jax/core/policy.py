@@ -1,19 +1,40 @@
-"""Policies. Users give several forms, and `bind` turns each into a `Policy`."""
+"""Policies. Users give several forms, and `bind` turns each into one of two types.
 
+A `Policy` is compiled with the game, and a `PythonPolicy` is asked for each action on the host.
+"""
+
+import abc
 import dataclasses
+import enum
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jax.tree_util import Partial
 
 from mars_jax.core.contract import BaseGame
 from mars_jax.host import checks, tracing
+
+
+class Reads(enum.Enum):
+    """What a policy is given at each step."""
+
+    OBSERVATION = enum.auto()
+    HISTORY = enum.auto()
+    """The observation of `wrappers.ActionAndReward`."""
+    STATE = enum.auto()
+    """The game's state, as for an oracle."""
+
+
+class Adaptive(abc.ABC):
+    """A policy's step that can be told the game, and then need not guess its encoding."""
+
+    @abc.abstractmethod
+    def fitted(self, game: BaseGame) -> Callable: ...
 
 
 @struct.dataclass
@@ -23,28 +44,32 @@ class Policy:
     Attributes:
         step: (key, observation, memory) -> (action, memory), for one episode.
         memory: the pytree that each episode starts with.
-        sees_state: `step` gets the game's state in place of the observation, as an oracle does.
-        reads_size: the memory is the map's height and width, so that padding can be ignored.
-        size_limits: sides past which it plays otherwise, so that no map is padded past one.
-        reads_history: its observations are those of `wrappers.ActionAndReward`.
+        reads: what `step` gets as its observation.
         drives_team: it gives an action for every rover of a team.
-        in_python: `step` is not compiled, and `memory` is a function that makes each episode's.
     """
 
     step: Callable[..., tuple[Any, Any]]
     memory: Any
-    sees_state: bool = struct.field(pytree_node=False, default=False)
-    reads_size: bool = struct.field(pytree_node=False, default=False)
-    size_limits: tuple[float, ...] = struct.field(pytree_node=False, default=())
-    reads_history: bool = struct.field(pytree_node=False, default=False)
+    reads: Reads = struct.field(pytree_node=False, default=Reads.OBSERVATION)
     drives_team: bool = struct.field(pytree_node=False, default=False)
-    in_python: bool = struct.field(pytree_node=False, default=False)
 
     def __call__(self, key: jax.Array, observation: Any, **options: Any) -> jax.Array:
         """The action, if it has no memory."""
         if jax.tree.leaves(self.memory):
             raise ValueError("this policy has a memory; call its step(key, observation, memory)")
-        return self.step(key, observation, self.memory, **options)[0]
+        action, _ = self.step(key, observation, self.memory, **options)
+        return action
+
+
+@struct.dataclass
+class SizedPolicy(Policy):
+    """A policy that ignores padding. It remembers the int32[2] height and width of its map.
+
+    Attributes:
+        size_limits: sides past which it plays otherwise, so that no map is padded past one.
+    """
+
+    size_limits: tuple[float, ...] = struct.field(pytree_node=False, default=())
 
 
 Recurrent = Policy
@@ -61,11 +86,11 @@ class Agent:
         drives_team: it gives an action for every rover of a team.
     """
 
-    build: Callable[[Any], Policy]
+    build: Callable[[Any], Any]
     default: Callable[..., jax.Array] | None = None
     drives_team: bool = False
 
-    def __call__(self, key: jax.Array, observation: jax.Array, **options: Any) -> jax.Array:
+    def __call__(self, key: jax.Array, observation: Any, **options: Any) -> jax.Array:
         if self.default is None:
             raise ValueError("this policy must know the game: use its build(env.game)")
         return self.default(key, observation, **options)
@@ -83,6 +108,8 @@ class PythonPolicy:
 
     planner: Callable[..., Any]
 
+    reads: ClassVar[Reads] = Reads.OBSERVATION
+
     def __post_init__(self) -> None:
         if not callable(self.planner):
             raise ValueError(
@@ -90,7 +117,7 @@ class PythonPolicy:
                 f"not {checks.brief(self.planner)}"
             )
 
-    def begin(self) -> Callable[[np.ndarray], Any]:
+    def begin(self) -> Callable[[Any], Any]:
         """The planner for one episode."""
         return self.planner() if makes_planners(self.planner) else self.planner
 
@@ -106,36 +133,39 @@ def makes_planners(function: Callable) -> bool:
     return all(p.default is not p.empty or p.kind == p.VAR_KEYWORD for p in parameters)
 
 
-def bind(agent: Any, game: BaseGame) -> Policy:
+def bind(agent: Any, game: BaseGame) -> Policy | PythonPolicy:
     """An `Agent`, a `Recurrent`, a `PythonPolicy` or a function of (key, observation)."""
     if isinstance(agent, Agent):
         return agent.build(game)
-    if isinstance(agent, Policy):
+    if isinstance(agent, Policy) and isinstance(agent.step, Adaptive):
+        return dataclasses.replace(agent, step=agent.step.fitted(game))
+    if isinstance(agent, Policy | PythonPolicy):
         return agent
-    if isinstance(agent, PythonPolicy):
-        return Policy(_ask_planner, agent.begin, in_python=True)
     if isinstance(agent, type):
         raise ValueError(f"{agent.__name__} is a class; wrap it in mars_jax.PythonPolicy")
     if not callable(agent):
         raise ValueError(f"a policy is a function of (key, observation), not {checks.brief(agent)}")
-    return Policy(Partial(_without_memory, agent), ())
+    return without_memory(agent)
 
 
-def _ask_planner(key: None, observation: Any, planner: Callable) -> tuple:
-    return planner(observation), planner
+def without_memory(function: Callable) -> Policy:
+    """The policy of a function of (key, observation)."""
+    return Policy(Partial(_without_memory, function), ())
 
 
 def _without_memory(function: Callable, key: jax.Array, observation: Any, memory: Any) -> tuple:
     return function(key, observation), memory
 
 
-def snapshot(policy: Policy, game: BaseGame, key: Any, state: Any, observation: Any) -> Policy:
+def snapshot(
+    policy: Policy | PythonPolicy, game: BaseGame, key: Any, state: Any, observation: Any
+) -> Policy:
     """The policy as it is now, traced for inputs like these, to pass to a compiled loop."""
-    if policy.in_python:
+    if isinstance(policy, PythonPolicy):
         raise ValueError(
             "a PythonPolicy cannot be compiled; use evaluate, or step the env yourself"
         )
-    seen = state if policy.sees_state else observation
+    seen = state if policy.reads is Reads.STATE else observation
     try:
         checked = Partial(functools.partial(_checked_step, game), policy.step)
         step = tracing.snapshot(checked, key, seen, policy.memory)

@@ -17,7 +17,7 @@ from mars_jax.core.scoring import Attempt, Referee, Reward
 from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import DIRECTIONS, EnvState, GameState, Outcome, share
 from mars_jax.core.terrain import Terrain
-from mars_jax.host import checks, pytree
+from mars_jax.host import checks
 from mars_jax.kernels import bitmap, regions
 from mars_jax.kernels.bitmap import Shape, windows
 
@@ -48,6 +48,11 @@ class Game(BaseGame):
     reward_dtype: str = "float32"
 
     measures: ClassVar[tuple[str, ...]] = ("success", "moves", "coverage", "return", "crash")
+    encoder: ClassVar[str] = "map"
+
+    @property
+    def hides_padding(self) -> bool:
+        return self.view.aperture is not None
 
     @jit_method
     def begin(
@@ -73,7 +78,7 @@ class Game(BaseGame):
         return state.replace(explored_bits=jnp.where(padded, seen, state.explored_bits))
 
     def on_one_region(self) -> Self:
-        return pytree.changed(self, counted=_all_free) if self.counted is reachable else self
+        return dataclasses.replace(self, counted=_all_free) if self.counted is reachable else self
 
     @jit_method
     def move(
@@ -95,18 +100,21 @@ class Game(BaseGame):
     ) -> tuple[EnvState, jax.Array, Info]:
         """Try to go by int32[2] `direction`, which may be zero, and scan from there."""
         target = state.position + direction
-        outside, blocked = off_map(target, state.size), bitmap.get(state.obstacle_bits, target)
+        outside = off_map(target, state.size)
+        blocked = bitmap.get(state.obstacle_bits, target)
         moves = valid & ~state.done & ~outside & ~blocked
         after = uncover(state, sensor, target, moves)
         after = after.replace(position=jnp.where(moves, target, state.position))
-        return self.score(state, after, Attempt(outside, blocked, *after.progress()), valid, params)
+        attempt = Attempt(outside, blocked, *after.progress())
+        return self.score(state, after, attempt, valid, params)
 
     def score(
         self, before: EnvState, after: Any, attempt: Attempt, valid: jax.Array, params: EnvParams
     ) -> tuple[Any, jax.Array, Info]:
         """Finish a move whose driving and scanning are done: judge it, count it and pay for it."""
         acts = valid & ~before.done
-        new_cells = attempt.explored_cells - before.progress()[0]
+        explored_before, _ = before.progress()
+        new_cells = attempt.explored_cells - explored_before
         typed_params = params.astype(self.reward_dtype)
         time, outcome, reward = self.judge(attempt, new_cells, before.time, typed_params)
         ends = outcome != Outcome.RUNNING
@@ -116,7 +124,10 @@ class Game(BaseGame):
             outcome=jnp.where(acts, outcome, before.outcome),
             pending_rewards=pending,
         )
-        return after, reward, report(after, new_cells, valid, params)
+        info = report(after, new_cells, valid, params)
+        if self.bump:  # The outcome does not tell a crash that ends nothing.
+            info["crashed"] = acts & attempt.crashed
+        return after, reward, info
 
     def judge(
         self, attempt: Attempt, new_cells: jax.Array, time: jax.Array, params: EnvParams
@@ -161,7 +172,7 @@ def uncover(state: EnvState, sensor: Sensor, place: jax.Array, fires: jax.Array)
     counted = new if state.counted_bits is None else new & window.cut(state.counted_bits)
     explored = window.put(state.explored_bits, known | new)
     tally = state.tally.at[0].add(bitmap.count(counted))
-    return pytree.changed(state, explored_bits=explored, tally=tally)
+    return dataclasses.replace(state, explored_bits=explored, tally=tally, trust_tally=True)
 
 
 def first_state(
@@ -230,5 +241,6 @@ def check_fits(
         raise ValueError(f"the state's map has shape {state.shape}, but grid_size is {shape}")
     if jnp.shape(state.position)[:-1] != action_shape:
         raise ValueError("the state is of an environment with another number of agents")
-    if (0 if state.pending_rewards is None else len(state.pending_rewards)) != pending:
+    queued = 0 if state.pending_rewards is None else len(state.pending_rewards)
+    if queued != pending:
         raise ValueError("the state is of an environment with another reward_delay or other rules")

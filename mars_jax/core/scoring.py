@@ -61,7 +61,8 @@ def blocking(referee: Referee) -> Referee:
     """To this referee a crash is an ordinary step, but never the winning one."""
 
     def forgiving(attempt: Attempt, time: jax.Array, params: EnvParams) -> Verdict:
-        no, explored = jnp.bool_(False), jnp.where(attempt.crashed, -1, attempt.explored_cells)
+        no = jnp.bool_(False)
+        explored = jnp.where(attempt.crashed, -1, attempt.explored_cells)
         return referee(Attempt(no, no, explored, attempt.all_cells), time, params)
 
     return forgiving

@@ -40,6 +40,10 @@ class Outcome(enum.IntEnum):
     MAX_STEPS = 4
     INVALID_RESET = 5
     """A traced reset cannot raise, so a bad task index or start gives a finished episode."""
+    NOTHING_LEFT = 6
+    """In the waypoint game: no node in reach has anything to see, and the goal is not met."""
+    MAX_PATH = 7
+    """In the waypoint game: the budget of distance is spent."""
 
 
 def is_success(outcome: Any) -> Any:
@@ -101,7 +105,7 @@ class EnvState(GameState):
         level: int32[...], its index in `params.levels`, or -1.
         counted_bits: uint32[..., H, words], the cells that coverage counts; None if all do.
         tally: int32[..., 2], `progress()` on maps too large to count at every move. Making a
-            state counts it anew, whatever is passed.
+            state counts it anew, unless `trust_tally` is passed too.
     """
 
     obstacle_bits: jax.Array
@@ -116,21 +120,23 @@ class EnvState(GameState):
     level: Any
     counted_bits: jax.Array | None = None
     tally: jax.Array | None = None
+    trust_tally: dataclasses.InitVar[bool] = False
 
     keeps_tally: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, trust_tally: bool) -> None:
         # A tally that was passed in could be stale, as after `dataclasses.replace`.
-        if pytree.is_array(self.explored_bits):
-            tallied = self.keeps_tally and windows.is_large(self.shape)
-            tally = jnp.stack(self._count(), -1, dtype=jnp.int32) if tallied else None
-            object.__setattr__(self, "tally", tally)
+        if trust_tally or not pytree.is_array(self.explored_bits):
+            return
+        tally = None
+        if self.keeps_tally and windows.is_large(self.shape):
+            tally = jnp.stack(self._count(), -1, dtype=jnp.int32)
+        object.__setattr__(self, "tally", tally)
 
     def replace(self, **updates: Any) -> Self:
-        state = dataclasses.replace(self, **updates)
-        if updates.keys() & {"explored_bits", "counted_bits", "size"}:
-            return state
-        return pytree.changed(state, tally=self.tally)  # It still holds, so `jit` drops the count.
+        """A copy with some fields changed."""
+        tally_holds = updates.keys().isdisjoint({"explored_bits", "counted_bits", "size", "tally"})
+        return dataclasses.replace(self, **updates, trust_tally=tally_holds)
 
     def on_level(self, level: Level) -> Self:
         explored = self.explored_bits & ~bitmap.padding(level.size, self.shape)
@@ -166,10 +172,12 @@ class EnvState(GameState):
 
     def progress_on_host(self) -> tuple[int, int]:
         """The same for one episode, without a call of JAX."""
-        explored, cells = np.asarray(self.explored_bits), int(np.prod(self.size))
+        explored = np.asarray(self.explored_bits)
+        cells = int(np.prod(self.size))
         if self.counted_bits is not None:
             counted = np.asarray(self.counted_bits)
-            explored, cells = explored & counted, max(1, int(np.bitwise_count(counted).sum()))
+            explored = explored & counted
+            cells = max(1, int(np.bitwise_count(counted).sum()))
         return int(np.bitwise_count(explored).sum()), cells
 
     def _count(self) -> tuple[jax.Array, jax.Array]:
@@ -190,7 +198,8 @@ class EnvState(GameState):
     def __repr__(self) -> str:
         name = type(self).__name__
         if not pytree.has_values(self) or np.ndim(self.explored_bits) < 2:
-            return f"{name}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+            fields = (f"{field}={value!r}" for field, value in pytree.fields_of(self).items())
+            return f"{name}({', '.join(fields)})"
         if batch := self.explored_bits.shape[:-2]:
             return f"{name}({dimensions(batch)} episodes of {dimensions(self.shape)})"
         status = f"step {self.time}, at {tuple(self.position.tolist())}"

@@ -20,22 +20,15 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"pytree_node": False}, **options)
 
 
-def assemble(cls: type[Node], /, **values: Any) -> Node:
-    """An instance that skips its constructor's checks, since JAX fills it with stand-ins."""
-    node = object.__new__(cls)
-    vars(node).update(values)
-    return node
-
-
-def changed(node: Node, /, **values: Any) -> Node:
-    """A copy with these attributes, unchecked."""
-    return assemble(type(node), **vars(node) | values)
+def fields_of(node: Any, cls: type | None = None) -> dict[str, Any]:
+    """A dataclass's fields by name, or only those of a base class. Nothing is copied."""
+    return {field.name: getattr(node, field.name) for field in dataclasses.fields(cls or node)}
 
 
 def register(cls: Class) -> Class:
     """Like `flax.struct.dataclass`, but JAX rebuilds instances without calling the constructor.
 
-    The constructors of levels and params check their values, which is too slow for every call.
+    The constructors of levels and params check their values, and JAX fills a tree with stand-ins.
     """
     fields = dataclasses.fields(cls)
     data = tuple(field.name for field in fields if field.metadata.get("pytree_node", True))
@@ -50,7 +43,10 @@ def register(cls: Class) -> Class:
         return list(zip(keys, children, strict=True)), fixed
 
     def unflatten(fixed: tuple, children: Any) -> Any:
-        return assemble(cls, **dict(zip(meta + data, (*fixed, *children), strict=True)))
+        node: Any = object.__new__(cls)
+        for name, value in zip(meta + data, (*fixed, *children), strict=True):
+            object.__setattr__(node, name, value)
+        return node
 
     def store(node: Any) -> dict[str, Any]:
         return {name: serialization.to_state_dict(getattr(node, name)) for name in data}
@@ -61,7 +57,8 @@ def register(cls: Class) -> Class:
             if values[name] is not None:
                 like = getattr(node, name)
                 values[name] = serialization.from_state_dict(like, values[name], name)
-        return copy.copy(changed(node, **values))  # Copying runs the migrations of pickles.
+        restored = unflatten(flatten(node)[1], [values[name] for name in data])
+        return copy.copy(restored)  # Copying runs the migrations of pickles.
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     jax.export.register_pytree_node_serialization(

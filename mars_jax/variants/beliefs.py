@@ -27,8 +27,9 @@ def state_from(game: BaseGame, observation: jax.Array, guess: Any, time: Any) ->
             )
     scale = game.view.scale(game.shape)
     each = observation if game.action_shape else observation[None]
-    cells = jax.vmap(rovers.decode)(each[:, ::scale, ::scale])
-    known, walls = cells != Cell.UNEXPLORED, (cells == Cell.OBSTACLE).any(0)
+    cells = jax.vmap(lambda one: game.view.decode(one, scale))(each)
+    known = cells != Cell.UNEXPLORED
+    walls = (cells == Cell.OBSTACLE).any(0)
     stands = ((cells == Cell.ROVER) | (cells >= rovers.FACING)).reshape(len(cells), -1)
     positions = jnp.stack(jnp.divmod(stands.argmax(1), game.shape[1])[::-1], 1, dtype=jnp.int32)
     headings = jnp.int32(cells.max((1, 2))) - rovers.FACING

@@ -52,7 +52,8 @@ class Lattice(Thinnable):
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
         last = shape[0] - 1
         nodes = np.linspace(self.margin, last - self.margin, self.count).astype(np.int32)
-        jitter, side = range(-self.noise, max(1, self.noise)), range(1, self.size)
+        jitter = range(-self.noise, max(1, self.noise))
+        side = range(1, self.size)
         drawn = draw_integers(key, [jitter, jitter, side, side], self.count**2)
         anchors = jnp.clip(np.reshape(np.meshgrid(nodes, nodes), (2, -1)) + drawn[:2], 0, last)
         boxes = jnp.concatenate([anchors, drawn[2:]])
@@ -78,7 +79,8 @@ class TwoPassLidar(Sensor):
     def within(
         self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Any
     ) -> jax.Array:
-        table, last = jnp.asarray(_passes(self)), size[::-1] - 1
+        table = jnp.asarray(_passes(self))
+        last = size[::-1] - 1
         parity = (position[0] & 1) + 2 * (position[1] & 1)
 
         def clipped(offsets: jax.Array) -> jax.Array:
@@ -146,7 +148,8 @@ class ClassicConfig(ExplorationConfig):
         side, width = self.grid_size
         if side != width:
             raise ValueError(
-                f"the classic rules need a square map, not {side}×{width}; try grid_size={side}"
+                f"the classic rules need a square map, not {side}×{width}; "
+                f"try {checks.argument('grid_size', side)}"
             )
         checks.integer(f"margin, on a map of side {side},", self.margin, 0, (side - 1) // 2)
         if self.lattice:

@@ -20,7 +20,12 @@ from mars_jax.host import checks, pytree
 
 MAX_SIDE = 1024
 ROVER_KEYWORDS = ("field_of_view", "ray_dropout", "num_rovers", "spread", "contact", "radio_range")
-TERRAIN_KEYWORDS = ("num_obstacles", "obstacle_size", "terrain")
+TERRAIN_KEYWORDS = (
+    *("num_obstacles", "obstacle_size", "terrain"),
+    *("lattice", "lattice_noise", "lattice_size", "margin"),
+)
+MAP_KEYWORDS = ("grid_size", "metres_per_cell", "obstacle_share", *TERRAIN_KEYWORDS)
+"""All that shape a generated map, and so mean nothing on other ground."""
 STEP_LIMITS = ("max_steps", "max_steps_in_episode")
 STEP_APIS = ("done", "terminated_truncated")
 
@@ -97,6 +102,8 @@ class Config(Checked):
     _digest: str | None = dataclasses.field(default=None, init=False, repr=False)
 
     steps_past_limit: ClassVar[int] = 0
+    map_start: ClassVar[str | None] = None
+    """The `start` with which the commands read maps for it."""
 
     if TYPE_CHECKING:
         grid_size: tuple[int, int] = (0, 0)
@@ -114,7 +121,8 @@ class Config(Checked):
             levels, weights = jax.device_get((params.levels, params.level_weights))
             levels.check_fits(self.grid_size)
             if self.moves_starts and isinstance(self.start, tuple):
-                pytree.changed(levels, start=np.tile(self.start, (len(levels), 1))).check_starts()
+                starts = np.tile(self.start, (len(levels), 1))
+                dataclasses.replace(levels, start=starts).check_starts()
             arrays = jax.tree.leaves((levels.bits, levels.start, levels.size, weights))
             digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays))
             stored = {"levels": levels, "level_weights": weights, "_digest": digest.hexdigest()}
@@ -174,6 +182,22 @@ class Config(Checked):
     def size_for(self, shape: tuple[int, int]) -> tuple[int, int]:
         """The least grid that holds levels of this shape."""
         return shape
+
+    @property
+    def cell_metres(self) -> tuple[float, float] | None:
+        """The size of a cell of the terrain that it generates, if that has one."""
+        return None
+
+    def scaled(self, level: Level) -> Level:
+        """A user's level, with the scale that these rules give it if it has none."""
+        return level
+
+    def scale_keywords(self, level: Level) -> dict[str, Any]:
+        """The keywords that fit it to the scale of some levels."""
+        return {}
+
+    def check_level(self, level: Level) -> None:
+        """Refuse a level that the game cannot play as it is built."""
 
     def view(self) -> View:
         aperture = self.aperture_size

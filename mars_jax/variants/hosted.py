@@ -79,8 +79,11 @@ class HostedConfig(ExplorationConfig):
         return 0 if self.terrain else self.num_tasks
 
     def idle_keywords(self) -> dict[str, str]:
-        names = ["num_tasks"] * bool(self.terrain)
-        names += ["num_obstacles", "obstacle_size"] * (self.terrain not in (None, "mixed"))
+        if not self.terrain:
+            return {}
+        names = ["num_tasks"]
+        if self.terrain != "mixed":
+            names += ["num_obstacles", "obstacle_size"]
         return dict.fromkeys(names, "the terrain replaces the rectangles and the tasks")
 
     def sensor(self) -> Sensor:
@@ -101,7 +104,7 @@ class HostedConfig(ExplorationConfig):
         return self._with_rovers(game) if self.num_rovers or self.field_of_view else game
 
     def _with_rovers(self, game: Game) -> Game:
-        parts = dict(vars(game))
+        parts = pytree.fields_of(game)
         parts["view"] = view.widened(game.view, self.field_of_view is not None)
         kind = team.TeamGame if self.num_rovers else heading.HeadingGame
         keywords = {field.name for field in dataclasses.fields(kind)} - parts.keys()
@@ -134,18 +137,20 @@ class HostedConfig(ExplorationConfig):
             )
         # The limit must fit the index's type, which may be as small as int8.
         valid = (index >= 0) & (index <= min(len(seeds) - 1, jnp.iinfo(index.dtype).max))
-        index, xp = index.astype(np.int32), pytree.array_module(index)
+        xp = pytree.array_module(index)
+        index = index.astype(np.int32)
         if params.obstacle_share is None:
             maps = [_task_map(self.rectangles, self.grid_size, seed) for seed in seeds]
             bits = xp.asarray(np.stack(maps))[index]
         else:
             boxes = np.stack([self.rectangles.seeded_boxes(x, self.grid_size).T for x in seeds])
             placed = first_share(jnp.asarray(boxes, jnp.int32)[index], params.obstacle_share)
-            bits, xp = bitmap.rectangles(placed, self.obstacle_size[1], self.grid_size), jnp
+            bits = bitmap.rectangles(placed, self.obstacle_size[1], self.grid_size)
+            xp = jnp
         start = xp.where(valid, np.zeros(2, np.int32), np.int32(-1))
         found = Level.packed(xp.where(valid, bits, np.uint32(0)), start, self.grid_size[1])
         if isinstance(self.start, tuple):
-            pytree.changed(found, start=np.array(self.start)).check_starts()
+            dataclasses.replace(found, start=np.array(self.start)).check_starts()
         if self.moves_starts:  # A task's own seed decides its random start.
             found = self.game().fit(jax.random.key(seeds[0] + index), found)
         return found

@@ -1,4 +1,4 @@
-"""What every registered id promises to the code round it."""
+"""What every game on a grid promises to the code round it."""
 
 import copy
 import dataclasses
@@ -18,7 +18,8 @@ from mars_jax import registry
 
 KEYS = jax.random.split(KEY, 3)
 QUICK = SMALL, "MarsExplorer-Classic-v0", "MarsForager-TwoBiomeLarge-v0"
-IDS = [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in registry.ENV_CONFIGS]
+ON_GRIDS = [x for x in registry.ENV_CONFIGS if not x.startswith("MarsWaypoints")]
+IDS = [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in ON_GRIDS]
 every_id = pytest.mark.parametrize("env", IDS, indirect=True)
 
 

@@ -95,4 +95,5 @@ def test_a_wrapped_env_records_the_moves_made_too():
         mars_jax.evaluate(mars_jax.agents.frontier, env=each, episodes=8, record_moves=True)
         for each in (env, mars_jax.wrappers.EpisodeStatistics(env))
     )
-    assert plain.rows() == wrapped.rows()
+    named = {"wrappers": ["EpisodeStatistics"]}
+    assert wrapped.rows() == [row | {"rules": row["rules"] | named} for row in plain.rows()]

@@ -211,8 +211,11 @@ def test_evaluate_takes_any_env():
     env = mars_jax.make(SMALL, aperture_size=-1, max_steps=12)
     expected = mars_jax.evaluate(agents.random, env_id=SMALL, episodes=40, max_steps=12).rows()
     logged = LogWrapper(gymnax.make(SMALL, max_steps=12)[0])
-    for wrapped in env, wrappers.EpisodeStatistics(env), logged:
-        assert mars_jax.evaluate(agents.random, env=wrapped, episodes=40).rows() == expected
+    assert mars_jax.evaluate(agents.random, env=env, episodes=40).rows() == expected
+    for wrapped in wrappers.EpisodeStatistics(env), logged:
+        named = {"wrappers": [type(wrapped).__name__]}
+        rows = mars_jax.evaluate(agents.random, env=wrapped, episodes=40).rows()
+        assert rows == [row | {"rules": row["rules"] | named} for row in expected]
 
 
 @pytest.mark.slow

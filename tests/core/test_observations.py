@@ -49,7 +49,7 @@ def test_each_observation_agrees_with_the_text_and_leaks_nothing(states, kind, a
         np.testing.assert_array_equal(observation, expected)
         assert (observation.shape, observation.dtype) == (space.shape, space.dtype)
         assert space.low <= expected.min() and expected.max() <= space.high
-        np.testing.assert_array_equal(jax.jit(observations.decode)(observation), cells)
+        np.testing.assert_array_equal(jax.jit(env.game.view.decode)(observation), cells)
         other_secrets = state.replace(obstacle_bits=state.obstacle_bits ^ ~state.explored_bits)
         np.testing.assert_array_equal(env.get_obs(other_secrets), observation)
 

@@ -56,7 +56,7 @@ def test_any_mix_of_options_agrees_with_the_oracle(seed):
         team = Team(cells(obstacles), positions, rules | {"size": size}, counted)
         for step in range(27):
             for i, one in enumerate(seen[None] if alone else seen):
-                found = rovers.decode(np.asarray(one)[::scale, ::scale])
+                found = env.game.view.decode(np.asarray(one), scale)
                 np.testing.assert_array_equal(found, team.observe(i, env.game.shape))
             masks = np.reshape(env.action_mask(state), (count, -1))
             weights = np.where(masks, 1, 0.02 if rules["crash"] == "end" else 0.5)

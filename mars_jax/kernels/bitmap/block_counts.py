@@ -1,4 +1,4 @@
-"""Operations on packed maps that only agents need."""
+"""Counting the cells of a packed map in square blocks."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.kernels.bitmap import EMPTY, WORD, crop, pack_on_host, padding, unpack
+from mars_jax.kernels.bitmap import WORD, crop, pack_on_host, padding, unpack
+from mars_jax.kernels.fusion import stored
 
 _WORDS_WORTH_A_CROP = 128
 
@@ -31,7 +32,8 @@ def count_around(
 
     It takes one or two packed maps, and blocks of under 64 cells a side.
     """
-    side, (height, words) = blocks * block, maps[0].shape
+    side = blocks * block
+    height, words = maps[0].shape
     if block == 1 or height * words > _WORDS_WORTH_A_CROP:
         windows = (crop(packed, position - side // 2, (side, side)) for packed in maps)
         return jnp.stack([count_blocks(window, block) for window in windows])
@@ -52,25 +54,14 @@ def count_around(
     return jnp.stack([jnp.int32(sums) >> digit & 4095 for digit in digits])
 
 
-def only_cell(packed: jax.Array) -> jax.Array:
-    """int32[2], the (x, y) of the one cell that is set."""
-    y, word = np.indices(packed.shape, np.int32).reshape(2, -1)
-    flat = packed.reshape(-1)
-    x = WORD * word + lax.population_count(flat - 1).astype(jnp.int32)
-    return jnp.where(flat != 0, jnp.stack([x, y]), 0) @ np.ones(len(flat), np.int32)
-
-
-def grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """`bitmap.grow` for raveled maps of this shape, whose loops are long enough to vectorise."""
-    y, word = np.indices(shape)[-2:].reshape(2, -1)
-    rows, across = shape[-2:]
-
-    padded = jnp.pad(words, across)
-
-    def moved(by: int, arrives: np.ndarray) -> jax.Array:
-        return padded[across - by :][: len(words)] & np.where(arrives, ~EMPTY, EMPTY)
-
-    grown = words | words << 1 | words >> 1 | moved(across, y > 0) | moved(-across, y < rows - 1)
-    if across == 1:
-        return grown
-    return grown | moved(1, word > 0) >> 31 | moved(-1, word < across - 1) << 31
+def any_in_blocks(packed: jax.Array, block: int, width: int) -> jax.Array:
+    """bool[h, w]: whether each block of the whole map, of up to 32 cells a side, has a cell set."""
+    padded = jnp.pad(packed, ((0, -len(packed) % block), (0, 1)))
+    bands = stored(lax.reduce_or(padded.reshape(-1, block, padded.shape[1]), (1,)))
+    word, bit = np.divmod(np.arange(0, width, block, dtype=np.uint32), np.uint32(WORD))
+    # A block may begin in one word and end in the next.
+    columns = np.uint64(2**block - 1) << bit.astype(np.uint64)
+    found = bands[:, word] & columns.astype(np.uint32)
+    if WORD % block:
+        found |= bands[:, word + 1] & (columns >> np.uint64(WORD)).astype(np.uint32)
+    return found != 0

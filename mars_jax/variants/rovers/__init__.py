@@ -3,7 +3,7 @@
 from mars_jax.variants.rovers import drawing
 from mars_jax.variants.rovers.heading import HeadingGame, HeadingState
 from mars_jax.variants.rovers.team import WAIT, TeamGame, TeamState
-from mars_jax.variants.rovers.view import FACING, TEAMMATE, decode
+from mars_jax.variants.rovers.view import FACING, TEAMMATE, widened
 
 __all__ = [
     "FACING",
@@ -13,6 +13,6 @@ __all__ = [
     "HeadingState",
     "TeamGame",
     "TeamState",
-    "decode",
     "drawing",
+    "widened",
 ]

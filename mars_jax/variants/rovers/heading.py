@@ -64,7 +64,7 @@ class HeadingGame(Game):
         state = super().begin(obstacles, position, key)
         sensor = facing(self.sensor, self.field_of_view, FIRST_HEADING)
         seen = jnp.where(state.done, bitmap.EMPTY, sensor(obstacles, position, self.shape))
-        fields = vars(state) | {"explored_bits": seen}
+        fields = pytree.fields_of(state.replace(explored_bits=seen))
         return HeadingState(**fields, heading=jnp.int32(FIRST_HEADING))
 
     @jit_method

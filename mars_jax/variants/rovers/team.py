@@ -48,7 +48,7 @@ class TeamState(EnvState):
     def side(self, rover: Any) -> EnvState:
         """One episode as one of its rovers knows it."""
         known = self.explored_bits if self.known_bits is None else self.known_bits[rover]
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(EnvState)}
+        fields = pytree.fields_of(self, EnvState)
         fields.update(explored_bits=known, position=self.position[rover])
         return EnvState(**fields)
 
@@ -86,7 +86,7 @@ class TeamGame(Game):
     @functools.cached_property
     def alone(self) -> Game:
         """The game of one of its rovers, for a single rover's policy to be built for."""
-        parts = {field.name: getattr(self, field.name) for field in dataclasses.fields(Game)}
+        parts = pytree.fields_of(self, Game)
         if self.field_of_view is None:
             return Game(**parts)
         return heading.HeadingGame(**parts, field_of_view=self.field_of_view)
@@ -101,7 +101,7 @@ class TeamGame(Game):
         headings = jnp.full(self.num_rovers, heading.FIRST_HEADING, jnp.int32)
         starts = self._starts(obstacles, position, jax.random.key(0) if key is None else key)
         blank = TeamState(
-            **vars(first) | {"explored_bits": nothing[0], "position": starts},
+            **pytree.fields_of(first.replace(explored_bits=nothing[0], position=starts)),
             own_bits=nothing,
             known_bits=None if self.radio_range is None else nothing,
             headings=None if self.field_of_view is None else headings,
@@ -194,7 +194,8 @@ class TeamGame(Game):
             place = jnp.where(stays, place, regions.any_cell(jax.random.fold_in(key, 1), vacant))
             return vacant & ~bitmap.single(place, self.shape), place
 
-        return jax.lax.scan(settle, region, (keys, places))[1]
+        _, settled = jax.lax.scan(settle, region, (keys, places))
+        return settled
 
     def _intentions(self, state: TeamState, actions: Any) -> tuple[Any, jax.Array, jax.Array]:
         """-> the headings and the int32[N, 2] cells that the actions ask for, and validity."""
@@ -239,7 +240,7 @@ class TeamGame(Game):
             return super().judge(lowest, new_cells, time, params)
         as_one = attempt._replace(off_map=crashed.all(), blocked=crashed.all())
         time, outcome = scoring.blocking(self.referee)(as_one, time, params)
-        params = pytree.changed(params, movement_cost=params.movement_cost * ~crashed.any())
+        params = params.replace(movement_cost=params.movement_cost * ~crashed.any())
         coverage = share(attempt.explored_cells, attempt.all_cells)
         bumps = jnp.where(crashed, self.bump(attempt.crash, jnp.float32(0), params), 0).sum()
         usual = self.reward(outcome, new_cells, coverage, params)
@@ -249,7 +250,8 @@ class TeamGame(Game):
 def _teamwork(state: TeamState) -> Info:
     once = twice = jnp.zeros_like(state.explored_bits)
     for seen in state.own_bits:
-        once, twice = once | seen, twice | once & seen
+        twice = twice | once & seen
+        once = once | seen
     explored = jnp.maximum(state.progress()[0], 1)
     return {
         "overlap": share(state.count(twice), explored),

@@ -10,7 +10,6 @@ import numpy as np
 from mars_jax.core import observations
 from mars_jax.core.observations import Cell, View, known_cells
 from mars_jax.core.state import EnvState
-from mars_jax.host import pytree
 
 TEAMMATE = 5
 FACING = 6
@@ -31,12 +30,8 @@ NOWHERE = np.full(2, -(2**20), np.int32)
 
 def widened(view: View, has_heading: bool) -> View:
     """A single rover's view, with room for teammates and perhaps for headings."""
-    return dataclasses.replace(view, colors=_COLORS if has_heading else _COLORS[:FACING])
-
-
-def decode(observation: jax.Array) -> jax.Array:
-    """One rover's observation, of any type -> uint8[h, w] as the `"grid"` type has it."""
-    return observations.decode(observation, _COLORS)
+    colors = _COLORS if has_heading else _COLORS[:FACING]
+    return dataclasses.replace(view, colors=colors, has_more_kinds=True)
 
 
 def observe(
@@ -48,7 +43,8 @@ def observe(
         cells = known_cells(state, view.aperture)
         teammates = None if teammates is None else teammates - state.position + place
     else:  # Without the rover, a map that a team shares is unpacked once for all.
-        place, cells = state.position, known_cells(pytree.changed(state, position=NOWHERE))
+        place = state.position
+        cells = known_cells(state.replace(position=NOWHERE))
     if teammates is not None:
         at_teammates = cells.at[teammates[:, 1], teammates[:, 0]]
         cells = at_teammates.set(TEAMMATE, mode="drop", wrap_negative_indices=False)

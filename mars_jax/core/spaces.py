@@ -1,0 +1,36 @@
+"""The shapes and ranges of observations, whether they are one array or a pytree of them."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from flax import serialization
+
+
+@dataclasses.dataclass(frozen=True)
+class Box:
+    """One array of an observation."""
+
+    low: float
+    high: float
+    shape: tuple[int, ...]
+    dtype: type
+
+
+def as_space(declared: Any, box: Callable[..., Any], group: Callable[[dict], Any]) -> Any:
+    """What a game's `observation_space` returns -> another library's space.
+
+    Args:
+        box: that library's class for one array. It takes the fields of `Box`.
+        group: its class for spaces by name.
+    """
+    if type(declared) is tuple and not isinstance(declared[0], Box):
+        return box(0, *declared)
+    if isinstance(declared, Box):
+        return box(declared.low, declared.high, declared.shape, declared.dtype)
+    return group({name: as_space(part, box, group) for name, part in by_name(declared).items()})
+
+
+def by_name(observation: Any) -> Any:
+    """A pytree as nested dicts. An array stays as it is."""
+    return serialization.to_state_dict(observation)
