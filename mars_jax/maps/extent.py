@@ -1,6 +1,7 @@
 """Which part of a map file is read, and whether that is too much."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,16 @@ class Extent:
             raise ValueError(
                 f"the window {self.window} reaches past the file, {width} wide and {height} high"
             )
-        _check_pixels(tall, wide, "; cut a part with window= (--window)")
-        shape = -(-tall // self.cell_size), -(-wide // self.cell_size)
-        if min(shape) < 2 or max(shape) > MAX_SIDE:
-            hint = f"; try cell_size={-(-max(tall, wide) // MAX_SIDE)}, or window= (--window)"
-            raise ValueError(
-                f"the map is {shape[0]}×{shape[1]}, but a side must be from 2 to {MAX_SIDE}"
-                + hint * (max(shape) > MAX_SIDE)
-            )
+        window = checks.argument("window")
+        _check_pixels(tall, wide, f"; cut a part with {window}")
+        rows = math.ceil(tall / self.cell_size)
+        columns = math.ceil(wide / self.cell_size)
+        problem = f"the map is {rows}×{columns}, but a side must be from 2 to {MAX_SIDE}"
+        if max(rows, columns) > MAX_SIDE:
+            coarser = checks.argument("cell_size", math.ceil(max(tall, wide) / MAX_SIDE))
+            raise ValueError(f"{problem}; try {coarser}, or {window}")
+        if min(rows, columns) < 2:
+            raise ValueError(problem)
         return slice(y, y + tall), slice(x, x + wide)
 
     def check(self, height: int, width: int) -> None:
@@ -49,7 +52,9 @@ def check_window(window: Any) -> tuple[int, ...] | None:
         return None
     if not isinstance(window, list | tuple) or len(window) != 4:
         raise ValueError(f"window is (x, y, width, height), not {checks.brief(window)}")
-    return tuple(checks.integer("each number of window", x, 0, 2**31 - 1) for x in window)
+    return tuple(
+        checks.integer(f"each number of {checks.named('window')}", x, 0, 2**31 - 1) for x in window
+    )
 
 
 def _check_pixels(height: int, width: int, advice: str = "") -> None:

@@ -10,19 +10,23 @@ from typing import Any
 import numpy as np
 
 from mars_jax.core.level import Level
-from mars_jax.host import checks, pytree
+from mars_jax.host import checks
 from mars_jax.host.files import StrPath
+from mars_jax.kernels.regions import start_label
 from mars_jax.maps import formats, rasters, slopes
 from mars_jax.maps.extent import Extent, check_window
+from mars_jax.maps.ground import Spacing
 from mars_jax.maps.slopes import Heights
 from mars_jax.maps.text_grids import LABELS, START, WALL
+from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
+from mars_jax.variants.waypoints.game import ARIADNE_START
 
 _NOTABLE_LOSS = 0.02
 
 
 def load_map(
     path: StrPath,
-    start: tuple[int, int] | None = None,
+    start: tuple[int, int] | str | None = None,
     cell_size: int = 1,
     threshold: float | None = None,
     max_slope: float | None = None,
@@ -37,13 +41,14 @@ def load_map(
 
     Args:
         start: (x, y) in cells. By default the file's own, or else the first cell of the largest
-            free region, which for a floor plan with a margin is inside the building.
+            free region, which for a floor plan with a margin is inside the building. "ariadne"
+            is where that benchmark starts on a DungeonMap.
         cell_size: pixels to a cell's side. A cell is a wall if any of its pixels is.
         threshold: from 0 to 255; darker pixels are walls. Where the values are occupancies,
             those from this one up are.
         max_slope: in degrees. The file then holds heights, and steeper ground is wall.
-        metres_per_cell: the distance between the file's heights, whatever `cell_size` is. By
-            default it is measured on the ground, by the file's cell size and projection.
+        metres_per_cell: the side of one of the file's pixels, whatever `cell_size` is. By default
+            it is the file's own, if it gives one, as measured on the ground.
         window: (x, y, width, height) in the file's pixels, to read that part alone.
         no_data: a stored height that marks missing ground, if the file does not say so itself.
         height_unit: such as "ft". By default it is the file's, or metres if that names none.
@@ -56,28 +61,39 @@ def load_map(
     max_slope = number("max_slope", max_slope, 0, 90)
     metres_per_cell = number("metres_per_cell", metres_per_cell, 1e-9, 1e9)
     no_data = number("no_data", no_data, -sys.float_info.max, sys.float_info.max)
-    if max_slope is None and (metres_per_cell, no_data, height_unit) != (None, None, None):
-        raise ValueError(
-            "metres_per_cell, no_data and height_unit are for heights, which need max_slope too"
-        )
+    of_heights = {
+        "no_data": no_data,
+        "height_unit": height_unit,
+    }
+    for name, value in of_heights.items():
+        if value is not None and max_slope is None:
+            raise ValueError(
+                f"{checks.named(name)} is for heights, which need {checks.named('max_slope')} too"
+            )
     if max_slope is not None and threshold is not None:
-        raise ValueError("give threshold for a picture or max_slope for heights, not both")
+        raise ValueError(
+            f"give {checks.named('threshold')} for a picture "
+            f"or {checks.named('max_slope')} for heights, not both"
+        )
     labels = checks.optional(checks.choice)("labels", labels, LABELS)
     file = Path(path).expanduser()
     try:
         if max_slope is None:
             kinds, metres = formats.read_kinds(file, extent, threshold, labels)
-            kinds, spacing = extent.cut(kinds), [metres or 0] * 2
+            kinds = extent.cut(kinds)
+            metres = metres_per_cell or metres or 0
+            spacing: Any = Spacing(metres, metres)
         else:
             heights = formats.read_heights(file, extent, no_data, labels)
             if no_data is None:
                 slopes.check_no_filler(heights.values)
-            given = (metres_per_cell, metres_per_cell) if metres_per_cell else heights.spacing
-            heights = Heights(heights.values, height_unit or heights.unit, given)
+            spacing = (
+                Spacing(metres_per_cell, metres_per_cell) if metres_per_cell else heights.spacing
+            )
+            heights = Heights(heights.values, height_unit or heights.unit, spacing)
             kinds = slopes.too_steep(heights, max_slope)
-            spacing = [np.nanmean(np.float64(x)) for x in given]
         level = _coarsened(kinds, extent.cell_size, start, path)
-        return pytree.changed(level, cell_metres=extent.cell_size * np.array(spacing, np.float32))
+        return level.with_scale(*(extent.cell_size * np.array(spacing.mean_cell(), np.float32)))
     except ValueError as error:
         named = str(error).startswith((f"{file} ", f"cannot read {file}", "writing "))
         raise ValueError(str(error) if named else f"{path}: {error}") from None
@@ -122,6 +138,16 @@ def _maps_in(folder: Path, of_heights: bool) -> list[Path]:
     return maps
 
 
+def _ariadnes_start(kinds: np.ndarray) -> np.ndarray:
+    marked = np.argwhere(kinds == START)
+    if len(marked) != DUNGEON_TILE**2:
+        raise ValueError(
+            "it has no yellow block, as a DungeonMap has, so ARiADNE's start is not known; give "
+            f"another with {checks.named('start')}"
+        )
+    return marked.min(0)[::-1] + ARIADNE_START
+
+
 def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level:
     from scipy import ndimage
 
@@ -129,33 +155,26 @@ def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level
     for axis in (0, 1) if size > 1 else ():
         walls = np.logical_or.reduceat(walls, np.arange(0, walls.shape[axis], size), axis)
     if walls.all():
-        raise ValueError("the map has no free cell" + f" at cell_size={size}" * (not fine.all()))
+        cause = "" if fine.all() else f" at {checks.argument('cell_size', size)}"
+        raise ValueError(f"the map has no free cell{cause}")
     regions = ndimage.label(~walls)[0]
+    if isinstance(start, str):
+        checks.choice("start", start, ["ariadne"])
+        start = _ariadnes_start(kinds) // size
     if start is not None:
         x, y = Level(walls, start).start.tolist()
     elif len(marked := np.argwhere(kinds == START)):  # The free cell nearest to their middle.
         free = np.argwhere(~walls)
         y, x = free[np.square(free - (marked.mean(0) + 0.5) // size).sum(1).argmin()].tolist()
     else:
-        y, x = divmod(int((regions == _start_region(regions)).argmax()), walls.shape[1])
+        y, x = divmod(int((regions == start_label(regions)).argmax()), walls.shape[1])
     if size > 1:
         before = ndimage.label(~fine)[0][::size, ::size]
         kept = (regions == regions[y, x]).sum() / ((before == before[y, x]) & ~walls).sum()
         if kept < 1 - _NOTABLE_LOSS:
             warnings.warn(
-                f"{path}: cell_size={size} closes passages, which cuts the reachable area "
-                f"by {1 - kept:.0%}; try a smaller one",
+                f"{path}: {checks.argument('cell_size', size)} closes passages, "
+                f"which cuts the reachable area by {1 - kept:.0%}; try a smaller one",
                 stacklevel=3,
             )
     return Level(walls, (x, y))
-
-
-def _start_region(regions: np.ndarray) -> int:
-    """As `kernels.regions.start_region`, for int[H, W] numbered regions with 0 for walls."""
-    sizes = np.bincount(regions.ravel())
-    sizes[0] = 0
-    if regions[[0, -1]].all() and regions[:, [0, -1]].all():
-        outside, sizes[regions[0, 0]] = sizes[regions[0, 0]], 0
-        if 4 * sizes.max() < outside:
-            return regions[0, 0]
-    return int(sizes.argmax())

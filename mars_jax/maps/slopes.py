@@ -1,11 +1,12 @@
 """Heights -> the ground that is too steep to drive on."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mars_jax.host import checks, reading
+from mars_jax.maps.ground import Spacing
 
 _METRES_IN = {
     name: metres
@@ -32,21 +33,21 @@ class Heights(NamedTuple):
     Attributes:
         values: float[H, W], with NaN where there are no data.
         unit: of the values, as the file names it.
-        spacing: the metres on the ground between rows and between columns, as two numbers or two
-            float[H, W], or else the reason why the file does not give them.
+        spacing: of its cells on the ground, or else the reason why the file does not give it.
     """
 
     values: np.ndarray
     unit: str = "m"
-    spacing: tuple[Any, Any] | str = "the file does not give its cell size"
+    spacing: Spacing | str = "the file does not give its cell size"
 
 
 def metres_in(unit: str) -> float:
     name = re.sub(r"[\W_]", "", str(unit).lower())
     if not (metres := _METRES_IN.get(name) or _METRES_IN.get(name.removesuffix("s"))):
         raise ValueError(
-            f"the heights' unit, {checks.brief(unit)}, is not known; give height_unit= "
-            "(--height-unit) as m, km, dm, cm, mm, ft, ftUS, in, yd, fathom or mi"
+            f"the heights' unit, {checks.brief(unit)}, is not known; "
+            f"give {checks.argument('height_unit')} as "
+            "m, km, dm, cm, mm, ft, ftUS, in, yd, fathom or mi"
         )
     return metres
 
@@ -60,9 +61,10 @@ def without_value(stored: np.ndarray, no_data: float | None) -> np.ndarray:
 
 def check_no_filler(values: np.ndarray) -> None:
     if filler := reading.suspected_filler(values):
+        shown = int(filler) if filler.is_integer() and abs(filler) < 1e10 else filler
         raise ValueError(
-            f"the height {filler:.10g} looks like a mark for missing ground; if it is one, give "
-            f"no_data={filler:.10g} (--no-data), and if not, give any other value"
+            f"the height {shown} looks like a mark for missing ground; if it is one, give "
+            f"{checks.argument('no_data', shown)}, and if not, give any other value"
         )
 
 
@@ -70,10 +72,15 @@ def too_steep(heights: Heights, max_slope: float) -> np.ndarray:
     """uint8[H, W]. Ground of unknown height or slope counts too."""
     if isinstance(heights.spacing, str):
         raise ValueError(
-            f"heights need both max_slope and metres_per_cell here, since {heights.spacing}"
+            f"heights need both {checks.named('max_slope')} and "
+            f"{checks.named('metres_per_cell')} here, since {heights.spacing}"
         )
     metres = np.where(np.isfinite(heights.values), heights.values * metres_in(heights.unit), np.nan)
+    spacing = heights.spacing
+    rise_down, rise_across = np.gradient(metres)
     with np.errstate(divide="ignore", invalid="ignore"):  # At a pole a cell has no width.
-        down, across = map(np.divide, np.gradient(metres), heights.spacing)
-    slopes = np.degrees(np.arctan(np.hypot(down, across)))
+        along_row = rise_across / spacing.across
+        along_column = rise_down / spacing.down
+        square_to_row = (along_column - spacing.cosine * along_row) / spacing.sine
+    slopes = np.degrees(np.arctan(np.hypot(square_to_row, along_row)))
     return (~(slopes <= max_slope) | np.isnan(metres)).astype(np.uint8)
