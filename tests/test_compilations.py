@@ -13,7 +13,8 @@ from mars_jax import agents, wrappers
 from mars_jax.agents import planners
 from mars_jax.agents.learner.plan import Plan
 from mars_jax.agents.learner.runs import Run
-from mars_jax.agents.networks import actor_critic as network
+from mars_jax.agents.networks import actor_critic
+from mars_jax.core.policy import Reads
 from mars_jax.variants import families
 
 FORAGER = "MarsForager-TwoBiome-v0"
@@ -58,7 +59,7 @@ def move_of(agent, **keywords):
     """Through `build`, for the agents that have to know the game."""
     env = make(**keywords)
     policy, (observation, first) = agent.build(env.game), env.reset(KEY)
-    return policy.step(KEY, first if policy.sees_state else observation, policy.memory)
+    return policy.step(KEY, first if policy.reads is Reads.STATE else observation, policy.memory)
 
 
 @functools.cache
@@ -97,7 +98,7 @@ THOROUGH = {
     "picture": lambda: make().render(state(), render_mode="world"),
     "picture of a level": lambda: make().render(make().sample_level(KEY), render_mode="world"),
     "wrapper": lambda: (env := wrappers.EpisodeStatistics(make())).step(KEY, env.reset(KEY)[1], 1),
-    "map_features": lambda: network.map_features(seen()),
+    "map_features": lambda: actor_critic.map_features(seen()),
     "utility": lambda: agents.utility(KEY, seen()),
     "ppo": lambda: agents.ppo(KEY, seen()),
     "scout": lambda: agents.scout(KEY, seen()),

@@ -13,7 +13,7 @@ from jax import lax
 
 from mars_jax.core.terrain import Rectangles, Terrain, Thinnable, as_terrain
 from mars_jax.host import checks
-from mars_jax.kernels import bitmap, regions
+from mars_jax.kernels import batching, bitmap, regions
 from mars_jax.kernels.bitmap import Shape, shifted
 from mars_jax.kernels.noise import Noise, scaled
 from mars_jax.variants.config import Checked, option
@@ -42,7 +42,8 @@ class Maze(Checked, Terrain):
     @_compiled
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
         (rows, wall_rows), (columns, wall_columns) = (self._layout(side) for side in shape)
-        nodes, noise = (int(rows[-1]) + 1, int(columns[-1]) + 1), Noise.of(key)
+        nodes = (int(rows[-1]) + 1, int(columns[-1]) + 1)
+        noise = Noise.of(key)
         opened = noise.chance(1, (2, nodes[0], bitmap.words(nodes[1])), self.loops)
         east, south = _spanning_tree(noise, nodes) | opened
 
@@ -79,16 +80,10 @@ class Rooms(Checked, Terrain):
 
     @_compiled
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        noise, rooms = Noise.of(key), jnp.array([[0], [0], [shape[0]], [shape[1]]], jnp.int32)
-        walls, doors = [], []
-        halvings = sum(max(0, math.ceil(math.log2(side / self.size))) for side in shape)
-        for depth in range(1 + halvings):
-            rooms, wall, door = self._split(rooms, noise.words(depth, rooms.shape[1:]))
-            walls.append(wall)
-            doors.append(door)
-        solid, gaps = (
-            bitmap.rectangles(jnp.concatenate(x, 1), max(shape), shape) for x in (walls, doors)
-        )
+        noise = Noise.of(key)
+        walls_and_doors = self._walls_and_doors(noise, shape)
+        paint = functools.partial(bitmap.rectangles, longest=max(shape), shape=shape)
+        solid, gaps = jax.vmap(paint)(walls_and_doors)
         # Pieces of up to 2×2 that touch no wall, door, edge or each other can close no way.
         y, x = np.indices(shape)
         middles = bitmap.pack_on_host((x % 3 == 1) & (y % 3 == 1))
@@ -100,14 +95,38 @@ class Rooms(Checked, Terrain):
         inner = bitmap.pack_on_host((x < shape[1] - 1) & (y < shape[0] - 1))
         return solid & ~gaps | pieces & ~near & inner
 
-    def _split(self, rooms: jax.Array, bits: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """int32[4, n] rooms (x, y, height, width) -> twice as many, and n walls and doors."""
+    def _walls_and_doors(self, noise: Noise, shape: Shape) -> jax.Array:
+        """int32[2, 4, n] rectangles. Each round doubles the rooms, some of which are empty.
+
+        There is a place for each room of the last round, which holds the room that it comes from.
+        """
+        rounds = 1 + sum(max(0, math.ceil(math.log2(side / self.size))) for side in shape)
+        most = 2 ** (rounds - 1)
+        depths = np.arange(rounds, dtype=np.uint32)[:, None]
+        places = np.arange(most, dtype=np.uint32)
+        bits = noise.at(depths, places % 2**depths)
+        is_far = places >> depths & 1 == 1
+
+        def split_all(rooms: jax.Array, of_round: tuple) -> tuple[jax.Array, jax.Array]:
+            bits, is_far = of_round
+            near, far, wall, door = self._split(rooms, bits)
+            return jnp.where(is_far, far, near), jnp.stack([wall, door])
+
+        whole = np.array([0, 0, *shape], np.int32)[:, None].repeat(most, 1)
+        first = batching.vary_with(noise.seed[0], jnp.asarray(whole))
+        _, found = lax.scan(split_all, first, (bits, is_far))
+        return jnp.concatenate([found[depth, ..., : 2**depth] for depth in range(rounds)], -1)
+
+    def _split(self, rooms: jax.Array, bits: jax.Array) -> tuple[jax.Array, ...]:
+        """int32[4, n] rooms (x, y, height, width) -> their near and far parts, walls and doors."""
         x, y, tall, wide = rooms
         upright = wide + (bits >> 30).astype(jnp.int32) - 2 >= tall
-        start, long = jnp.where(upright, x, y), jnp.where(upright, wide, tall)
-        side, short = jnp.where(upright, y, x), jnp.where(upright, tall, wide)
+        start = jnp.where(upright, x, y)
+        long = jnp.where(upright, wide, tall)
+        side = jnp.where(upright, y, x)
+        short = jnp.where(upright, tall, wide)
         splits = long > self.size
-        least = jnp.maximum(3, long // 3)
+        least = jnp.maximum(3, lax.div(long, np.int32(3)))  # `//` would take three kernels.
         cut = jnp.where(splits, least + scaled(bits, long - 2 * least), long)
         gap = jnp.minimum(self.door, short)  # Two wide, so that no later wall can close it.
 
@@ -120,7 +139,7 @@ class Rooms(Checked, Terrain):
         thickness = splits.astype(jnp.int32)
         wall = box(start + cut, side, thickness, short)
         door = box(start + cut, side + scaled(bits >> 15, short - gap + 1), thickness, gap)
-        return jnp.concatenate([near, far], 1), wall, door
+        return near, far, wall, door
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,7 +167,8 @@ class Caves(Checked, Terrain):
             return jnp.clip(offsets >> 8, 0, breadth - 1)
 
         y, x = (np.arange(side, dtype=np.int32) for side in shape)
-        down, across = course(*shape, phases[0]), course(*shape[::-1], phases[1])
+        down = course(*shape, phases[0])
+        across = course(*shape[::-1], phases[1])
         tunnels = bitmap.pack((abs(x - down[:, None]) <= 1) | (abs(y[:, None] - across) <= 1))
         free = bitmap.complement(noise.chance(1, tunnels.shape, self.rock), shape[1]) | tunnels
         on_map = bitmap.full_row(shape[1])
@@ -190,10 +210,13 @@ class Entered(Thinnable):
     connected: ClassVar[bool] = True
 
     def thinned(self, key: jax.Array, shape: Shape, share: Any) -> jax.Array:
-        bits, (y, x) = self.terrain.draw(key, shape, share), np.indices(shape, np.int32)
-        across, down = x - self.start[0], y - self.start[1]
+        bits = self.terrain.draw(key, shape, share)
+        y, x = np.indices(shape, np.int32)
+        across = x - self.start[0]
+        down = y - self.start[1]
         nearest = jnp.where(bitmap.unpack(bits, shape[1]), 2**20, abs(across) + abs(down)).argmin()
-        end_x, end_y = jnp.asarray(across).ravel()[nearest], jnp.asarray(down).ravel()[nearest]
+        end_x = jnp.asarray(across).ravel()[nearest]
+        end_y = jnp.asarray(down).ravel()[nearest]
         along = (down == 0) & (across * (across - end_x) <= 0)
         return bits & ~bitmap.pack(along | (across == end_x) & (down * (down - end_y) <= 0))
 
@@ -230,10 +253,12 @@ def _spanning_tree(noise: Noise, nodes: Shape) -> jax.Array:
         return turn + 1, tree, *edges
 
     def unfinished(carry: tuple) -> jax.Array:
-        return bitmap.count(carry[1]) < math.prod(nodes)
+        _, tree, *_ = carry
+        return bitmap.count(tree) < math.prod(nodes)
 
     start = jnp.uint32(0), first, first ^ first, first ^ first
-    return jnp.stack(lax.while_loop(unfinished, grow, start)[2:])
+    _, _, *edges = lax.while_loop(unfinished, grow, start)
+    return jnp.stack(edges)
 
 
 def _rotated(words: jax.Array, bits: int) -> jax.Array:
