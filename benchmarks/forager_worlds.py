@@ -1,9 +1,10 @@
-"""Our three Foragax worlds beside the real ones: whether they agree, and which is faster.
+"""Our Foragax worlds beside the real ones: whether they agree, and which is faster.
 
 Foragax needs an older gymnax, so run this in an environment of its own:
 
-    uv run --isolated --no-project --with continual-foragax==0.55.0,gymnax==0.0.9,six \\
-        --with wrapt,psutil,filelock,click python -m benchmarks.forager_worlds [speed|agreement]
+    uv run --isolated --no-project --with continual-foragax==0.58.0,gymnax==0.0.9,six \\
+        --with click,lazy-loader,psutil,tabulate,wrapt \\
+        python -m benchmarks.forager_worlds [speed|agreement]
 """
 
 import dataclasses
@@ -20,20 +21,26 @@ from foragax.registry import make
 from benchmarks.timing import in_turns
 from mars_jax import registry
 from mars_jax.agents.searches import search
-from mars_jax.evaluation import intervals
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import intervals, throughput
 from mars_jax.evaluation.tables import text_table
 from mars_jax.variants.forager import Renewal
+from mars_jax.variants.forager.foragax import FORAGAX_IDS
 
 WORLDS = {
     "TwoBiomeLarge": "ForagaxTwoBiomeLarge-v1",
     "Relearning": "ForagaxSquareWaveTwoBiome-v11",
+    "Asymmetric": "ForagaxSquareWaveAsymmetricTwoBiome-v1",
     "Unending": "ForagaxBig-v5",
+}
+# Each is a world and the keywords that both packages take for it.
+CASES = {name: (name, {}) for name in WORLDS} | {
+    "Relearning, period 2,000": ("Relearning", {"period": 2000})
 }
 THEIR_ACTIONS = np.array([2, 0, 3, 1])
 LIVES, STEPS = 60, 3000
-# So that the middle of a short life has the swap, and most lives have a renewal.
-FIRST_CLOCK, RENEWAL = 250_000 - STEPS // 2, 100
+# So that the middle of a short life has a swap, and most lives have a renewal.
+RENEWAL = 100
+FIRST_CLOCKS = {"Relearning": 250_000 - STEPS // 2, "Asymmetric": 100_000 - STEPS // 2}
 MEASURES = "reward, first half", "reward, second half", "pays", "blocked", "renewals", "objects"
 
 
@@ -45,11 +52,9 @@ class World(NamedTuple):
     look: Callable
 
 
-def ours(name: str) -> World:
-    config = registry.configure(f"MarsForager-{name}-v0")
-    sooner = [
-        dataclasses.replace(x, renewal=x.renewal and Renewal(RENEWAL, 1)) for x in config.biomes
-    ]
+def ours(name: str, **keywords: Any) -> World:
+    config = registry.configure(FORAGAX_IDS[WORLDS[name]], **keywords)
+    sooner = [dataclasses.replace(x, renewal=x.renewal and Renewal(RENEWAL)) for x in config.biomes]
     game, params = config.replace(biomes=sooner).game(), config.params()
 
     def look(state: Any) -> tuple:
@@ -57,14 +62,14 @@ def ours(name: str) -> World:
         return game.rewards_in(state)[state.objects], state.obstacles, state.position, renewals
 
     return World(
-        lambda key: game.reset(key).replace(clock=jnp.int32(FIRST_CLOCK)),
+        lambda key: game.reset(key).replace(clock=jnp.int32(FIRST_CLOCKS.get(name, 0))),
         lambda key, state, action: game.step(key, state, action, params)[1:3],
         look,
     )
 
 
-def theirs(name: str) -> World:
-    env = make(WORLDS[name], biome_consumption_threshold=RENEWAL)
+def theirs(name: str, **keywords: Any) -> World:
+    env = make(WORLDS[name], biome_consumption_threshold=RENEWAL, **keywords)
 
     def look(state: Any) -> tuple:
         objects = state.object_state
@@ -73,7 +78,7 @@ def theirs(name: str) -> World:
         return worth, walls, state.pos, state.biome_state.generation.sum()
 
     return World(
-        lambda key: env.reset(key)[1].replace(offset=jnp.int32(FIRST_CLOCK)),
+        lambda key: env.reset(key)[1].replace(offset=jnp.int32(FIRST_CLOCKS.get(name, 0))),
         lambda key, state, action: env.step(key, state, jnp.asarray(THEIR_ACTIONS)[action])[1:3],
         look,
     )
@@ -102,10 +107,10 @@ def live(world: World, policy: str, key: jax.Array) -> jax.Array:
 
 def agreement() -> None:
     lines = [("world", "policy", "measure", "ours", "Foragax", "standard errors apart")]
-    for name in WORLDS:
+    for case, (name, keywords) in CASES.items():
         for policy in "random", "straight on", "nearest", "oracle":
             found = []
-            for seed, world in enumerate([ours(name), theirs(name)]):
+            for seed, world in enumerate([ours(name, **keywords), theirs(name, **keywords)]):
                 keys = jax.random.split(jax.random.key(seed), LIVES)
                 found.append(np.array(jax.lax.map(functools.partial(live, world, policy), keys)))
             for measure, a, b in zip(MEASURES, found[0].T, found[1].T, strict=True):
@@ -114,14 +119,14 @@ def agreement() -> None:
                         "{:.3f} [{:.3f},{:.3f}]".format(*intervals.mean(np.asarray(x)[None], False))
                         for x in (a, b)
                     )
-                    lines.append((name, policy, measure, *cells, f"{(a - b).mean() / error:.1f}"))
+                    lines.append((case, policy, measure, *cells, f"{(a - b).mean() / error:.1f}"))
     print(text_table(lines))
 
 
 def speed() -> None:
     lines = [("world", "lives", "our steps/s", "Foragax's", "ratio")]
     for name, their_id in WORLDS.items():
-        config, env = registry.configure(f"MarsForager-{name}-v0"), make(their_id, "rgb")
+        config, env = registry.configure(FORAGAX_IDS[their_id]), make(their_id, "rgb")
         game, params = config.replace(observation_type="rgb").game(), config.params()
 
         def our_step(

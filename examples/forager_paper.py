@@ -29,6 +29,7 @@ class Protocol(NamedTuple):
     results: dict[int, dict[str, float]]
 
 
+UNENDING = Protocol(10_000_000, ("PPO",), agents.search_any, {9: {"RTU PPO": 0.12, "PPO": 0.09}})
 PAPER = {
     "MarsForager-TwoBiomeLarge-v0": Protocol(
         500_000,
@@ -39,9 +40,8 @@ PAPER = {
     "MarsForager-Relearning-v0": Protocol(
         10_000_000, ("PPO", "DQN"), agents.search_any, {9: {"RTU PPO": 1.30, "PPO": 0.75}}
     ),
-    "MarsForager-Unending-v0": Protocol(
-        10_000_000, ("PPO",), agents.search_any, {9: {"RTU PPO": 0.12, "PPO": 0.09}}
-    ),
+    "MarsForager-Unending-v1": UNENDING,
+    "MarsForager-Unending-v0": UNENDING,
 }
 
 
@@ -126,8 +126,14 @@ def draw(panel: Any, env_id: str, aperture: int, learners: Any, seeds: int, step
     published = protocol.results.get(aperture, {}) if protocol else {}
     levels |= {f"the paper's {name}": level for name, level in published.items()}
     for style, (name, level) in enumerate(levels.items(), len(learners)):
-        plots.draw_band(panel, [0, steps], np.full((1, 2), level), name, style)
         print(f"{title}, {name}: {level:.3f}")
+        if level < -max(levels.values()) / 2:  # Its line would squeeze all the others together.
+            note = f"{name}: {level:.1f}"
+            panel.annotate(
+                note, (0.98, 0.16), xycoords="axes fraction", horizontalalignment="right"
+            )
+        else:
+            plots.draw_band(panel, [0, steps], np.full((1, 2), level), name, style)
     panel.set(title=title, xlabel="steps")
 
 

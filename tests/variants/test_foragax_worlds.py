@@ -11,9 +11,10 @@ from mars_jax import agents
 from mars_jax.variants.forager import Biome, Kind, RandomFourier, Renewal
 
 slow = pytest.mark.slow
-TWO, RELEARNING, UNENDING = (
-    f"MarsForager-{name}-v0" for name in ("TwoBiomeLarge", "Relearning", "Unending")
-)
+TWO = "MarsForager-TwoBiomeLarge-v0"
+RELEARNING = "MarsForager-Relearning-v0"
+ASYMMETRIC = "MarsForager-Asymmetric-v0"
+UNENDING = "MarsForager-Unending-v0"
 # Of continual-foragax 0.55.0, over 200 random lives of 5,000 steps: the reward, the share of
 # steps that pay and the share that are blocked, each with its standard error.
 FORAGAX = {
@@ -122,6 +123,25 @@ def test_max_steps_truncates_a_gymnasium_forager():
     for env, action in (single, 0), (batch, np.int32([0, 1])):
         env.reset(seed=0)
         assert [bool(np.all(env.step(action)[3])) for _ in range(3)] == [False, False, True]
+
+
+def test_a_period_replaces_that_of_every_square_wave():
+    game = mars_jax.make(RELEARNING, period=10).game
+    assert [float(game.rewards(clock)[2]) for clock in (4, 5, 9, 10)] == [4, -14, -14, 4]
+    with pytest.raises(ValueError, match="no reward in this world is a square wave"):
+        mars_jax.make(TWO, period=10)
+
+
+def test_only_one_biome_of_the_asymmetric_world_swaps():
+    game = mars_jax.make(ASYMMETRIC).game
+    assert game.rewards(99_999)[2:].tolist() == [4, -2, 10]
+    assert game.rewards(100_000)[2:].tolist() == [-2, 4, 10]
+
+
+def test_the_morels_strip_has_only_its_own_four_walls():
+    keys = jax.random.split(KEY, 20)
+    worlds = jax.vmap(mars_jax.make(ASYMMETRIC).game.reset)(keys)
+    assert (worlds.obstacles[:, :, 16:20].sum((1, 2)) == 4).all()
 
 
 def test_under_foragaxs_timing_what_cannot_be_collected_pays_nothing():

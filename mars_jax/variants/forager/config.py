@@ -16,14 +16,20 @@ from mars_jax.variants.config import (
     option,
 )
 from mars_jax.variants.forager.game import Foraging
-from mars_jax.variants.forager.objects import Biome, Zones, check_biomes
+from mars_jax.variants.forager.objects import Biome, Kind, Zones, check_biomes
 from mars_jax.variants.forager.regrowth import TIMINGS
+from mars_jax.variants.forager.schedules import SquareWave
 from mars_jax.variants.forager.sight import EVERYTHING, ForagerView, WrappedLidar
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ForagerConfig(Config):
-    """`max_steps_in_episode` ends nothing; it is how long an evaluation plays."""
+    """The keywords of a forager.
+
+    Attributes:
+        max_steps_in_episode: it ends nothing; it is how long an evaluation plays.
+        period: replaces that of every reward that is a square wave.
+    """
 
     observation_type: str = option("color", checks.choice, OBSERVATION_TYPES)
     aperture_size: int | tuple[int, int] = option(5, check_aperture)
@@ -42,6 +48,7 @@ class ForagerConfig(Config):
     timing: str = option("own", checks.choice, TIMINGS)
     centred_rewards: bool = option(False, checks.boolean)
     hint: tuple[int, int] | None = option(None, checks.optional(checks.pair), 1, 2**30)
+    period: int | None = option(None, checks.optional(checks.integer), 2, 2**31 - 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,6 +58,9 @@ class ForagerConfig(Config):
             raise ValueError("a hint names the best biome, so some biome must have food")
         if self.hint and self.hint[0] > self.hint[1]:
             raise ValueError(f"hint is (steps shown, in every so many), not {self.hint}")
+        waves = [kind for kind in Zones(self.biomes).kinds if isinstance(kind.reward, SquareWave)]
+        if self.period and not waves:
+            checks.refuse_unused("period", "no reward in this world is a square wave")
         if self.wrap and self.lidar_range:
             name = "lidar_range, on a map that wraps,"
             checks.integer(name, self.lidar_range, 1, min(self.grid_size))
@@ -66,7 +76,9 @@ class ForagerConfig(Config):
         distinct = list(dict.fromkeys(looks))
         families = tuple(map(distinct.index, looks)) if len(distinct) < len(looks) else None
         aperture = super().view().aperture
-        return ForagerView(self.observation_type, aperture, colors, self.wrap, families)
+        return ForagerView(
+            self.observation_type, aperture, colors, self.wrap, families, has_more_kinds=bool(kinds)
+        )
 
     def sensor(self) -> Sensor:
         """By default the LIDAR just covers the aperture, with rays enough to skip no cell."""
@@ -78,6 +90,11 @@ class ForagerConfig(Config):
         lidar = Lidar(reach, self.lidar_channels or max(32, 8 * reach))
         return WrappedLidar(lidar) if self.wrap else lidar
 
+    def _with_period(self, kind: Kind) -> Kind:
+        if self.period is None or not isinstance(kind.reward, SquareWave):
+            return kind
+        return kind.replace(reward=kind.reward.replace(period=self.period))
+
     def game(self) -> Foraging:
         start = self.start or (self.grid_size[1] // 2, self.grid_size[0] // 2)
         terrain = Rectangles(self.num_obstacles, self.obstacle_size)
@@ -88,7 +105,7 @@ class ForagerConfig(Config):
             view=self.view(),
             start=start,
             reward_delay=self.reward_delay,
-            zones=Zones(self.biomes),
+            zones=Zones(tuple(biome.with_kinds(self._with_period) for biome in self.biomes)),
             moves_starts=self.moves_starts,
             wrap=self.wrap,
             random_shift=self.random_shift_max_steps,

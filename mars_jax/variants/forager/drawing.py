@@ -39,7 +39,8 @@ def _as_picture(game: Foraging, state: ForagerState, mode: str, **options: Any) 
 
     xp = pytree.array_module(state)
     state = jax.device_get(state) if xp is np else state
-    objects, palette = state.objects, xp.array(game.view.palette(state), int)
+    objects = state.objects
+    palette = xp.array(game.view.palette(state), int)
     if mode.endswith("_reward"):
         # Blue pays and red costs. The square root keeps small rewards visible beside large ones.
         rewards = xp.asarray(game.rewards_in(state))[:, None]

@@ -20,6 +20,7 @@ from mars_jax.kernels import batching, bitmap
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.variants.forager import regrowth, renewal
 from mars_jax.variants.forager.objects import Zones
+from mars_jax.variants.forager.schedules import Constant
 from mars_jax.variants.forager.sight import ForagerView
 from mars_jax.variants.forager.state import ForagerState
 
@@ -44,6 +45,13 @@ class Foraging(BaseGame):
 
     measures: ClassVar[tuple[str, ...]] = ("reward_per_step", "return")
     ends: ClassVar[bool] = False
+    encoder: ClassVar[str] = "forager"
+
+    def training_defaults(self, on_cpu: bool, own_network: bool) -> dict[str, Any]:
+        defaults = super().training_defaults(on_cpu, own_network)
+        if all(isinstance(kind.reward, Constant) for kind in self.zones.kinds):
+            return defaults
+        return defaults | {"entropy_weight": 0.1}  # It must keep trying food that was bad.
 
     def rewards(self, clock: jax.Array) -> jax.Array:
         """float32[kinds + 1]: what each kind pays at this time."""
@@ -102,7 +110,9 @@ class Foraging(BaseGame):
         first = rules.first_state(self.sensor, beside, position, self.shape)
         queue = jnp.zeros(self._queue_length, jnp.float32)
         return ForagerState(
-            **vars(first.replace(obstacle_bits=obstacles | walls, pending_rewards=queue)),
+            **pytree.fields_of(
+                first.replace(obstacle_bits=obstacles | walls, pending_rewards=queue)
+            ),
             homes=homes,
             timers=jnp.zeros(self.shape, jnp.int32),
             clock=jax.random.randint(clock_key, (), 0, self.random_shift + 1, jnp.int32),

@@ -1,7 +1,7 @@
 """Kinds of object, and the biomes in which they grow."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
 import jax
@@ -14,6 +14,7 @@ from mars_jax.host import checks
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.variants.config import MAX_SIDE, Checked, option
+from mars_jax.variants.forager import sowing
 from mars_jax.variants.forager.schedules import Constant
 
 LONGEST_WAIT = 10**7
@@ -163,6 +164,11 @@ class Biome(Checked):
     def kinds(self) -> tuple[Kind, ...]:
         return tuple(kind for kind, _ in self.frequencies or self.counts)
 
+    def with_kinds(self, change: Callable[[Kind], Kind]) -> Self:
+        frequencies = tuple((change(kind), share) for kind, share in self.frequencies)
+        counts = tuple((change(kind), count) for kind, count in self.counts)
+        return self.replace(frequencies=frequencies, counts=counts)
+
     def cells(self, shape: Shape) -> np.ndarray:
         """bool[H, W]: its rectangle."""
         cells = np.zeros(shape, bool)
@@ -205,7 +211,8 @@ class Zones(Checked, Terrain):
         """uint8[H, W]: each cell's biome, from 1; 0 for none."""
         index = np.zeros(shape, np.uint8)
         for number, biome in enumerate(self.biomes, 1):
-            (left, top), (right, bottom) = biome.start, biome.stop
+            left, top = biome.start
+            right, bottom = biome.stop
             if bottom > shape[0] or right > shape[1]:
                 raise ValueError(
                     f"the biome from {biome.start} to {biome.stop} "
@@ -216,43 +223,49 @@ class Zones(Checked, Terrain):
 
     def sow(self, key: jax.Array, shape: Shape, taken: Any = False) -> jax.Array:
         """uint8[H, W] objects, on the cells that are not bool[H, W] `taken`."""
+        vacant = jnp.broadcast_to(~jnp.asarray(taken), shape)
         ground = Zones(tuple(biome for biome in self.biomes if not biome.overlay))
-        objects = self._by_frequency(key, ground.biomes, ground.index(shape)) * ~jnp.asarray(taken)
-        for number, biome in enumerate(ground.biomes, 1):
-            if biome.counts:
-                sown = self.scatter(key, biome, jnp.broadcast_to(~jnp.asarray(taken), shape))
-                objects = jnp.where(ground.index(shape) == number, sown, objects)
-        for biome in self.biomes:
-            if biome.overlay:
-                objects += self.scatter(key, biome, (objects == 0) & ~jnp.asarray(taken))
-        return objects
+        owners = ground.index(shape)
+        tails = np.array([self._tails(()), *(self._tails(x.frequencies) for x in ground.biomes)])
+        objects = jnp.zeros(shape, jnp.uint8)
+        if tails.any():
+            objects = sowing.draw_kinds(key, tails[owners]) * vacant
 
-    def scatter(self, key: jax.Array, biome: Biome, vacant: Any, walls: bool = True) -> jax.Array:
-        """uint8[H, W]: one biome's objects on the `vacant` cells, with or without blocking ones."""
-        key = jax.random.fold_in(key, 1 + self.biomes.index(biome))
-        inside = biome.cells(vacant.shape)
+        def replace(objects: jax.Array, scatter: sowing.Scatter, own: jax.Array) -> jax.Array:
+            return jnp.where(own, scatter(vacant), objects)
+
+        def add(objects: jax.Array, scatter: sowing.Scatter, _: None) -> jax.Array:
+            return objects + scatter((objects == 0) & vacant)
+
+        counted = [
+            (self.seeds(biome, shape), owners == number)
+            for number, biome in enumerate(ground.biomes, 1)
+            if biome.counts
+        ]
+        overlays = [(self.seeds(biome, shape), None) for biome in self.biomes if biome.overlay]
+        objects = sowing.in_turn(key, counted, replace, objects)
+        return sowing.in_turn(key, overlays, add, objects)
+
+    def seeds(
+        self, biome: Biome, shape: Shape, walls: bool = True
+    ) -> sowing.ByCount | sowing.ByFrequency:
+        """One biome as arrays, with or without its blocking objects."""
+        stream = np.uint32(1 + self.biomes.index(biome))
+        allowed = np.array([True, *(walls or not kind.blocking for kind in self.kinds)])
+        inside = biome.cells(shape)
         if not biome.counts:
-            objects = self._by_frequency(key, (biome,), inside.astype(np.uint8)) * vacant
-            return objects if walls else objects * ~self.are_blocking(objects)
-        kinds = [1 + self.kinds.index(kind) for kind, _ in biome.counts]
-        counts = [n * (walls or not kind.blocking) for kind, n in biome.counts]
+            return sowing.ByFrequency(stream, inside, self._tails(biome.frequencies), allowed)
+        kinds = np.array([1 + self.kinds.index(kind) for kind, _ in biome.counts], np.uint8)
+        objects = kinds.repeat([count for _, count in biome.counts])
         cells = np.flatnonzero(inside).astype(np.int32)
-        luck = jax.random.uniform(key, cells.shape, jnp.float32) - ~vacant.ravel()[cells]
-        places = jnp.asarray(cells)[jax.lax.top_k(luck, sum(counts))[1]]
-        sown = np.array(kinds, np.uint8).repeat(counts)
-        objects = jnp.zeros(vacant.size, jnp.uint8).at[places].set(sown)
-        return objects.reshape(vacant.shape) * vacant
+        return sowing.ByCount(stream, cells, objects[allowed[objects]])
 
-    def _by_frequency(self, key: jax.Array, biomes: tuple, index: np.ndarray) -> jax.Array:
-        """Each cell is drawn on its own, as the biome that `index` gives it, from 1, says."""
-        shares = np.zeros((len(biomes) + 1, len(self.kinds)), np.float32)
-        for number, biome in enumerate(biomes, 1):
-            for kind, share in biome.frequencies:
-                shares[number, self.kinds.index(kind)] += share
-        # The shares of each kind and all after it: a draw lies below as many as its kind's number.
-        tails = shares[:, ::-1].cumsum(1)[:, ::-1][index]
-        draws = jax.random.uniform(key, (*index.shape, 1), jnp.float32)
-        return (draws < tails).sum(-1, dtype=jnp.uint8)
+    def _tails(self, frequencies: Iterable[tuple[Kind, float]]) -> np.ndarray:
+        """float32[kinds]: the share of each kind and all after it."""
+        shares = np.zeros(len(self.kinds), np.float32)
+        for kind, share in frequencies:
+            shares[self.kinds.index(kind)] += share
+        return shares[::-1].cumsum()[::-1]
 
     def blocks(self, objects: jax.Array) -> jax.Array:
         """uint8[H, W] objects -> the blocking ones, packed."""

@@ -8,7 +8,10 @@ from mars_jax.variants.forager.config import ForagerConfig
 from mars_jax.variants.forager.objects import Biome, Delay, Kind
 from mars_jax.variants.forager.schedules import Fourier, SquareWave
 
-_BLUE, _WHITE, _GREEN, _PURPLE = (0, 114, 178), (250, 250, 245), (0, 158, 115), (140, 40, 150)
+_BLUE = (0, 114, 178)
+_WHITE = (250, 250, 245)
+_GREEN = (0, 158, 115)
+_PURPLE = (140, 40, 150)
 
 _roaming = functools.partial(Kind, respawn=Delay.uniform(9, 11), anywhere=True)
 
@@ -21,7 +24,8 @@ _SALT = _roaming("salt", _WHITE, SquareWave(2000, -1, 1))
 
 
 def _quarter(number: int, x: int, y: int, color: Color) -> Biome:
-    reward, respawn = Fourier(seed=number - 1), Delay.uniform(20, 40)
+    reward = Fourier(seed=number - 1)
+    respawn = Delay.uniform(20, 40)
     mineral = _roaming(f"mineral {number}", color, reward, respawn=respawn)
     return Biome((x, y), (x + 12, y + 12), {mineral: 0.15, foragax.WALL: 0.1})
 

@@ -15,7 +15,8 @@ _NEVER = 2**30
 
 def own_timing(zones: Zones, state: ForagerState, met: jax.Array) -> ForagerState:
     """Age the objects, and take away the one collected and any that expire."""
-    here, homes = cell_at(state.position, state.shape), state.homes
+    here = cell_at(state.position, state.shape)
+    homes = state.homes
     key = jax.random.fold_in(jax.random.wrap_key_data(state.key, impl="threefry2x32"), state.time)
     draws = jax.random.bits(key, (3,), jnp.uint32)
     # An object waits for the rover to leave its cell before it comes back.

@@ -1,5 +1,6 @@
 """Biomes that are sown anew once enough is eaten, and the colours and rewards that they draw."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,11 +9,13 @@ import numpy as np
 
 from mars_jax.host import pytree
 from mars_jax.kernels import batching
-from mars_jax.variants.forager.objects import Zones
+from mars_jax.variants.forager import sowing
+from mars_jax.variants.forager.objects import Kind, Zones
 from mars_jax.variants.forager.schedules import RandomFourier
 from mars_jax.variants.forager.state import ForagerState
 
 _STREAM = 0x4E3
+_FIRST_WAVE = 1000
 
 
 def first_fields(zones: Zones, key: jax.Array) -> dict[str, Any]:
@@ -45,13 +48,21 @@ def renew(zones: Zones, state: ForagerState, collected: jax.Array) -> ForagerSta
 def _resown(zones: Zones, key: jax.Array, state: ForagerState, due: jax.Array) -> dict[str, Any]:
     """The fields that change, with only the biomes that are `due` sown anew."""
     sow_key, draw_key = jax.random.split(key)
-    homes, timers, redrawn = state.homes, state.timers, jnp.zeros(len(zones.kinds), bool)
-    for biome, is_due in zip(zones.biomes, due, strict=True):
-        if biome.renewal:
-            cleared = is_due & biome.cells(state.shape) & ~zones.are_blocking(homes)
-            sown = zones.scatter(sow_key, biome, cleared & ~state.obstacles, walls=False)
-            homes, timers = jnp.where(cleared, sown, homes), timers * ~cleared
-            redrawn |= is_due & np.array([kind in biome.kinds for kind in zones.kinds])
+
+    def sow_anew(carry: tuple, scatter: sowing.Scatter, where: tuple) -> tuple:
+        homes, timers = carry
+        number, inside = where
+        cleared = due[number] & inside & ~zones.are_blocking(homes)
+        return jnp.where(cleared, scatter(cleared & ~state.obstacles), homes), timers * ~cleared
+
+    renewing = [
+        (zones.seeds(biome, state.shape, walls=False), (np.int32(number), biome.cells(state.shape)))
+        for number, biome in enumerate(zones.biomes)
+        if biome.renewal
+    ]
+    homes, timers = sowing.in_turn(sow_key, renewing, sow_anew, (state.homes, state.timers))
+    has_kind = np.array([[kind in biome.kinds for kind in zones.kinds] for biome in zones.biomes])
+    redrawn = (due[:, None] & has_kind).any(0)
     new = _drawn(zones, draw_key)
     if state.colors is not None:
         new["colors"] = jnp.where(redrawn[:, None], new["colors"], state.colors)
@@ -61,17 +72,24 @@ def _resown(zones: Zones, key: jax.Array, state: ForagerState, due: jax.Array) -
 
 
 def _drawn(zones: Zones, key: jax.Array) -> dict[str, Any]:
-    kinds, found = zones.kinds, dict[str, Any](colors=None, waves=None)
+    kinds = zones.kinds
+    found = dict[str, Any](colors=None, waves=None)
     if any(kind.random_color for kind in kinds):
         is_random = np.array([[kind.random_color] for kind in kinds])
         colors = jax.random.bits(key, (len(kinds), 3), jnp.uint8)
         usual = np.array([kind.color for kind in kinds], np.uint8)
         found["colors"] = jnp.where(is_random, colors, usual)
     if any(isinstance(kind.reward, RandomFourier) for kind in kinds):
-        found["waves"] = tuple(
-            kind.reward.draw(jax.random.fold_in(key, number))
-            if isinstance(kind.reward, RandomFourier)
-            else None
-            for number, kind in enumerate(kinds, 1000)
-        )
+        found["waves"] = _waves(kinds, key)
     return found
+
+
+def _waves(kinds: Sequence[Kind], key: jax.Array) -> tuple[jax.Array | None, ...]:
+    """For each kind, the draw of its `RandomFourier`, if it has one."""
+    waves: dict[int, jax.Array] = {}
+    for schedule in dict.fromkeys(kind.reward for kind in kinds):
+        if isinstance(schedule, RandomFourier):
+            numbers = np.flatnonzero([kind.reward == schedule for kind in kinds])
+            drawn = schedule.draw(key, (_FIRST_WAVE + numbers).astype(np.uint32))
+            waves.update(zip(numbers.tolist(), drawn, strict=True))
+    return tuple(waves.get(number) for number in range(len(kinds)))

@@ -67,7 +67,8 @@ class Fourier(Checked):
 
     def harmonics(self) -> tuple[np.ndarray, np.ndarray]:
         """float[terms] each: harmonic n, from 1, is weight × sin(2π n clock / period + phase)."""
-        stream, orders = np.random.RandomState(self.seed), np.arange(1, self.terms + 1)
+        stream = np.random.RandomState(self.seed)
+        orders = np.arange(1, self.terms + 1)
         weights = stream.normal(size=self.terms) / orders
         phases = stream.uniform(0, 2 * np.pi, self.terms)
         angles = np.linspace(0, 2 * np.pi, 256 * self.terms)[:, None]
@@ -98,11 +99,21 @@ class RandomFourier(Checked):
         super().__post_init__()
         checks.integer("longest", self.longest, self.shortest, 2048)
 
-    def draw(self, key: jax.Array) -> jax.Array:
-        """float32[3 + 2 terms]: the period, the sum's least and greatest value, and its weights."""
-        period_key, weights_key = jax.random.split(key)
-        period = jax.random.randint(period_key, (), self.shortest, self.longest + 1, jnp.int32)
-        weights = jax.random.normal(weights_key, (2 * self.terms,), jnp.float32)
+    def draw(self, key: jax.Array, streams: np.ndarray) -> list[jax.Array]:
+        """A wave for each of the key's streams. They share a loop, which compiles sooner.
+
+        A wave is float32[3 + 2 terms]: the period, the sum's least and greatest value, and its
+        weights.
+        """
+
+        def period_and_weights(stream: jax.Array) -> tuple[jax.Array, jax.Array]:
+            period_key, weights_key = jax.random.split(jax.random.fold_in(key, stream))
+            period = jax.random.randint(period_key, (), self.shortest, self.longest + 1, jnp.int32)
+            return period, jax.random.normal(weights_key, (2 * self.terms,), jnp.float32)
+
+        return list(map(self._wave, *jax.lax.map(period_and_weights, streams)))
+
+    def _wave(self, period: jax.Array, weights: jax.Array) -> jax.Array:
         values = self._sum(weights, np.linspace(0, 2 * np.pi, 1000, dtype=np.float32)[:, None])
         return jnp.concatenate([jnp.stack([period, values.min(), values.max()]), weights])
 

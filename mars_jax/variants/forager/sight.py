@@ -66,7 +66,8 @@ class ForagerView(View):
         cells = aperture_of(self.cells(state), state.position, self.aperture, off_map, self.wrap)
         if state.colors is None or self.encoding not in ("rgb", "image"):
             return self.show(cells)
-        scale, pixels = self.scale(state.shape), self.palette(state)[cells]
+        scale = self.scale(state.shape)
+        pixels = self.palette(state)[cells]
         if self.encoding == "rgb":
             return jnp.float32(pixels) / 255
         return pixels.repeat(scale, 0).repeat(scale, 1)
@@ -78,6 +79,7 @@ class ForagerView(View):
 
     def cells(self, state: Any) -> jax.Array:
         """uint8[H, W] for the whole map."""
-        cells, objects = known_cells(state), state.objects
+        cells = known_cells(state)
+        objects = state.objects
         shown = (objects > 0) & (cells != Cell.UNEXPLORED) & (cells != Cell.ROVER)
         return jnp.where(shown, objects + np.uint8(len(Cell) - 1), cells)

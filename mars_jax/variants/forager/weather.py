@@ -73,7 +73,8 @@ def _delimiter(lines: list[str], column: str | int | None) -> str | None:
     """The table's own, unless lines such as `12,5` are single numbers."""
     filled = [line.strip() for line in lines if reading.is_filled(line)]
     first = next((i for i, line in enumerate(filled) if re.match(r'[-+−"]?\d', line)), 0)
-    above, body = filled[max(0, first - 1) : first], filled[first:]
+    above = filled[max(0, first - 1) : first]
+    body = filled[first:]
     delimiter = reading.delimiter_of(body[-1000:])
     numbers = [line for line in body if line.lower() not in reading.MISSING]
     if delimiter not in (",", " ") or not all(map(reading.marks_of, numbers)):
@@ -116,7 +117,8 @@ def _header_and_body(
 
     def is_damaged(i: int) -> bool:
         """Whether a row above the first sound one belongs to the data all the same."""
-        cells, before = rows[i].cells, rows[i - 1] if i else None
+        cells = rows[i].cells
+        before = rows[i - 1] if i else None
         if not any(kinds[i]):
             return True
         if len(cells) <= len(usual) and ("date", "date") in zip(kinds[i], usual, strict=False):
@@ -189,7 +191,8 @@ def _counts(cells: tuple[str, ...] | list[str]) -> bool:
 
 
 def _numbers(rows: list[TableRow], column: int, delimiter: str | None) -> list[float]:
-    mark, values = reading.decimal_mark((_cell(row, column) for row in rows), delimiter), []
+    mark = reading.decimal_mark((_cell(row, column) for row in rows), delimiter)
+    values = []
     for row in rows:
         with reading.blaming(f"line {row.line}"):
             values.append(reading.to_number("the value", _cell(row, column), mark))
