@@ -1,0 +1,219 @@
+"""Where a known map has its nodes and its frontiers: by ARiADNE's rules, or by ours for any map."""
+
+import abc
+import dataclasses
+import math
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.kernels import bitmap
+from mars_jax.kernels.bitmap import Shape, morphology
+from mars_jax.kernels.bitmap.block_counts import any_in_blocks
+from mars_jax.variants.waypoints import blocks, doorways
+
+
+class Known(NamedTuple):
+    """The packed cells that are known to be free, and to be wall."""
+
+    free: jax.Array
+    walls: jax.Array
+
+
+class Nodes(NamedTuple):
+    """int32[N, 2] `places`, of which those that are bool[N] `known` are in the graph.
+
+    The last is the one node that may lie off the layout's lattice or tiles.
+    """
+
+    places: jax.Array
+    known: jax.Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout(abc.ABC):
+    """All lengths are in cells.
+
+    Attributes:
+        reach: the sensor's.
+        radius: the rover's.
+    """
+
+    shape: Shape
+    reach: int
+    radius: float = 0
+
+    @property
+    @abc.abstractmethod
+    def count(self) -> int:
+        """Of nodes, known or not."""
+
+    @property
+    def block(self) -> int:
+        """The side of the blocks in which frontiers are counted."""
+        return max(1, self.reach // 20)
+
+    @property
+    def block_shape(self) -> Shape:
+        return math.ceil(self.shape[0] / self.block), math.ceil(self.shape[1] / self.block)
+
+    @property
+    def influence(self) -> int:
+        """How far from a cell that becomes known a node may appear or move."""
+        return 0
+
+    @property
+    def longest_move(self) -> float:
+        return math.hypot(*self.shape)
+
+    @property
+    def leeway(self) -> int:
+        """The moves of one cell that take a rover out of a corner, to where it has room."""
+        return 2 * math.ceil(self.radius) + 2
+
+    def passable(self, free: jax.Array) -> jax.Array:
+        """The packed cells on which the rover's centre may be."""
+        return morphology.erode_by_disc(free, self.radius)
+
+    @abc.abstractmethod
+    def nodes(self, passable: jax.Array, position: jax.Array, before: Nodes | None) -> Nodes:
+        """`before` are those that there were before the scan from `position`, if any."""
+
+    @abc.abstractmethod
+    def rivals(self, nodes: Nodes, chosen: jax.Array) -> jax.Array | None:
+        """int32[n, m]: the nodes that may be among the nearest to each chosen one, or -1.
+
+        None stands for all of them.
+        """
+
+    @abc.abstractmethod
+    def blocks(self, known: Known) -> jax.Array:
+        """uint8[h, w] of `Block` values."""
+
+    def visited(self, trail: jax.Array) -> jax.Array:
+        """The packed cells that the rover has stood on -> those whose nodes count as visited."""
+        return trail
+
+    def unexplored(self, known: Known) -> jax.Array:
+        return bitmap.complement(known.free | known.walls, self.shape[1])
+
+    def any_in_blocks(self, cells: jax.Array) -> jax.Array:
+        return any_in_blocks(cells, self.block, self.shape[1])
+
+
+@dataclasses.dataclass(frozen=True)
+class Lattice(Layout):
+    """ARiADNE's: a fixed lattice over the map, and the start."""
+
+    points_a_side: ClassVar[int] = 30
+
+    @property
+    def count(self) -> int:
+        return self.points_a_side**2 + 1
+
+    def nodes(self, passable: jax.Array, position: jax.Array, before: Nodes | None) -> Nodes:
+        y, x = (np.linspace(0, side - 1, self.points_a_side).round() for side in self.shape)
+        points = np.stack(np.meshgrid(x, y), -1).reshape(-1, 2).astype(np.int32)
+        start = position if before is None else before.places[-1]
+        known = bitmap.get(passable, jnp.asarray(points)) & (points != start).any(1)
+        return Nodes(jnp.concatenate([points, start[None]]), jnp.append(known, True))
+
+    def rivals(self, nodes: Nodes, chosen: jax.Array) -> None:
+        return None
+
+    def blocks(self, known: Known) -> jax.Array:
+        walls = self.any_in_blocks(known.walls)
+        unexplored = self.any_in_blocks(self.unexplored(known)) & ~walls
+        height, width = walls.shape
+        padded = jnp.pad(jnp.uint8(unexplored), 1)
+        around = sum(padded[y : y + height, x : x + width] for y, x in np.ndindex(3, 3))
+        frontiers = ~walls & ~unexplored & (around >= 2) & (around <= 7)
+        return blocks.kinds_of(walls, unexplored, frontiers)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tiles(Layout):
+    """For any map: each square tile has a node on its best cell, and the last is the rover's place.
+
+    A node moves within its tile as the map becomes known.
+    """
+
+    spacing: int = 8
+
+    span: ClassVar[int] = 2
+    """A move goes up to so many tiles along each axis."""
+
+    @property
+    def tiles(self) -> Shape:
+        return math.ceil(self.shape[0] / self.spacing), math.ceil(self.shape[1] / self.spacing)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.tiles) + 1
+
+    @property
+    def block(self) -> int:
+        """Small enough that a doorway which the rover passes has a free one."""
+        return min(super().block, int(self.radius) + 1)
+
+    @property
+    def influence(self) -> int:
+        return math.ceil(self.radius) + self._doorways.influence + self.spacing
+
+    @property
+    def longest_move(self) -> float:
+        return math.sqrt(2) * (self.span + 1) * self.spacing
+
+    def nodes(self, passable: jax.Array, position: jax.Array, before: Nodes | None) -> Nodes:
+        if before is None:
+            places, known = self._doorways.choose(passable, jnp.zeros(2, jnp.int32), self.tiles)
+        else:
+            places, known = self._moved_near(passable, position, before)
+        places = places.reshape(-1, 2)
+        known = known.ravel()
+        is_on_node = (known & (places == position).all(1)).any()
+        return Nodes(jnp.concatenate([places, position[None]]), jnp.append(known, ~is_on_node))
+
+    def rivals(self, nodes: Nodes, chosen: jax.Array) -> jax.Array:
+        rows, columns = self.tiles
+        down, right = np.indices((2 * self.span + 1,) * 2, np.int32).reshape(2, -1) - self.span
+        x, y = (nodes.places[chosen] // self.spacing).T
+        x = x[:, None] + right
+        y = y[:, None] + down
+        return jnp.where((x >= 0) & (x < columns) & (y >= 0) & (y < rows), y * columns + x, -1)
+
+    def blocks(self, known: Known) -> jax.Array:
+        """A frontier borders on unexplored ground that may have room for the rover."""
+        unexplored = self.unexplored(known)
+        may_be_reached = unexplored & self.passable(unexplored | known.free)
+        frontiers = bitmap.grow(may_be_reached) & known.free
+        return blocks.kinds_of(*map(self.any_in_blocks, (known.walls, unexplored, frontiers)))
+
+    def visited(self, trail: jax.Array) -> jax.Array:
+        """Nodes move a little, and a robot stops a little short of them."""
+        return morphology.spread(
+            trail, jnp.asarray(bitmap.full_row(self.shape[1])), self.spacing // 4
+        )
+
+    @property
+    def _doorways(self) -> doorways.Placer:
+        return doorways.Placer(self.spacing, math.ceil(self.radius))
+
+    def _moved_near(
+        self, passable: jax.Array, position: jax.Array, before: Nodes
+    ) -> tuple[jax.Array, jax.Array]:
+        """Only the tiles that one scan can affect are looked at again."""
+        around = math.ceil((self.reach + self.influence) / self.spacing)
+        window = min(self.tiles[0], 2 * around + 1), min(self.tiles[1], 2 * around + 1)
+        furthest = np.subtract(self.tiles, window, dtype=np.int32)[::-1]
+        first = jnp.clip(position // self.spacing - around, 0, furthest)
+        places, known = self._doorways.choose(passable, first, window)
+        old_places = before.places[:-1].reshape(*self.tiles, 2)
+        old_known = before.known[:-1].reshape(self.tiles)
+        return (
+            lax.dynamic_update_slice(old_places, places, (first[1], first[0], np.int32(0))),
+            lax.dynamic_update_slice(old_known, known, (first[1], first[0])),
+        )

@@ -1,0 +1,144 @@
+"""Shortest routes on a graph, outwards from the rover."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.kernels import batching
+from mars_jax.variants.waypoints.graph import SLOTS, Graph
+
+# Lengths are whole numbers of this part of a cell, so that every device finds the same routes.
+_PARTS = 8
+_LABELS = 32
+_UNREACHED = 2**30
+_NODES_AT_ONCE = 16
+_CHUNK = 64
+
+
+class Routes(NamedTuple):
+    """A search, which may have stopped early.
+
+    Attributes:
+        labels: int32[N]. Each holds the length of the best route so far, and its first move.
+        pending: bool[N], the nodes whose moves have yet to be tried.
+    """
+
+    labels: jax.Array
+    pending: jax.Array
+
+    @property
+    def distances(self) -> jax.Array:
+        """float32[N] in cells; infinite for a node that was not reached, as for the rover's own."""
+        found = jnp.float32(self.labels // _LABELS) / _PARTS
+        return jnp.where((self.labels > 0) & (self.labels < _UNREACHED), found, jnp.inf)
+
+    @property
+    def first_moves(self) -> jax.Array:
+        """int32[N]: the action with which each route begins."""
+        return self.labels % _LABELS
+
+    @property
+    def horizon(self) -> jax.Array:
+        """The distances up to this one are final."""
+        return jnp.where(self.pending, self.distances, jnp.inf).min()
+
+
+class Choice(NamedTuple):
+    """The node to head for, the action to take, and whether there is any such node."""
+
+    goal: jax.Array
+    action: jax.Array
+    exists: jax.Array
+
+
+@batching.one_at_a_time
+def most_for_the_distance(graph: Graph, worth: jax.Array) -> Choice:
+    """Head for the node whose float32[N] worth is greatest for the length of its route.
+
+    The search stops as soon as no node further off could win.
+    """
+    most = worth.max()
+
+    def could_improve(routes: Routes) -> jax.Array:
+        return (worth / routes.distances).max() < most / routes.horizon
+
+    routes = lax.while_loop(could_improve, lambda x: _advanced(graph, x), _first_moves(graph))
+    rates = worth / routes.distances
+    goal = rates.argmax().astype(jnp.int32)
+    exists = rates[goal] > 0
+    return Choice(goal, jnp.where(exists, routes.first_moves[goal], 0), exists)
+
+
+def has_anything_to_see(graph: Graph) -> jax.Array:
+    """Whether a node in reach has a frontier in sight."""
+    return most_for_the_distance(graph, jnp.float32(graph.utility > 0)).exists
+
+
+@batching.one_at_a_time
+def to_all(graph: Graph) -> Routes:
+    return lax.while_loop(
+        lambda x: x.pending.any(), lambda x: _advanced(graph, x), _first_moves(graph)
+    )
+
+
+def distances_to(graph: Graph, goals: jax.Array) -> jax.Array:
+    """bool[N, G] sets of goals -> float32[N, G], each node's shortest route to each set.
+
+    It goes round the known nodes a chunk at a time, until a whole round shortens nothing.
+    """
+    room = len(graph.nodes) + -len(graph.nodes) % _CHUNK
+    (known,) = jnp.nonzero(graph.known, size=room, fill_value=graph.current)
+    chunks = jnp.int32(known).reshape(-1, _CHUNK)
+    used = -(-graph.known.sum(dtype=jnp.int32) // _CHUNK)
+    lengths = lengths_from(graph, chunks)
+    targets = jnp.maximum(graph.neighbours[chunks], 0)
+
+    def relax(carry: tuple) -> tuple:
+        distances, turn, unchanged = carry
+        before = distances[chunks[turn]]
+        onward = distances.at[targets[turn]].get(mode="clip", wrap_negative_indices=False)
+        after = jnp.minimum(before, (onward + lengths[turn, ..., None]).min(1))
+        unchanged = jnp.where((after < before).any(), 0, unchanged + 1)
+        return distances.at[chunks[turn]].set(after), (turn + 1) % used, unchanged
+
+    zero = 0 * used  # Under `shard_map`, it must vary between devices as later counts do.
+    first = jnp.where(goals, np.float32(0), np.float32(np.inf)), zero, zero
+    found, _, _ = lax.while_loop(lambda carry: carry[2] < used, relax, first)
+    return found
+
+
+def lengths_from(graph: Graph, sources: jax.Array) -> jax.Array:
+    """float32[..., 20]: the length of each move from some nodes; infinite for an empty slot."""
+    targets = graph.neighbours[sources]
+    x, y = graph.nodes.T
+    squares = jnp.square(x[targets] - x[sources][..., None])
+    squares += jnp.square(y[targets] - y[sources][..., None])
+    return jnp.where(targets >= 0, jnp.sqrt(jnp.float32(squares)), jnp.inf)
+
+
+def _first_moves(graph: Graph) -> Routes:
+    count = len(graph.nodes)
+    labels = _costs(graph, graph.current) + np.arange(SLOTS, dtype=np.int32)
+    blank = jnp.full(count, _UNREACHED, jnp.int32).at[graph.current].set(0)
+    found = blank.at[graph.moves].min(labels, mode="drop", wrap_negative_indices=False)
+    return Routes(found, found < blank)
+
+
+def _advanced(graph: Graph, routes: Routes) -> Routes:
+    """Try the moves from the nearest few pending nodes."""
+    closeness = jnp.where(routes.pending, -jnp.float32(routes.labels), -jnp.inf)
+    _, sources = lax.top_k(closeness, min(_NODES_AT_ONCE, len(closeness)))
+    so_far = jnp.where(routes.pending, routes.labels, _UNREACHED)[sources]
+    offers = so_far[:, None] + _costs(graph, sources)
+    targets = graph.neighbours[sources]
+    labels = routes.labels.at[targets].min(offers, mode="drop", wrap_negative_indices=False)
+    return Routes(labels, routes.pending.at[sources].set(False) | (labels < routes.labels))
+
+
+def _costs(graph: Graph, sources: jax.Array) -> jax.Array:
+    """Rounding each move up makes one long move cheaper than several along the same line."""
+    parts = jnp.minimum(_PARTS * lengths_from(graph, sources), _UNREACHED // _LABELS // 2)
+    return _LABELS * (jnp.int32(parts) + 1)
