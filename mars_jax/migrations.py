@@ -24,14 +24,22 @@ _MOVED_MODULES = {
     "adapters._rover": "text.rover",
     "adapters._wording": "text.wording",
     "adapters.text_episode": "text.episode",
-    "agents._encoder": "agents.encoder",
+    "agents._encoder": "agents.networks.encoders",
     "agents._plan": "agents.learner.plan",
-    "agents._reader": "agents.reader",
+    "agents._reader": "agents.networks.reader",
     "agents._settings": "agents.settings",
+    "agents.driving": "agents.navigation.driving",
+    "agents.encoder": "agents.networks.encoders",
+    "agents.fitting": "agents.navigation.fitting",
+    "agents.known_map": "agents.navigation.known_map",
+    "agents.modules": "agents.networks.modules",
+    "agents.network": "agents.networks.actor_critic",
+    "agents.reader": "agents.networks.reader",
     "config": "variants.hosted",
     "core.lidar": "core.sensor",
     "evaluation._collection": "migrations",
     "evaluation._tables": "evaluation.intervals",
+    "evaluation.collection": "evaluation.playing.collection",
     "lidar": "core.sensor",
     "observations": "core.observations",
     "results": "evaluation.results",
@@ -46,8 +54,9 @@ _MOVED_MODULES = {
 _MOVED_NAMES = {
     "adapters.gym": {"_Shared": "adapters.gym_base:Base"},
     "agents.learner": {"Episodes": "agents.learner.ppo:Carry", "Settings": "agents:Settings"},
-    "agents.network": {"NetworkPolicy": "core.policy:Policy"},
-    "agents.reader": {"_ModulePolicy": "core.policy:Policy"},
+    "agents.navigation.fitting": {"_on_cells": "migrations:on_image"},
+    "agents.networks.actor_critic": {"NetworkPolicy": "core.policy:Policy"},
+    "agents.networks.reader": {"_ModulePolicy": "core.policy:Policy"},
     "core.rules": {"_reachable": "core.rules:reachable"},
     "core.scoring": dict.fromkeys(["_crash_first", "hosted_referee"], "core.scoring:crash_first"),
     "core.sensor": {"_PlainSensor": "migrations:PlainSensor"},
@@ -93,7 +102,7 @@ def _level(fields: Fields) -> Fields:
     if isinstance(fields["start"], tuple):
         fields["start"] = np.array(fields["start"], np.int32)
     if np.ndim(fields["bits"]) < 2:  # The axes of a `vmap`, or the like.
-        return fields
+        return {"cell_skew": fields.get("cell_metres")} | fields
     usual = vars(level.packed(fields["bits"], fields["start"], fields["width"]))
     return usual | {name: value for name, value in fields.items() if value is not None}
 
@@ -139,35 +148,82 @@ def _rover(fields: Fields) -> Fields:
     import numpy as np
 
     if "seed" not in fields:
-        chance, pending = fields.pop("_chance"), fields.pop("_pending")
+        chance = fields.pop("_chance")
+        pending = fields.pop("_pending")
         fields["seed"] = chance.getrandbits(63) if chance else 0
         fields["game"] = _find("text.rover:compiled_part")(fields["config"])
         delayed = np.array(pending, np.float64) if pending else None
-        fields["state"] = _find("host.pytree:changed")(fields["state"], pending_rewards=delayed)
+        fields["state"] = fields["state"].replace(pending_rewards=delayed)
     return fields
 
 
 def _trainer(fields: Fields) -> Fields:
-    """It could hold a game and no env."""
+    """It could hold a game and no env, and its settings left the general defaults out."""
+    fields["settings"] = fields["settings"].filled()
     if "game" in fields:
         game = fields.pop("game")
-        fields["env"] = fields.get("env") or _find("host.pytree:assemble")(
-            _find("env:MarsExplorer"), game=game, default_params=fields["params"]
-        )
+        if not fields.get("env"):
+            env: Any = object.__new__(_find("env:MarsExplorer"))
+            env.__dict__.update(game=game, default_params=fields["params"])
+            fields["env"] = env
         fields.pop("warns_past_end", None)
     return fields
 
 
-def _policy(fields: Fields) -> Fields:
-    """Networks had policy classes of their own."""
+def _policy(policy: Any, fields: Fields) -> None:
+    """Networks had policy classes of their own, and one class had a flag for every other kind."""
+    policies = _find("core.policy")
     if "weights" in fields:
-        reader = fields.get("reader") or _find("agents.reader:Reader")(
-            fields["network"],
-            fields.get("features") or _find("agents.encoder:Encoder")(fields["network"].view),
+        read = fields.get("features")
+        if "reader" not in fields and read is None:
+            encoder = upgrade_encoder({"view": fields["network"].view})
+            read = _find("agents.networks.encoders:ENCODERS")[encoder.pop("name")](**encoder)
+        reader = fields.get("reader") or _find("agents.networks.reader:Reader")(
+            fields["network"], read
         )
-        return vars(reader.policy(fields["weights"]))
-    step = fields["step"]
-    return fields | {"step": step.step} if isinstance(step, _find("core.policy:Policy")) else fields
+        fields = vars(reader.policy(fields["weights"]))
+    fields = dict(fields)
+    if isinstance(fields["step"], policies.Policy):
+        fields["step"] = fields["step"].step
+    if fields.pop("sees_state", False):
+        fields["reads"] = policies.Reads.STATE
+    if fields.pop("reads_history", False):
+        fields["reads"] = policies.Reads.HISTORY
+    if fields.pop("reads_size", False):
+        object.__setattr__(policy, "__class__", policies.SizedPolicy)
+    vars(policy).update(fields)
+
+
+def on_image(scale: int, step: Callable, key: Any, image: Any, memory: Any) -> Any:
+    """The step of a shipped agent that was built for images."""
+    return step(key, _find("agents.navigation.bare:read_bare")(image, scale), memory)
+
+
+def _encoder(encoder: Any, fields: Fields) -> None:
+    is_old = encoder.name == "plain" and "mask" in fields
+    if is_old:
+        fields = upgrade_encoder(fields)
+        kind = _find("agents.networks.encoders:ENCODERS")[fields.pop("name")]
+        object.__setattr__(encoder, "__class__", kind)
+    vars(encoder).update(fields)
+
+
+def upgrade_encoder(fields: Fields) -> Fields:
+    """One class had the fields of all three encoders."""
+    if fields.get("aperture"):
+        name = "forager"
+    elif fields["view"] == "map" or any(map(fields.get, ["mask", "heading", "scale"])):
+        name = "map"
+    else:
+        name = "plain"
+    own = {"forager": ["aperture", "ground"], "map": ["mask", "heading", "scale"], "plain": []}
+    kept = ["view", "actions", "agents", *own[name]]
+    return {"name": name} | {field: fields[field] for field in kept if field in fields}
+
+
+def _view(fields: Fields) -> Fields:
+    """The length of its palette told whether it had more kinds than the core's five."""
+    return {"has_more_kinds": len(fields["colors"]) > 5} | fields
 
 
 def _vector_env(env: Any, fields: Fields) -> None:
@@ -184,7 +240,7 @@ def _upgrading(upgrade: Callable[[Fields], Fields]) -> Callable[[Any, Fields], N
 def _recounting(state: Any, fields: Fields) -> None:
     vars(state).update(_state(fields))
     if fields.get("tally") is None:
-        state.__post_init__()
+        state.__post_init__(trust_tally=False)
 
 
 _SETSTATE: dict[str, dict[str, Callable]] = {
@@ -192,7 +248,9 @@ _SETSTATE: dict[str, dict[str, Callable]] = {
     "agents.learner.ppo": {"PPO": _upgrading(_trainer)},
     "core.contract": {"BaseGame": _upgrading(_game)},
     "core.level": {"Level": _upgrading(_level)},
-    "core.policy": {"Policy": _upgrading(_policy)},
+    "core.policy": {"Policy": _policy},
+    "core.observations": {"View": _upgrading(_view)},
+    "agents.networks.encoders": {"Encoder": _encoder},
     "core.state": {"EnvState": _recounting},
     "env": {"MarsExplorer": _upgrading(_env)},
     "evaluation.results": {"Results": _upgrading(_results)},
@@ -207,10 +265,47 @@ def upgrade_row(row: Fields) -> Fields:
     return row
 
 
+def upgrade_command(options: Fields) -> Fields:
+    """The stored options of `llm` had another name for the seeds, and a split beside any tasks."""
+    if "seeds" not in options:
+        return options
+    options = dict(options)
+    options["private_seeds"] = options.pop("seeds")
+    return options | {"split": None} if options["split"] == "train" else options
+
+
+def upgrade_episode(fields: Fields) -> Fields:
+    """A text episode worked its protocol out for each row."""
+    if "protocol" in fields["_columns"]:
+        return fields
+    protocol = vars(fields["_wording"]) | {"reward": fields["_rover"].config.reward}
+    return fields | {"_columns": fields["_columns"] | {"protocol": protocol}}
+
+
 def upgrade_header(header: Fields) -> Fields:
     """A checkpoint's header of any version -> the same in the newest."""
-    if header["version"] >= 4:
+    if header["version"] < 4:
+        header = _header_4(header)
+    if header["version"] < 5:
+        header = _header_5(header)
+    if header["version"] < 6:
+        header = header | {"encoder": upgrade_encoder(header["encoder"]), "teacher": None}
+    return header
+
+
+def _header_5(header: Fields) -> Fields:
+    """The rules for maps were stored as the large tier's id, and the keywords that they came to."""
+    header = header | {"maps": None}
+    if header["levels"] != "maps" or header["env_id"] != "MarsExplorer-Large-v0":
         return header
+    height, width = header["map_shape"]
+    overrides = dict(header["overrides"])
+    if "coverage_of" in overrides and overrides.pop("max_steps", 0) == max(1000, height * width):
+        return header | {"env_id": None, "overrides": overrides}
+    return header
+
+
+def _header_4(header: Fields) -> Fields:
     added_in_2 = {"network": None, "seeds": 1, "levels": None}
     added_in_3 = {"encoder": None, "optimizer": None, "anneal": True}
     header = added_in_2 | added_in_3 | header | {"network_options": {}}

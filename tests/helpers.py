@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from PIL import Image
 
 import mars_jax
 
@@ -17,6 +18,8 @@ ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 KEY = jax.random.key(0)
 SMALL, MEDIUM, LARGE = mars_jax.tasks.TIERS.values()
+DUNGEON = "MarsWaypoints-Dungeon-v0"
+BUILDING = "MarsWaypoints-v0"
 UP, DOWN, LEFT, RIGHT = range(4)
 
 
@@ -39,6 +42,11 @@ def drawn(*rows, env_id=SMALL, **overrides):
     env = mars_jax.make(env_id, grid_size=symbols.shape, **overrides)
     (start,) = cells(symbols == "@")
     return env, env.reset_map(symbols == "#", start=start)[1]
+
+
+def small_building(**keywords):
+    """One shape for all tests, so that they share its compiled code."""
+    return mars_jax.make(BUILDING, grid_size=(96, 132), lidar_range_m=4, **keywords)
 
 
 def walk(env, state, letters, params=None):
@@ -104,3 +112,16 @@ def map_in(reply):
 
 def read_jsonl(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def ros_map(path, wall=7, metres=0.5, shape=(12, 14)):
+    """Write a room with a wall two thirds of the way down column `wall`, and return the path."""
+    pixels = np.pad(np.full(shape, 254, np.uint8), 1)
+    pixels[: 2 * shape[0] // 3, wall] = 0
+    path.parent.mkdir(exist_ok=True)
+    Image.fromarray(pixels).save(path.with_suffix(".pgm"))
+    path.write_text(
+        f"image: {path.stem}.pgm\nresolution: {metres}\norigin: [0, 0, 0]\nnegate: 0\n"
+        "occupied_thresh: 0.65\nfree_thresh: 0.196\n"
+    )
+    return path

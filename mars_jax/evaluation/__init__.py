@@ -1,55 +1,8 @@
-"""A policy -> its results on the tasks, on fresh terrain, or on levels."""
+"""Reports from rows: summaries, tables, comparisons and plots. `playing/` makes the rows.
 
-from collections.abc import Iterable
-from typing import Any
+The names in `__init__.pyi` load on first use.
+"""
 
-import jax
+import lazy_loader
 
-from mars_jax.core.params import EnvParams
-from mars_jax.evaluation.playing.collection import collect
-from mars_jax.evaluation.playing.play import play_all, play_suite
-from mars_jax.evaluation.playing.suites import choose_suites, task_suite
-from mars_jax.evaluation.results import Results
-
-__all__ = ["choose_suites", "collect", "evaluate", "play_suite", "task_suite"]
-
-
-def evaluate(
-    policy: Any,
-    key: jax.Array | None = None,
-    *,
-    split: str = "train",
-    tiers: str | Iterable[str] | None = None,
-    env_id: str | None = None,
-    env: Any = None,
-    params: EnvParams | None = None,
-    levels: Any = None,
-    episodes: int | None = None,
-    record_moves: bool = False,
-    curves: bool = False,
-    milestones: Iterable[float] = (),
-    **overrides: Any,
-) -> Results:
-    """Play every task of a split once, or episodes of an env, or each of some levels.
-
-    Args:
-        policy: `policy(key, obs) -> action` for one episode, a `Recurrent` or a `PythonPolicy`.
-        key: the policy's randomness; `jax.random.key(0)` by default. It never changes a map.
-        tiers: some of "small", "medium" and "large"; all by default.
-        env_id: any registered id, instead of the tiers.
-        env: any env of ours, wrapped or not, perhaps with `params`, instead of the tiers.
-        levels: stacked, a list, or a dict by name. Without an env, the rules for maps hold.
-        episodes: how many to play on an env (100 by default), or on each level (1).
-        record_moves: give each row `moves`, a string of U, D, L and R.
-        curves: keep each episode's coverage after every move, in `results.curves`; for a game
-            without coverage, its reward in bins of steps.
-        milestones: shares of coverage. For 0.9, each row gets `moves_to_90`, or None.
-        **overrides: keywords of `make`.
-
-    Raises:
-        ValueError: for a bad argument, or if the policy returns an action outside 0 to 3.
-    """
-    chosen = choose_suites(
-        split, tiers, env_id, episodes, overrides, env=env, params=params, levels=levels
-    )
-    return play_all(policy, chosen, key, record_moves, curves, milestones)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

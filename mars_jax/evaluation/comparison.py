@@ -1,36 +1,44 @@
 """Joining the results of several seeds, and comparing two agents."""
 
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
-from mars_jax.evaluation import identity, intervals, measures, tables
+from mars_jax.evaluation import grouping, intervals, measures, naming, tables
+from mars_jax.evaluation.caveats import caveats
+from mars_jax.evaluation.entries import Entry
+from mars_jax.evaluation.grouping import Group, Series
 from mars_jax.evaluation.intervals import Estimate
+from mars_jax.evaluation.measures import Row
 from mars_jax.evaluation.results import Results
-
-_NOTHING_SHARED = "the results have no task in common; are they of the same split?"
+from mars_jax.host import checks
 
 
 class Comparison(tables.Estimates):
-    """For each tier: how many tasks both sides played, and the estimates of B − A.
+    """For each tier or level: how many tasks both sides played, and the estimates of B − A.
 
     Attributes:
+        ratios: for each line, the estimates of B ÷ A, for the measures that are amounts.
         left_out: the number of tasks that only some of the results have.
-        notes: how the rules or the starts differed, and what was left out.
+        notes: how the rules differed, and what was left out.
     """
 
+    by: str = "tier"
+    ratios: Mapping[str, dict[str, Estimate]] = {}
     left_out: int = 0
     notes: Sequence[str] = ()
-    _CAPTION = "Means of B minus A, with 95% paired intervals in brackets."
+    _CAPTION = "Means of B minus A, and B ÷ A, with 95% paired intervals in brackets."
 
     def summary(self) -> dict[str, dict[str, Estimate]]:
-        return {tier: found for tier, (_, found) in self.items()}
+        return {label: found for label, (_, found) in self.items()}
 
     def __repr__(self) -> str:
-        return tables.estimates_text(self, [self._CAPTION, *self.notes])
+        return tables.estimates_text(self, [self._CAPTION, *self.notes], self.by, self.ratios)
 
     def _repr_html_(self) -> str:
-        return tables.estimates_html(self, [self._CAPTION, *self.notes])
+        return tables.estimates_html(self, [self._CAPTION, *self.notes], self.by, self.ratios)
 
 
 def aggregate(runs: Iterable[Any]) -> Results:
@@ -38,12 +46,10 @@ def aggregate(runs: Iterable[Any]) -> Results:
     each = [run for given in runs for run in as_results(given).runs()]
     if not each:
         raise ValueError("no results were given, so there is no task in common")
-    if not set.intersection(*({measures.task_of(row) for row in run} for run in each)):
-        raise ValueError(_NOTHING_SHARED)
+    each.sort(key=lambda run: run[0].get("run", 0))
     rows = [row | {"run": number} for number, run in enumerate(each) for row in run]
     if len(measures.grouped(rows, "agent")) > 1:  # Each seed's folder has a name of its own.
         rows = [{name: value for name, value in row.items() if name != "agent"} for row in rows]
-    identity.check_same_maps(rows)
     return Results(rows)
 
 
@@ -57,66 +63,103 @@ def as_results(given: Any) -> Results:
     return Results(listed) if listed and isinstance(listed[0], Mapping) else aggregate(listed)
 
 
-def by_name(given: Any) -> dict[str, Results]:
-    """Several agents' results: from a mapping of their names, or by the rows' `agent` column."""
+def rows_by_agent(given: Any) -> dict[str, Sequence[Row]]:
+    """Several agents' rows: from a mapping of their names, or by the rows' `agent` column."""
     if not isinstance(given, Mapping):
-        return as_results(given).by_agent("policy")
+        given = as_results(given).by_agent("policy")
     if not given:
         raise ValueError("no results were given")
-    return {str(name): as_results(results) for name, results in given.items()}
+    return {str(name): as_results(results).of_one_agent() for name, results in given.items()}
 
 
 def join_files(paths: Iterable[str]) -> Results:
-    """The rows of several files. Those that repeat an agent's task count as a further seed.
-
-    Rows that name no agent get the name of their file.
-    """
-    runs: dict[str, list[dict[tuple, measures.Row]]] = {}
+    """The rows of several files. Those that name no agent get the name of their file."""
+    rows = []
     for path in paths:
-        for agent, results in Results.load(path).by_agent(os.path.splitext(path)[0]).items():  # noqa: PTH122
-            for rows in results.runs():
-                new = {(row["tier"], row["task"], row.get("epoch")): row for row in rows}
-                seeds = runs.setdefault(agent, [])
-                if (seed := next((x for x in seeds if not x.keys() & new.keys()), None)) is None:
-                    seeds.append(new)
-                else:
-                    seed |= new
-    return Results(
-        [
-            row | {"agent": agent, "run": number}
-            for agent, seeds in runs.items()
-            for number, seed in enumerate(seeds)
-            for row in seed.values()
-        ]
-    )
+        name = path.removesuffix(PurePath(path).suffix)
+        rows += [{"agent": name} | row for row in Results.load(path).episodes]
+    return Results(rows)
 
 
-def compare(a: Any, b: Any) -> Comparison:
-    """B − A on the tasks that both played. A side is results, a file, or a list of them.
+def compare(a: Any, b: Any, by: str = "tier") -> Comparison:
+    """B − A and B ÷ A, on the maps and starts that both played.
+
+    Args:
+        a: results, a file, or a list of those with one for each seed. So is `b`.
+        by: a line for each "tier", or for each "level".
 
     Raises:
-        ValueError: if a task's name stands for different maps.
+        ValueError: if they have no map and start in common.
     """
-    first, second = as_results(a), as_results(b)
-    identity.check_same_maps([*first.episodes, *second.episodes])
-    runs = [measures.grouped(run, "tier") for run in first.runs() + second.runs()]
-    count, comparison = len(first.runs()), Comparison()
-    for tier in dict.fromkeys(tier for run in runs for tier in run):
-        scores, found = measures.scores_of([run.get(tier, []) for run in runs]), {}
-        comparison.left_out += scores.left_out
-        if not scores.tasks:
-            continue
-        for name, values in scores.values.items():
-            kind = measures.measure(name)
-            gain = intervals.difference(values[:count], values[count:], kind.is_rate)
-            found[name] = gain.within(kind.low - kind.high, kind.high - kind.low)
-        found.pop("crash", None)
-        comparison[tier] = scores.tasks, found
+    checks.choice("value of by", by, ("tier", "level"))
+    sides = {"A": as_results(a).of_one_agent(), "B": as_results(b).of_one_agent()}
+    groups = grouping.group(sides, by)
+
+    comparison = Comparison()
+    ratios = {}
+    for group in groups:
+        pairs = list(_pairs(group))
+        if not pairs:
+            places = {entry.place for series in group.series for entry in series.runs[0]}
+            comparison.left_out += len(places)
+        for variant, first, second in pairs:
+            label = naming.qualified(group.label, variant)
+            comparison[label], ratios[label] = _compared(first, second)
+        comparison.left_out += group.left_out
     if not comparison:
-        raise ValueError(_NOTHING_SHARED)
-    comparison.notes = identity.differences({"A": first.episodes, "B": second.episodes})
-    if comparison.left_out:
-        comparison.notes.append(
-            f"{comparison.left_out} task(s) are not in all the results, and are left out."
-        )
+        raise ValueError(f"the results have no task in common{_why_unpaired(groups)}")
+    comparison.by = by
+    comparison.ratios = ratios
+    comparison.notes = caveats(groups)
     return comparison
+
+
+def _pairs(group: Group) -> Iterator[tuple[str, Series, Series]]:
+    """Each series of A with each of B, and what names the pair. Like goes with like, if any is."""
+    if not group.is_paired:
+        return
+    firsts = [series for series in group.series if series.agent == "A"]
+    seconds = [series for series in group.series if series.agent == "B"]
+    pairs = list(itertools.product(firsts, seconds))
+    alike = [(a, b) for a, b in pairs if a.variant == b.variant]
+    if len(alike) == len(firsts) == len(seconds):
+        yield from ((a.variant, a, b) for a, b in alike)
+        return
+    for a, b in pairs:
+        yield "; ".join(f"{side.agent}: {side.variant}" for side in (a, b) if side.variant), a, b
+
+
+def _compared(first: Series, second: Series) -> tuple[tuple[int, dict], dict[str, Estimate]]:
+    """-> the number of tasks with the differences, and the ratios."""
+    scores = grouping.scores_of([*first.runs, *second.runs])
+    scores.pop("crash", None)
+    gains = {}
+    ratios = {}
+    for name, values in scores.items():
+        kind = measures.measure(name)
+        a = values[: len(first.runs)]
+        b = values[len(first.runs) :]
+        span = kind.high - kind.low
+        gains[name] = intervals.difference(a, b, kind.is_rate).within(-span, span)
+        if not kind.is_rate and kind.low == 0 and a.any():
+            ratios[name] = intervals.ratio(a, b)
+    tasks = next(iter(scores.values())).shape[1]
+    return (tasks, gains), ratios
+
+
+def _why_unpaired(groups: Sequence[Group]) -> str:
+    named: dict[str, dict[str, Entry]] = {"A": {}, "B": {}}
+    for group in groups:
+        for series in group.series:
+            named[series.agent] |= {entry.level: entry for entry in series.runs[0]}
+    for name in named["A"]:
+        if name not in named["B"]:
+            continue
+        setups = [named[side][name].setup for side in "AB"]
+        if setups[0].map == setups[1].map and setups[0].start != setups[1].start:
+            return f": {checks.brief(name)} was played from other starts; use the same seed"
+        facts = [(name, setup.terrain | naming.facts_of(setup.map)) for setup in setups]
+        first, second = naming.labels(facts)
+        if first != second:
+            return f": {checks.brief(name)} is not the same map in both, but {first} and {second}"
+    return "; are they of the same split?"

@@ -29,14 +29,16 @@ class Estimate(NamedTuple):
 
 
 def mean(scores: np.ndarray, is_rate: bool) -> Estimate:
-    centre, tasks = statistics.fmean(scores.flat), scores.shape[1]
+    centre = statistics.fmean(scores.flat)
+    tasks = scores.shape[1]
     below, above = _rate_margins(centre, tasks) if is_rate else [_margin(scores.mean(0))] * 2
     return _estimate(centre, below, above, _margin(scores.mean(1)))
 
 
 def interquartile_mean(scores: np.ndarray, is_rate: bool) -> Estimate:
     """The mean of the middle half of all scores. It varies as their winsorised mean does."""
-    ordered, cut = np.sort(scores, None), scores.size // 4
+    ordered = np.sort(scores, None)
+    cut = scores.size // 4
     middle = ordered[cut : scores.size - cut]
     if is_rate:
         _, low, high = np.clip(2 * np.array(mean(scores, True)) - 0.5, 0, 1).tolist()
@@ -56,9 +58,19 @@ def difference(a: np.ndarray, b: np.ndarray, is_rate: bool) -> Estimate:
     below = above = _margin(gains)
     if is_rate:  # As Bonett and Price do, add one task won by each side, lest no spread be seen.
         padded = np.append(gains, [-1, 1])
-        margin, shift = 1.96 * padded.std() / math.sqrt(len(padded)), padded.mean() - centre
-        below, above = max(0, margin - shift), max(0, margin + shift)
+        margin = 1.96 * padded.std() / math.sqrt(len(padded))
+        shift = padded.mean() - centre
+        below = max(0, margin - shift)
+        above = max(0, margin + shift)
     return _estimate(centre, below, above, _margin(a.mean(1)), _margin(b.mean(1)))
+
+
+def ratio(a: np.ndarray, b: np.ndarray) -> Estimate:
+    """The mean of B ÷ that of A, paired by task. Its interval is by the delta method."""
+    centre = b.mean() / a.mean()
+    _, below, above = difference(centre * a, b, is_rate=False)
+    found = Estimate(float(centre), centre + below / a.mean(), centre + above / a.mean())
+    return found.within(0, math.inf)
 
 
 def _margin(values: np.ndarray, freedom: int | None = None) -> float:
@@ -85,5 +97,6 @@ def _estimate(centre: float, below: float, above: float, *of_seeds: float) -> Es
     seeds = [margin for margin in of_seeds if not math.isnan(margin)]
     if seeds and math.isnan(below):  # One task.
         below = above = 0
-    low, high = centre - math.hypot(below, *seeds), centre + math.hypot(above, *seeds)
+    low = centre - math.hypot(below, *seeds)
+    high = centre + math.hypot(above, *seeds)
     return Estimate(float(centre), float(low), float(high))

@@ -5,22 +5,32 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from mars_jax import tasks
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Outcome, is_success
 from mars_jax.host import checks
+from mars_jax.tasks import setups
 from mars_jax.tasks.routes import best_routes
+from mars_jax.variants.config import MAP_KEYWORDS, ROVER_KEYWORDS
 
+Item = TypeVar("Item")
 Row = dict[str, Any]
 
 CRASHES = ("collision", "out_of_bounds")
 MILESTONE = re.compile(r"moves_to_\d+(\.\d+)?")
 
 _MOST_MILESTONES = 16
+_OPTIONAL_COLUMNS = ("collisions", "path_m", "area_m2")
+_DEFINE_A_ROUTE = (
+    *MAP_KEYWORDS,
+    *ROVER_KEYWORDS,
+    *("start", "lidar_range", "lidar_channels", "coverage_goal", "coverage_of"),
+)
 
 
 class Measure(NamedTuple):
@@ -34,17 +44,53 @@ class Measure(NamedTuple):
     less_is_better: bool = False
 
 
-def make_row(task: str, total: float, steps: int, coverage: float, outcome: int) -> Row:
-    """The columns that every row has. The caller fills in `tier`."""
+def make_row(
+    labels: Mapping[str, Any], total: float, steps: int, coverage: float, outcome: int
+) -> Row:
+    """How an episode went, with the labels that name it."""
     return {
-        "task": task,
-        "tier": None,
+        "task": labels["task"],
+        "tier": labels["tier"],
         # Further digits would only show float32's rounding of each reward.
         "return": round(total, 4 if abs(total) > 1 else 6),
         "steps": steps,
         "coverage": coverage,
         "termination": Outcome(outcome).name.lower(),
+        **labels,
     }
+
+
+def metre_columns(cell_metres: Sequence[float], driven: Sequence[float], explored: int) -> Row:
+    """From a map's `cell_metres`, the cells driven along x and y, and the cells explored."""
+    return {
+        "path_m": round(float(np.dot(driven, move_metres(cell_metres))), 6),
+        "area_m2": round(float(explored * cell_metres[0] * cell_metres[1]), 6),
+    }
+
+
+def move_metres(cell_metres: Sequence[float]) -> tuple[float, float]:
+    """The length of a move along x, and of one along y."""
+    height, width, *skew = cell_metres
+    return width, math.hypot(height, *skew)
+
+
+def _crashed(row: Row) -> bool:
+    return row["termination"] in CRASHES or row.get("collisions", 0) > 0
+
+
+def _has_best_route(row: Row) -> bool:
+    """Whether it is of a task, with the map, the sensor and the goal that the task has."""
+    if row["task"] not in best_routes() or row.keys() & {"changed", "spec"}:
+        return False
+    if "format" not in row:
+        return True
+    own = _rules_of_tier(tasks.get_task(row["task"]).tier)
+    return all(row["rules"].get(name) == own.get(name) for name in _DEFINE_A_ROUTE)
+
+
+@functools.cache
+def _rules_of_tier(tier: str) -> setups.Rules:
+    return setups.rules_of(tasks.CONFIGS[tier], setups.Source.TASK)
 
 
 def _efficiency(row: Row) -> float:
@@ -61,11 +107,11 @@ _MEASURES = {
     "moves": Measure(lambda row: row["steps"], 0, style=".1f", less_is_better=True),
     "coverage": Measure(lambda row: row["coverage"], 0, 1, ".1%"),
     "return": Measure(lambda row: row["return"], style=".1f"),
-    "crash": Measure(
-        lambda row: row["termination"] in CRASHES, 0, 1, ".1%", True, less_is_better=True
-    ),
+    "crash": Measure(_crashed, 0, 1, ".1%", is_rate=True, less_is_better=True),
+    "collisions": Measure(lambda row: row["collisions"], 0, style=".1f", less_is_better=True),
     "reward_per_step": Measure(lambda row: row["reward_per_step"]),
     "efficiency": Measure(_efficiency, 0, style=".1%"),
+    "path_cells": Measure(lambda row: row["path_cells"], 0, style=".1f", less_is_better=True),
     "path_m": Measure(lambda row: row["path_m"], 0, style=".1f", less_is_better=True),
     "area_m2": Measure(lambda row: row["area_m2"], 0, style=".1f"),
 }
@@ -82,7 +128,8 @@ def measure(name: str) -> Measure:
 
 
 def own_measures(names: Iterable[str]) -> list[str]:
-    return [name for name in names if name not in _MEASURES]
+    """Those that a game gives in its `info`."""
+    return [name for name in names if name not in (*Game.measures, "reward_per_step")]
 
 
 def measures_of(rows: Sequence[Row]) -> list[str]:
@@ -90,25 +137,25 @@ def measures_of(rows: Sequence[Row]) -> list[str]:
     usual = " ".join(Game.measures)
     first, *others = (x.split() for x in dict.fromkeys(row.get("measures", usual) for row in rows))
     names = [name for name in first if all(name in other for other in others)]
-    names += [name for name in ("path_m", "area_m2") if all(name in row for row in rows)]
+    names += [name for name in _OPTIONAL_COLUMNS if all(name in row for row in rows)]
     for column in filter(MILESTONE.fullmatch, rows[0]):
         if all(column in row for row in rows):
             names += [column, column.replace("moves_to", "reached")]
-    if all(row["task"] in best_routes() and not row.keys() & {"changed", "spec"} for row in rows):
+    if all(map(_has_best_route, rows)):
         names.append("efficiency")
     return names
 
 
 def check_milestones(milestones: Any, game: BaseGame, goal: float) -> tuple[float, ...]:
     listed = milestones if isinstance(milestones, Iterable) else [milestones]
-    shares = {round(checks.number("a milestone", share, 0, 1), 6) for share in listed}
+    shares = {round(checks.number("milestones", share, 0, 1), 6) for share in listed}
     checks.integer("the number of milestones", len(shares), 0, _MOST_MILESTONES)
     if shares and "coverage" not in game.measures:
         raise ValueError("milestones are shares of coverage, which this game does not measure")
     if shares and np.float32(max(shares)) > np.float32(goal):
         raise ValueError(
             f"episodes end at the goal of {float(goal):g}, before the milestone {max(shares):g}; "
-            f"raise the goal with coverage_goal={max(shares):g}"
+            f"raise the goal with {checks.argument('coverage_goal', max(shares))}"
         )
     return tuple(sorted(shares))
 
@@ -124,42 +171,13 @@ def task_of(row: Row) -> str:
     return row["task"].removesuffix(f"/{row['repeat']}") if "repeat" in row else row["task"]
 
 
-def with_level(row: Row) -> Row:
-    """A task, or an episode on fresh terrain, is a level of its own."""
-    return row if "level" in row else row | {"level": task_of(row)}
-
-
 def grouped(rows: Iterable[Row], column: str) -> dict[Any, list[Row]]:
     """The rows by their value in a column, or under None if they have none."""
-    groups: dict[Any, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(row.get(column), []).append(row)
-    return groups
+    return indexed(rows, lambda row: row.get(column))
 
 
-class Scores(NamedTuple):
-    """For each measure, float[runs, tasks]. `left_out` counts the tasks that some run lacks."""
-
-    values: dict[str, np.ndarray]
-    tasks: int
-    left_out: int
-
-
-def scores_of(runs: Sequence[Sequence[Row]]) -> Scores:
-    """Line up several runs by task. A task that a run played more than once gets its mean."""
-    rows = [row for run in runs for row in run]
-    names = measures_of(rows)
-    unit: Callable[[Row], str] = task_of
-    if len(set(map(task_of, rows))) == 1:  # With one level, its repeats are all that can vary.
-        unit = operator.itemgetter("task")
-    by_task: list[dict[str, list[Row]]] = [{} for _ in runs]
-    for run, found in zip(runs, by_task, strict=True):
-        for row in run:
-            found.setdefault(unit(row), []).append(row)
-    shared = [task for task in by_task[0] if all(task in run for run in by_task)]
-
-    def means(read: Callable[[Row], float]) -> np.ndarray:
-        return np.array([[sum(map(read, run[x])) / len(run[x]) for x in shared] for run in by_task])
-
-    values = {name: means(measure(name).read) for name in names}
-    return Scores(values, len(shared), len(set().union(*by_task)) - len(shared))
+def indexed(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
+    index: dict[Any, list[Item]] = {}
+    for item in items:
+        index.setdefault(key(item), []).append(item)
+    return index

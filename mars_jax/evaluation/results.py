@@ -1,6 +1,5 @@
 """The rows of an evaluation, and their summary."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -8,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mars_jax.core.state import Outcome, is_success
-from mars_jax.evaluation import identity, intervals, measures, row_files, tables
+from mars_jax.core.state import is_success
+from mars_jax.evaluation import grouping, intervals, measures, naming, row_files, tables
+from mars_jax.evaluation.caveats import caveats
+from mars_jax.evaluation.grouping import Group, Series
 from mars_jax.evaluation.intervals import Estimate
 from mars_jax.evaluation.measures import Row, grouped
 from mars_jax.host import checks, files
@@ -21,7 +22,7 @@ _STATISTICS = {"mean": intervals.mean, "iqm": intervals.interquartile_mean}
 class Results:
     """A row for each episode. It prints as a table, in a terminal or a notebook.
 
-    Rows with different values of `run` come from different seeds, as after `aggregate`.
+    Several rows of one map and start, under the same rules, are taken as seeds.
     """
 
     episodes: Sequence[Row]
@@ -33,7 +34,7 @@ class Results:
 
     def save(self, path: files.StrPath) -> None:
         """Write the rows to a `.jsonl` or `.csv` file, atomically."""
-        files.write_rows(path, self.episodes)
+        row_files.write(path, self.episodes)
 
     def rows(self) -> list[Row]:
         """A dict for each episode: `task`, `tier`, `return`, `steps`, `coverage`, `termination`."""
@@ -51,28 +52,29 @@ class Results:
         return {unnamed if name is None else name: Results(rows) for name, rows in agents.items()}
 
     def summary(self, statistic: str = "mean") -> dict[str, dict[str, Estimate]]:
-        """For each tier and measure, the "mean" or the interquartile mean, "iqm"."""
+        """For each tier and measure, the "mean" or the interquartile mean, "iqm".
+
+        Rows under other rules get an entry of their own, such as `small (lidar_range=2)`.
+        """
         return {tier: found for tier, (_, found) in self.estimates("tier", statistic).items()}
 
     def estimates(self, by: str = "tier", statistic: str = "mean") -> tables.Estimates:
         """For each value of a column: the episodes of a run, and an estimate of each measure."""
-        estimate, estimates = _STATISTICS[checks.choice("statistic", statistic, _STATISTICS)], {}
-        for label, (episodes, scores) in self._scores(by).items():
-            found = {}
-            for name, values in scores.values.items() if scores.tasks else ():
-                kind = measures.measure(name)
-                found[name] = estimate(values, kind.is_rate).within(kind.low, kind.high)
-            estimates[label] = episodes, found
-        return estimates
+        checks.choice("statistic", statistic, _STATISTICS)
+        return _estimates(self._groups(by), statistic)
 
-    def runs(self) -> list[list[Row]]:
-        """The rows of each seed, without the episodes that could not start."""
+    def of_one_agent(self) -> Sequence[Row]:
+        """The rows, unless they are of several agents."""
         if len(agents := grouped(self.episodes, "agent")) > 1:
             raise ValueError(
                 f"these results are of {len(agents)} agents; take one from by_agent(), "
                 "or give them all to table"
             )
-        played = (row for row in self.episodes if row["termination"] != "invalid_reset")
+        return self.episodes
+
+    def runs(self) -> list[list[Row]]:
+        """The rows of each `run`, without the episodes that could not start."""
+        played = (row for row in self.of_one_agent() if row["termination"] != "invalid_reset")
         return list(grouped(played, "run").values())
 
     @functools.cached_property
@@ -109,46 +111,61 @@ class Results:
     def __repr__(self) -> str:
         if len(agents := self.by_agent()) > 1:
             return "\n\n".join(f"{checks.printable(name)}\n{x!r}" for name, x in agents.items())
-        return tables.estimates_text(self.estimates(), self.notes())
+        groups = self._groups("tier")
+        return tables.estimates_text(_estimates(groups), self._notes(groups))
 
     def _repr_html_(self) -> str | None:
-        several = len(self.by_agent()) > 1  # A notebook then shows the text.
-        return None if several else tables.estimates_html(self.estimates(), self.notes())
+        if len(self.by_agent()) > 1:
+            return None  # A notebook then shows the text.
+        groups = self._groups("tier")
+        return tables.estimates_html(_estimates(groups), self._notes(groups))
 
     def notes(self) -> list[str]:
         """What a reader of the table needs to know."""
-        rows, runs = self.episodes, len(self.runs())
+        return self._notes(self._groups("tier"))
+
+    def _groups(self, by: str) -> list[Group]:
+        return grouping.group({"": self.of_one_agent()}, by)
+
+    def _notes(self, groups: Sequence[Group]) -> list[str]:
+        rows = self.episodes
+        each = [series for group in groups for series in group.series]
+        runs = max((len(series.runs) for series in each), default=1)
         notes = ["Means, with 95% intervals in brackets."]
         if runs > 1:
             notes = [f"Means of {runs} runs, with 95% intervals over runs and tasks in brackets."]
-            notes += identity.differences({"these runs": rows})
-            if left_out := sum(scores.left_out for _, scores in self._scores("tier").values()):
-                notes.append(f"{left_out} task(s) are not in every run, and are left out.")
-        if any("repeat" in row for row in rows):
-            several = len(set(map(measures.task_of, rows))) > 1
-            notes.append(
-                "Repeats of a map count once." if several else "They hold for this map alone."
-            )
+
+        maps = [[entry.setup.map for entry in series.runs[0]] for series in each]
+        if any(len(played) > len(set(played)) > 1 for played in maps):
+            notes.append("Repeats of a map count once.")
+        elif any(len(played) > len(set(played)) for played in maps):
+            notes.append("They hold for this map alone.")
         if any("step_limit" in row for row in rows):
             notes.append("An episode that never reaches a milestone counts at its step limit.")
-        endings = collections.Counter(str(row["termination"]) for row in rows)
-        if unplayed := endings["invalid_reset"]:
+        if unplayed := sum(row["termination"] == "invalid_reset" for row in rows):
             notes.append(f"{unplayed} episode(s) could not start, and are left out.")
-        if others := [x for x in endings if x.upper() not in Outcome.__members__]:
-            listing = ", ".join(f"{endings[name]} in {checks.brief(name)}" for name in others)
-            notes.append(f"Other endings, counted as failures: {listing}.")
+        notes += caveats(groups)
         if rows and all("input_tokens" in row for row in rows):
             notes.append(_tokens_note(rows))
         return notes
 
-    def _scores(self, by: str) -> dict[Any, tuple[int, measures.Scores]]:
-        runs = [grouped(map(measures.with_level, run), by) for run in self.runs()]
-        found = {}
-        for label in dict.fromkeys(label for run in runs for label in run):
-            each = [run.get(label, []) for run in runs]
-            scores = measures.scores_of(each)
-            found[label] = scores.tasks if scores.left_out else len(each[0]), scores
-        return found
+
+def estimates_of(series: Series, statistic: str = "mean") -> dict[str, Estimate]:
+    """An estimate of each measure."""
+    found = {}
+    for name, values in grouping.scores_of(series.runs).items():
+        kind = measures.measure(name)
+        found[name] = _STATISTICS[statistic](values, kind.is_rate).within(kind.low, kind.high)
+    return found
+
+
+def _estimates(groups: Sequence[Group], statistic: str = "mean") -> tables.Estimates:
+    estimates = {}
+    for group in groups:
+        for series in group.series:
+            label = naming.qualified(group.label, series.variant)
+            estimates[label] = len(series.runs[0]), estimates_of(series, statistic)
+    return estimates
 
 
 def _tokens_note(rows: Sequence[Row]) -> str:

@@ -1,53 +1,115 @@
 """Files of rows, as JSON Lines or CSV. What was saved is read back equal."""
 
+import ast
 import collections
+import contextlib
 import json
-import os
 import re
-import threading
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mars_jax import migrations, tasks
 from mars_jax.core.state import Outcome
 from mars_jax.evaluation.measures import MILESTONE, Row, own_measures
 from mars_jax.host import checks, files, reading
+from mars_jax.tasks import setups
 
 _REQUIRED = ("task", "tier", "termination", "return", "steps", "coverage")
 _NAMES = ("task", "level", "agent", "tier")
-_FLOATS = ("return", "coverage", "reward_per_step", "goal", "path_m", "area_m2")
-_COUNTS: tuple[str, ...] = ("steps", "epoch", "repeat", "run", "part", "step_limit", "bin_steps")
-_COUNTS += ("input_tokens", "output_tokens", "invalid_calls", "ignored_moves")
-_JSON = {"spec": dict, "rules": dict, "protocol": dict, "curve": list, "distances": list}
-_TEXT = ("termination", "moves", "rewards", "measures", "map", "start", "changed", "model")
-_KNOWN = {*_NAMES, *_FLOATS, *_COUNTS, *_JSON, *_TEXT, "stopped", "messages", "tools"}
+_FLOATS = ("return", "coverage", "reward_per_step", "goal", "path_cells", "path_m", "area_m2")
+_COUNTS = (
+    *("steps", "epoch", "repeat", "run", "part", "step_limit", "bin_steps", "collisions"),
+    *("input_tokens", "output_tokens", "invalid_calls", "ignored_moves", "terrain_seed", "format"),
+)
+_OBJECTS = ("spec", "rules", "protocol")
+_LISTS = ("curve", "distances", "cell_metres")
+_FLAGS = ("stopped", "trained_on")
+_TEXT = (
+    *("termination", "moves", "rewards", "measures", "map", "start", "changed", "model"),
+    *("source", "split", "env", "seed", "cut_short", "messages", "tools"),
+)
+_KNOWN = {*_NAMES, *_FLOATS, *_COUNTS, *_OBJECTS, *_LISTS, *_FLAGS, *_TEXT}
 _CUT_OFF = re.compile(r"no_valid_call|max_tokens|context_overflow|(\w+_)?limit")
 _HEADER_WITHIN = 50
+# A spreadsheet's cell holds 32,767 characters, and Excel saves a few less.
+_FULL_CELL = range(32_759, 32_768)
+
+
+def write(path: files.StrPath, rows: Iterable[Row]) -> None:
+    """Atomically. In a CSV `format` comes last, which shows that a line was written whole."""
+    files.write_rows(path, rows, last="format")
 
 
 def read(path: files.StrPath) -> list[Row]:
-    """The rows of some results."""
-    rows: dict[tuple, Row] = {}
-    for place, row in read_rows(path, _REQUIRED):
+    """The rows of some results. What a kill left of a last row is passed over, with a warning."""
+    content = reading.read_bytes(path, reading.MAX_TABLE_BYTES)
+    whole = without_torn_row(content)
+    if len(whole) < len(content):
+        warnings.warn(f"{path} ends in half a row, which is left out", stacklevel=3)
+    return parse(whole, path)
+
+
+def parse(content: bytes, path: files.StrPath) -> list[Row]:
+    rows = []
+    older = set()
+    for place, row in _parse_rows(content, path, _REQUIRED):
         with reading.blaming(place):
-            if not row.keys() >= {"task", "tier", "termination"}:
-                raise ValueError("task, tier and termination must not be empty; is it a total?")
-            for name in *_REQUIRED, *_own_measures(row):
-                if row.get(name) is None:
-                    raise ValueError(f"{name!r} has no value")
-            checks.number("coverage", row["coverage"], 0, 1)
-            identity = tuple(row.get(name) for name in ("task", "epoch", "run", "agent", "part"))
-            if identity in rows:
-                raise ValueError(
-                    f"{checks.brief(row['task'])} appears twice, so it cannot be paired"
-                )
-            rows[identity] = migrations.upgrade_row(row)
-    return list(rows.values())
+            _check_complete(row)
+            if "format" not in row:  # Without a setup, nothing else tells two of these apart.
+                name = tuple(row.get(x) for x in ("task", "epoch", "run", "agent", "part"))
+                if name in older:
+                    raise ValueError(
+                        f"{checks.brief(row['task'])} appears twice, so it cannot be paired"
+                    )
+                older.add(name)
+        rows.append(migrations.upgrade_row(row))
+    return rows
 
 
 def read_rows(path: files.StrPath, required: Sequence[str]) -> list[tuple[str, Row]]:
     """Each row after its place in the file, with our columns under their own names and types."""
-    lines = reading.lines_of(reading.read_bytes(path, reading.MAX_TABLE_BYTES), path)
+    return _parse_rows(reading.read_bytes(path, reading.MAX_TABLE_BYTES), path, required)
+
+
+def without_torn_row(content: bytes) -> bytes:
+    """A file as `write` makes it, less any last row whose writing was cut off."""
+    end = content.rfind(b"\n") + 1
+    if content.startswith(b'{"'):
+        is_whole = not content[end:].startswith(b"{") or _is_json(content[end:])
+        return content if is_whole else content[:end]
+    if not content[: content.find(b"\n")].endswith(b",format\r"):
+        return content
+    while content.count(b'"', 0, end) % 2:  # That line end lies inside a cell.
+        end = content.rfind(b"\n", 0, end - 1) + 1
+    last = reading.table_rows([content[end:].decode(errors="replace")], ",")
+    width = content.count(b",", 0, content.find(b"\n")) + 1
+    is_whole = not last or (len(last[0].cells) >= width and last[0].cells[-1] != "")
+    return content if is_whole else content[:end]
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
+
+
+def _check_complete(row: Row) -> None:
+    if not row.keys() >= {"task", "tier", "termination"}:
+        raise ValueError("task, tier and termination must not be empty; is it a total?")
+    of_setup = ("source", "rules") if "format" in row else ()
+    for name in *_REQUIRED, *_own_measures(row), *of_setup:
+        if row.get(name) is None:
+            raise ValueError(f"{name!r} has no value")
+    checks.number("coverage", row["coverage"], 0, 1)
+
+
+def _parse_rows(
+    content: bytes, path: files.StrPath, required: Sequence[str]
+) -> list[tuple[str, Row]]:
+    lines = reading.lines_of(content, path)
     try:
         found, delimiter = _raw_rows(lines, required)
     except ValueError as error:
@@ -62,29 +124,6 @@ def read_rows(path: files.StrPath, required: Sequence[str]) -> list[tuple[str, R
                 raise ValueError(f"{absent[0]!r} is missing")
             rows[i] = place, _typed(row, mark)
     return rows
-
-
-class RowLog:
-    """Adds rows to a file one at a time, after any that it has, so that a kill loses none."""
-
-    def __init__(self, path: files.StrPath) -> None:
-        self.path = files.check_output(path, files.ROW_SUFFIXES)
-        self.rows = read(self.path) if self.path.exists() else []
-        self._epochs = collections.Counter(row["task"] for row in self.rows)
-        self._lock, self._can_append = threading.Lock(), False
-
-    def add(self, row: Row) -> None:
-        """A row without an `epoch` gets the next one of its task."""
-        with self._lock:
-            self._epochs[row["task"]] += 1
-            self.rows.append(row := row | {"epoch": row.get("epoch", self._epochs[row["task"]])})
-            if not self._can_append:
-                files.write_rows(self.path, self.rows)
-                self._can_append = self.path.suffix.lower() == ".jsonl"
-                return
-            with self.path.open("ab", buffering=0) as file:  # One write, so a line is never torn.
-                file.write(f"{json.dumps(row)}\n".encode())
-                os.fsync(file.fileno())
 
 
 def _raw_rows(
@@ -176,11 +215,14 @@ def _typed(found: Row, mark: str | None) -> Row:
             raise ValueError(f"{name!r} needs 'step_limit', for episodes that fall short")
     row |= {name: int(row[name]) for name in _COUNTS if name in row and row[name] % 1 == 0}
     row |= {name: str(row[name]) for name in _NAMES if name in row}
-    for name in _JSON.keys() & row.keys():
-        row[name] = _from_json(row[name]) if isinstance(row[name], str) else row[name]
-        if not isinstance(row[name], _JSON[name]):
-            kind = "object" if _JSON[name] is dict else "list"
-            raise ValueError(f"{name} must be a JSON {kind}, not {checks.brief(row[name])}")
+    for name in row.keys() & {*_OBJECTS, *_LISTS, "moves"}:
+        if _is_cut_short(name, row):
+            row["cut_short"] = " ".join(sorted([name, *row.get("cut_short", "").split()]))
+            del row[name]
+        elif name != "moves":
+            row[name] = _structure(name, row[name])
+    if "format" in row:
+        row |= _setup_columns(row)
     if task := tasks.by_id().get(row.get("task", "").strip().lower()):
         row["task"] = task.id
         row |= {"tier": task.tier} if _snake_case(row.get("tier", "")) == task.tier else {}
@@ -189,14 +231,54 @@ def _typed(found: Row, mark: str | None) -> Row:
         row["measures"] = " ".join(x if x in own else x.lower() for x in row["measures"].split())
     if "termination" in row:
         row["termination"] = _ending(str(row["termination"]))
-    if "stopped" in row and _is_true(row.pop("stopped")):
-        row["stopped"] = True
+    for name in row.keys() & _FLAGS:
+        if _is_true(name, row.pop(name)):
+            row[name] = True
     return row
 
 
-def _is_true(value: Any) -> bool:
+def _is_cut_short(name: str, row: Row) -> bool:
+    cell = row[name]
+    if not isinstance(cell, str) or len(cell) not in _FULL_CELL or name in _OBJECTS:
+        return False
+    if name == "moves":
+        rovers = cell.split("/")
+        return len(rovers[-1]) < row.get("steps", 0)
+    return not cell.endswith("]")
+
+
+def _structure(name: str, cell: Any) -> Any:
+    """An object or a list: JSON as we write it, or Python as pandas does."""
+    value = cell
+    if isinstance(cell, str):
+        try:
+            value = _from_json(cell)
+        except ValueError:
+            with contextlib.suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+                value = ast.literal_eval(cell)
+    if not isinstance(value, dict if name in _OBJECTS else list):
+        kind = "object" if name in _OBJECTS else "list"
+        raise ValueError(f"{name} must be a JSON {kind}, not {checks.brief(cell)}")
+    return value
+
+
+def _setup_columns(row: Row) -> Row:
+    if row["format"] != setups.FORMAT:
+        raise ValueError(
+            f"this row has format {row['format']:g}, but this mars-jax reads up to "
+            f"{setups.FORMAT}; upgrade it, or delete the row if it is a total"
+        )
+    columns: Row = {name: row[name].strip().lower() for name in ("source", "split") if name in row}
+    if "source" in row:
+        checks.choice("source", columns["source"], list(setups.Source))
+    if whole := re.fullmatch(r"\s*(\d+)(?:[.,]0+)?\s*", str(row.get("seed"))):
+        columns["seed"] = int(whole[1])
+    return columns
+
+
+def _is_true(name: str, value: Any) -> bool:
     words = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
-    return words[checks.choice("value of stopped", str(value).strip().lower(), words)]
+    return words[checks.choice(f"value of {name}", str(value).strip().lower(), words)]
 
 
 def _ending(text: str) -> str:

@@ -3,20 +3,24 @@
 import dataclasses
 import math
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
-from mars_jax.evaluation import identity, tables
-from mars_jax.evaluation.comparison import by_name
+from mars_jax.evaluation import grouping, tables
+from mars_jax.evaluation.caveats import caveats
+from mars_jax.evaluation.comparison import rows_by_agent
+from mars_jax.evaluation.grouping import Group
 from mars_jax.evaluation.intervals import Estimate
-from mars_jax.evaluation.measures import grouped, measure, task_of, with_level
-from mars_jax.evaluation.results import Results
+from mars_jax.evaluation.measures import measure
+from mars_jax.evaluation.results import estimates_of
 from mars_jax.host import checks, files
 
 SUFFIXES = (".tex", ".md", ".csv")
 
+_FOOTNOTE_WIDTH = 80
 _LATEX = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -31,47 +35,70 @@ _LATEX = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
 
 
 class Line(NamedTuple):
-    """One measure on one map or tier: each agent's estimate, and the agents that did best."""
+    """One measure on one map or tier.
+
+    Attributes:
+        estimates: for each column that has episodes here.
+        best: the columns that did best.
+        episodes: for each of those columns, how many its estimate rests on.
+        left_out: the tasks that only some of them played.
+    """
 
     label: str
     measure: str
     estimates: dict[str, Estimate]
     best: list[str]
+    episodes: Mapping[str, int] = {}
+    left_out: int = 0
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Table:
-    """What `table` returns. It prints as text, and `save` writes it for a paper."""
+    """What `table` returns. It prints as text, and `save` writes it for a paper.
+
+    Attributes:
+        agents: the columns. An agent with rows under several rules has one for each.
+        notes: how to read it, and then its caveats.
+        caveats: what is missing or unequal. Every format shows these.
+    """
 
     by: str
     agents: Sequence[str]
     lines: Sequence[Line]
     notes: Sequence[str]
+    caveats: Sequence[str] = ()
 
     def save(self, path: files.StrPath) -> None:
         """Write a `.tex` (for the booktabs package), `.md` or `.csv` file, atomically."""
         path = files.check_output(path, SUFFIXES)
         if path.suffix.lower() == ".csv":
-            return files.write_rows(path, self.rows())
+            notes = {"notes": " ".join(self.caveats)} if self.caveats else {}
+            return files.write_rows(path, [row | notes for row in self.rows()])
         with files.replacing(path) as scratch:
             text = self.latex() if path.suffix.lower() == ".tex" else self.markdown()
             scratch.write_text(f"{text}\n", encoding="utf-8")
 
     def rows(self) -> list[dict[str, Any]]:
         """A dict for each estimate. A single value has no interval, so its ends are None."""
-        return [
-            {self.by: line.label, "measure": line.measure, "agent": agent}
-            | {name: None if math.isnan(x) else x for name, x in estimate._asdict().items()}
-            | {"best": agent in line.best}
-            for line in self.lines
-            for agent, estimate in line.estimates.items()
-        ]
+        rows = []
+        for line in self.lines:
+            for agent, estimate in line.estimates.items():
+                row: dict[str, Any] = {self.by: line.label, "measure": line.measure, "agent": agent}
+                for name, value in estimate._asdict().items():
+                    row[name] = None if math.isnan(value) else value
+                row["best"] = agent in line.best
+                row["episodes"] = line.episodes.get(agent)
+                row["left_out"] = line.left_out
+                rows.append(row)
+        return rows
 
     def latex(self) -> str:
         def escaped(text: str) -> str:
             return "".join(_LATEX.get(symbol, symbol) for symbol in text)
 
         header, *body = self._cells(escaped, r"\textbf{%s}", r"%s {\scriptsize %s}")
+        footnotes = textwrap.wrap(checks.printable(" ".join(self.caveats)), _FOOTNOTE_WIDTH)
+        footnote = rf"\multicolumn{{{len(header)}}}{{l}}{{\scriptsize %s}} \\"
         return "\n".join(
             [
                 *(f"% {checks.printable(note)}" for note in self.notes),
@@ -80,6 +107,7 @@ class Table:
                 " & ".join(header) + r" \\ \midrule",
                 *(" & ".join(cells) + r" \\" for cells in body),
                 r"\bottomrule",
+                *(footnote % escaped(text) for text in footnotes),
                 r"\end{tabular}",
             ]
         )
@@ -102,15 +130,19 @@ class Table:
         def text(name: str) -> str:
             return escape(checks.printable(name))
 
-        cells, last = [list(map(text, [self.by, "measure", *self.agents]))], None
+        cells = [list(map(text, [self.by, "measure", *self.agents]))]
+        last_label = None
         for line in self.lines:
-            cells.append([text(line.label) if line.label != last else "", text(line.measure)])
+            cells.append([text(line.label) if line.label != last_label else "", text(line.measure)])
             for agent in self.agents:
-                found = {line.measure: line.estimates[agent]} if agent in line.estimates else {}
+                if agent not in line.estimates:
+                    cells[-1].append("-")
+                    continue
+                found = {line.measure: line.estimates[agent]}
                 mean, interval = map(escape, tables.formatted(found, line.measure))
                 mean = best % mean if agent in line.best else mean
                 cells[-1].append(with_interval % (mean, interval) if interval else mean)
-            last = line.label
+            last_label = line.label
         return cells
 
     def _tabulated(self, cells: list[list[str]], style: str) -> str:
@@ -129,42 +161,24 @@ def table(results: Any, by: str = "tier", measures: str | Iterable[str] | None =
             length of the path, in metres if all the maps have them.
     """
     checks.choice("value of by", by, ("tier", "level"))
-    agents, left_out = _on_shared_tasks(by_name(results), by)
-    estimates = {name: found.estimates(by) for name, found in agents.items()}
-    scores: dict[str, dict[str, dict[str, Estimate]]] = {}
-    for agent, groups in estimates.items():
-        for label, (_, found) in groups.items():
-            scores.setdefault(label, {})[agent] = found
-    offered = [found for each in scores.values() for found in each.values()]
+    groups = grouping.group(rows_by_agent(results), by)
+    if not groups:
+        raise ValueError("the results have no episode that could start")
+    scores = [{series.name: estimates_of(series) for series in group.series} for group in groups]
+    offered = [found for of_group in scores for found in of_group.values()]
     names = _choose_measures(measures, offered)
-    lines = [_line(label, name, found) for label, found in scores.items() for name in names]
+    lines = [
+        _line(group, name, of_group)
+        for group, of_group in zip(groups, scores, strict=True)
+        for name in names
+    ]
+    columns = dict.fromkeys(name for of_group in scores for name in of_group)
+
     notes = ["Means, with 95% intervals in brackets. The best of each line is marked."]
     if "success" in offered[0] and any(measure(name).less_is_better for name in names):
         notes.append("Where less is better, only the most successful agents can be the best.")
-    notes += identity.differences({name: found.episodes for name, found in agents.items()})
-    notes += [f"{left_out} task(s) were not played by all, and are left out."] * bool(left_out)
-    return Table(by, list(agents), [line for line in lines if line.estimates], notes)
-
-
-def _on_shared_tasks(agents: dict[str, Results], by: str) -> tuple[dict[str, Results], int]:
-    """Within a line, the agents must be scored on the same tasks. -> also how many were not."""
-    identity.check_same_maps(row for found in agents.values() for row in found.episodes)
-    played: dict[Any, list[set[str]]] = {}
-    for run in (run for found in agents.values() for run in found.runs()):
-        for label, rows in grouped(map(with_level, run), by).items():
-            played.setdefault(label, []).append(set(map(task_of, rows)))
-    partial = {
-        (label, task)
-        for label, each in played.items()
-        for task in set.union(*each) - set.intersection(*each)
-    }
-    kept = {
-        name: Results([x for x in found.episodes if (with_level(x)[by], task_of(x)) not in partial])
-        for name, found in agents.items()
-    }
-    if not any(found.episodes for found in kept.values()):
-        raise ValueError("the results have no task in common; are they of the same split?")
-    return kept, len(partial)
+    found = caveats(groups)
+    return Table(by, list(columns), [x for x in lines if x.estimates], notes + found, found)
 
 
 def _choose_measures(given: Any, offered: list[dict[str, Estimate]]) -> list[str]:
@@ -172,17 +186,24 @@ def _choose_measures(given: Any, offered: list[dict[str, Estimate]]) -> list[str
     if given:
         names = [given] if isinstance(given, str) else given
         return [checks.choice("measure", name, known) for name in names]
-    length = "path_m" if all("path_m" in found for found in offered) else "moves"
+    lengths = [name for name in ("path_m", "path_cells") if all(name in x for x in offered)]
+    length = lengths[0] if lengths else "moves"
     return [name for name in ("success", length, "reward_per_step") if name in known] or list(known)
 
 
-def _line(label: str, name: str, scores: Mapping[str, Mapping[str, Estimate]]) -> Line:
+def _line(group: Group, name: str, scores: Mapping[str, Mapping[str, Estimate]]) -> Line:
     estimates = {agent: found[name] for agent, found in scores.items() if name in found}
-    rivals, sign = list(estimates), -1 if measure(name).less_is_better else 1
-    if sign < 0 and name != "crash" and all("success" in scores[agent] for agent in rivals):
+    best = _best(name, list(estimates), scores) if group.is_paired and len(estimates) > 1 else []
+    episodes = {series.name: len(series.rows) for series in group.series}
+    return Line(group.label, name, estimates, best, episodes, group.left_out)
+
+
+def _best(name: str, rivals: list[str], scores: Mapping[str, Mapping[str, Estimate]]) -> list[str]:
+    less_is_better = measure(name).less_is_better
+    if less_is_better and name != "crash" and all("success" in scores[x] for x in rivals):
         # A crash makes for a short path.
-        most = max((scores[agent]["success"].mean for agent in rivals), default=0)
+        most = max(scores[agent]["success"].mean for agent in rivals)
         rivals = [agent for agent in rivals if 0 < scores[agent]["success"].mean == most]
-    top = max((sign * estimates[agent].mean for agent in rivals), default=0)
-    best = [agent for agent in rivals if sign * estimates[agent].mean == top]
-    return Line(label, name, estimates, best if len(estimates) > 1 else [])
+    means = [scores[agent][name].mean for agent in rivals]
+    top = min(means, default=0) if less_is_better else max(means, default=0)
+    return [agent for agent in rivals if scores[agent][name].mean == top]

@@ -14,17 +14,27 @@ from mars_jax.host.checks import printable
 Estimates = dict[str, tuple[int, dict[str, Estimate]]]
 """For each line of a table: its number of episodes, and an estimate of each measure."""
 
+Ratios = Mapping[str, Mapping[str, Estimate]]
+
 _MEASURES_ACROSS = 5
+_RATIO_STYLE = ".3f"
 
 
-def estimates_text(estimates: Estimates, notes: Sequence[str]) -> str:
+def estimates_text(
+    estimates: Estimates, notes: Sequence[str], by: str = "tier", ratios: Ratios | None = None
+) -> str:
     """Each interval goes under its mean, and efficiency below, so that it fits 80 columns."""
-    names, blocks = [name for name in _names(estimates) if name != "efficiency"], []
+    names = [name for name in _names(estimates) if name != "efficiency"]
+    blocks = []
     for first in range(0, max(1, len(names)), _MEASURES_ACROSS):
         shown = names[first : first + _MEASURES_ACROSS]
-        lines: list[Sequence[str]] = [["tier", *shown]]
+        lines: list[Sequence[str]] = [[by, *shown]]
         for label, (count, found) in estimates.items():
-            lines += zip((label, f"n={count}"), *(formatted(found, x) for x in shown), strict=True)
+            cells = [formatted(found, name) for name in shown]
+            lines += zip((label, f"n={count}"), *cells, strict=True)
+            if ratios and ratios[label].keys() & shown:
+                cells = [formatted(ratios[label], name, _RATIO_STYLE) for name in shown]
+                lines += zip(("B ÷ A", ""), *cells, strict=True)
         blocks.append(text_table(lines))
     shares = [
         "\0".join(filter(None, [printable(label), *formatted(found, "efficiency")]))
@@ -36,27 +46,32 @@ def estimates_text(estimates: Estimates, notes: Sequence[str]) -> str:
     return "\n".join(["\n\n".join(blocks), *below, *map(printable, notes)])
 
 
-def estimates_html(estimates: Estimates, notes: Sequence[str]) -> str:
+def estimates_html(
+    estimates: Estimates, notes: Sequence[str], by: str = "tier", ratios: Ratios | None = None
+) -> str:
     names = _names(estimates)
-    lines = [
-        [f"{label} n={count}", *(" ".join(formatted(found, name)) for name in names)]
-        for label, (count, found) in estimates.items()
-    ]
-    table = tabulate(lines, ["tier", *names], "html", disable_numparse=True)
+    lines = []
+    for label, (count, found) in estimates.items():
+        lines.append([f"{label} n={count}", *(" ".join(formatted(found, x)) for x in names)])
+        if ratios and ratios[label]:
+            cells = (formatted(ratios[label], name, _RATIO_STYLE) for name in names)
+            lines.append(["B ÷ A", *map(" ".join, cells)])
+    table = tabulate(lines, [by, *names], "html", disable_numparse=True)
     return f"{table}<p>{html.escape(' '.join(notes))}</p>"
 
 
 def text_table(lines: Sequence[Sequence[str]]) -> str:
     """Align the first column left and the others right. Control characters show as `?`."""
-    cells, alignment = [list(map(printable, x)) for x in lines], ["right"] * len(lines[0])
-    return tabulate(cells, (), "plain", colalign=["left", *alignment[1:]], disable_numparse=True)
+    cells = [list(map(printable, line)) for line in lines]
+    alignment = ["left", *["right"] * (len(lines[0]) - 1)]
+    return tabulate(cells, (), "plain", colalign=alignment, disable_numparse=True)
 
 
-def formatted(found: Mapping[str, Estimate], name: str) -> tuple[str, str]:
+def formatted(found: Mapping[str, Estimate], name: str, style: str = "") -> tuple[str, str]:
     """A measure's mean and its interval. Each is blank if there is none."""
     if name not in found:
         return "", ""
-    mean, low, high = (format(value, f"z{measure(name).style}") for value in found[name])
+    mean, low, high = (format(value, f"z{style or measure(name).style}") for value in found[name])
     return mean, "" if math.isnan(found[name].low) else f"[{low},{high}]".replace("%", "")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import json
 import os
 import platform
@@ -9,7 +10,7 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -88,20 +89,30 @@ def _is_same(a: Path, b: Path) -> bool:
     return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
-def write_rows(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write JSON Lines or CSV, as the name says."""
+def write_rows(path: StrPath, rows: Iterable[Mapping[str, Any]], last: str | None = None) -> None:
+    """Write JSON Lines or CSV, as the name says. A CSV has any column `last` at its end."""
     path = check_output(path, ROW_SUFFIXES)
-    with (
-        replacing(path) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        if path.suffix.lower() == ".jsonl":
-            file.writelines(json.dumps(row) + "\n" for row in rows)
-            return
-        rows = list(rows)
-        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
-        writer.writeheader()
-        writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        columns = None
+        if path.suffix.lower() == ".csv":
+            rows = list(rows)
+            names = dict.fromkeys(name for row in rows for name in row)
+            columns = sorted(names, key=lambda name: name == last)
+            file.write(_csv_line(columns))
+        file.writelines(line_of(row, columns) for row in rows)
+
+
+def line_of(row: Mapping[str, Any], columns: Sequence[str] | None) -> bytes:
+    """A row in a CSV with these columns, or without any in JSON Lines."""
+    if columns is None:
+        return f"{json.dumps(row)}\n".encode()
+    return _csv_line(_inert(row.get(name)) for name in columns)
+
+
+def _csv_line(cells: Iterable[Any]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def _inert(value: Any) -> Any:

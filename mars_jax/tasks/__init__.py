@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,10 +23,16 @@ TIERS = {
 CONFIGS = {tier: hosted.CONFIGS[env_id] for tier, env_id in TIERS.items()}
 SPLITS = tuple(FIRST_SEEDS)
 
+_MOST_TASKS = 10_000
+_PRIVATE_ID = re.compile(r"(small|medium|large)_seed_(\d{1,10})")
+
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """`index` counts from 0 within the tier, as `reset_task` does."""
+    """`index` counts from 0 within the tier, as `reset_task` does.
+
+    In the split "private" it is the user's own seed.
+    """
 
     tier: str
     index: int
@@ -33,12 +40,17 @@ class Task:
 
     @property
     def id(self) -> str:
+        if self.split == "private":
+            return f"{self.tier}_seed_{self.index}"
         infix = "" if self.split == "train" else f"{self.split}_"
         return f"mars_{self.tier}_{infix}{self.index:04d}"
 
     @property
     def seed(self) -> int:
-        return FIRST_SEEDS[self.split] + self.index
+        if self.split != "private":
+            return FIRST_SEEDS[self.split] + self.index
+        is_public = any(0 <= self.index - first < _MOST_TASKS for first in FIRST_SEEDS.values())
+        return self.index + 2**31 if is_public else self.index
 
     @property
     def env_id(self) -> str:
@@ -88,7 +100,9 @@ def list_tasks(
     checks.choice("split", split, SPLITS)
     counts = {tier: CONFIGS[tier].task_count for tier in check_tiers(tiers)}
     if per_tier is not None:
-        counts = dict.fromkeys(counts, checks.integer("the number of tasks", per_tier, 1, 10_000))
+        counts = dict.fromkeys(
+            counts, checks.integer("the number of tasks", per_tier, 1, _MOST_TASKS)
+        )
     return [Task(tier, index, split) for tier, count in counts.items() for index in range(count)]
 
 
@@ -97,8 +111,15 @@ def levels(split: str = "train", tiers: str | Iterable[str] | None = None) -> Le
     return stack_levels(task.level for task in list_tasks(split, tiers))
 
 
+def private_task(tier: str, seed: int) -> Task:
+    """The task of a seed of your own, whose map is in neither split."""
+    return Task(tier, checks.integer("private_seeds", seed, 0, 2**32 - 1), "private")
+
+
 def get_task(task_id: str) -> Task:
-    """The task with this id, such as `mars_small_0017` or `mars_large_test_0000`."""
+    """By an id such as `mars_small_0017`, `mars_large_test_0000` or `small_seed_5`."""
+    if private := _PRIVATE_ID.fullmatch(str(task_id)):
+        return private_task(private[1], int(private[2]))
     return by_id()[checks.choice("task", task_id, by_id())]
 
 

@@ -1,121 +1,232 @@
-"""A task, a spec or a level -> the rules to play it by, and the columns that identify its rows."""
+"""What an episode is. Every row carries this, and reports go by it and never by a name."""
 
 import dataclasses
+import enum
 import json
 import re
 import zlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from mars_jax import tasks
 from mars_jax.core.level import Level
-from mars_jax.host import checks
-from mars_jax.tasks.specs import SPEC_KEYS, read_spec
-from mars_jax.variants.config import ROVER_KEYWORDS, TERRAIN_KEYWORDS, Config
-from mars_jax.variants.hosted import HostedConfig
+from mars_jax.core.params import EnvParams
+from mars_jax.kernels import fingerprints
+from mars_jax.variants.config import MAP_KEYWORDS, Config
 
-# With any of these changed, a task's id no longer names the same problem.
-_OF_THE_MAP = ("grid_size", "num_obstacles", "obstacle_size", "obstacle_share", "start")
-_OF_THE_GOAL = ("coverage_goal", "coverage_of")
-_DEFINING = (*_OF_THE_MAP, "lidar_range", "lidar_channels", *_OF_THE_GOAL, *ROVER_KEYWORDS)
+FORMAT = 2
+"""Of rows. Those of the first format have no such column, and record less."""
 
+Rules = dict[str, Any]
+Seed = int | str
 
-def changes(config: HostedConfig, tier: HostedConfig) -> str:
-    """In words: how a config's tasks differ from the tier's own."""
-    values = {name: getattr(config, name) for name in _DEFINING}
-    return " ".join(
-        f"{name}={value}".replace(" ", "")
-        for name, value in values.items()
-        if value != getattr(tier, name)
-    )
+_NOT_RULES = ("num_tasks", "step_api")
+_LONGEST_DESCRIPTION = 100
 
 
-def task_columns(config: HostedConfig, tier: HostedConfig) -> dict[str, Any]:
-    """What the rows of a tier's tasks say about these rules."""
-    changed = changes(config, tier)
-    return ({"changed": changed} if changed else {}) | rules_column(config, tier)
+class Source(enum.StrEnum):
+    """Where a map comes from."""
+
+    TASK = "task"
+    """The hosted rules make it from a seed, as for a task or a spec."""
+    FRESH = "fresh"
+    """An env draws it from the key of a seed."""
+    OWN = "own"
+    """The user gives it."""
 
 
-def map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
-    """The rules for a user's map: the large tier's, but only the reachable cells count."""
-    if "grid_size" in overrides:
-        raise ValueError("grid_size cannot be set for a map, which has its own")
-    for name in overrides.keys() & TERRAIN_KEYWORDS:
-        checks.refuse_unused(name, "a map has its own obstacles")
-    usual = {"grid_size": shape, "max_steps": map_steps(shape), "coverage_of": "reachable"}
-    return tasks.CONFIGS["large"].replace(**usual).replace(**overrides)
+class MapId(NamedTuple):
+    """Which map an episode is on.
+
+    Attributes:
+        fingerprint: its size and a hash of its walls; None in a game whose state has no map.
+        terrain_seed: what it was made from, unless it is the user's own.
+        cell_metres: a cell's height and width on the ground, and any skew, if they are known.
+    """
+
+    source: Source
+    fingerprint: str | None
+    terrain_seed: int | None = None
+    cell_metres: tuple[float, ...] | None = None
+
+    @classmethod
+    def of_tasks(cls, levels: Level, seeds: Sequence[int]) -> list[Self]:
+        """A set of levels on the host, and the seeds that made them."""
+        found = map(fingerprints.as_text, fingerprints.of(levels.bits, levels.size, levels.shape))
+        return [cls(Source.TASK, *each) for each in zip(found, seeds, strict=True)]
+
+    @classmethod
+    def of_level(cls, level: Level) -> Self:
+        """One of the user's own levels, on the host."""
+        fingerprint = fingerprints.as_text(fingerprints.of(level.bits, level.size, level.shape))
+        metres = tuple(map(_plain_float, level.cell_metres))
+        if level.cell_skew:
+            metres += (_plain_float(level.cell_skew),)
+        return cls(Source.OWN, fingerprint, None, metres if any(metres) else None)
+
+    def start_seed(self, seed: Seed, repeat: int) -> int:
+        """The seed of what is drawn as an episode begins, such as a random start."""
+        if self.terrain_seed is not None:
+            return self.terrain_seed
+        return digest(f"{seed}/{self.fingerprint}/{repeat}")
 
 
-def map_steps(shape: Any) -> int:
-    """A step for each cell, and at least the large tier's 1,000."""
-    return max(tasks.CONFIGS["large"].max_steps_in_episode, int(shape[0] * shape[1]))
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """All that decides an episode, but for who plays it.
+
+    Attributes:
+        start: the first rover's cell, as `x3 y4`; None in a game whose state has no position.
+        rules: as `rules_of` gives them.
+        protocol: how a language model was asked; empty for any other agent.
+        seed: the user's; None if a row does not say.
+        is_complete: false for a row of the first format, which has only some of the rules.
+    """
+
+    map: MapId
+    start: str | None
+    rules: Rules
+    protocol: Mapping[str, Any]
+    seed: Seed | None
+    is_complete: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        map: MapId,
+        position: Any,
+        rules: Rules,
+        seed: Seed | None,
+        protocol: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """For an episode that began with its first rover at this int[2] position."""
+        start = None if position is None else start_text(position.tolist())
+        return cls(map, start, rules, protocol or {}, seed)
+
+    @classmethod
+    def from_columns(cls, row: Mapping[str, Any]) -> Self:
+        metres = row.get("cell_metres")
+        map = MapId(
+            Source(row["source"]), row.get("map"), row.get("terrain_seed"), metres and tuple(metres)
+        )
+        return cls(map, row.get("start"), row["rules"], row.get("protocol", {}), row.get("seed"))
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def columns(self) -> dict[str, Any]:
+        metres = self.map.cell_metres
+        columns = {
+            "source": self.map.source.value,
+            "map": self.map.fingerprint,
+            "terrain_seed": self.map.terrain_seed,
+            "cell_metres": metres and list(metres),
+            "start": self.start,
+            "rules": dict(self.rules),
+            "protocol": dict(self.protocol) or None,
+            "seed": self.seed,
+            "format": FORMAT,
+        }
+        return {name: value for name, value in columns.items() if value is not None}
+
+    @property
+    def terrain(self) -> Rules:
+        return terrain_of(self.rules)
+
+    @property
+    def conditions(self) -> Rules:
+        """The other rules and the protocol, in a form that is the same on every map."""
+        conditions = {**self.rules, **self.protocol}
+        for name in MAP_KEYWORDS:
+            conditions.pop(name, None)
+        if conditions.pop("steps_by_area", False):
+            conditions["max_steps_in_episode"] = "by area"
+        return conditions
 
 
-def known_keys(task: Any) -> Any:
-    """A spec without the keys that the hosted server would ignore."""
-    if not isinstance(task, Mapping):
-        return task
-    return {key: value for key, value in task.items() if key in SPEC_KEYS}
+def start_text(cell: Sequence[int]) -> str:
+    return "x{} y{}".format(*cell)
 
 
-def identify(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], int, HostedConfig]:
-    """A task, its id or a spec -> the columns that tell its rows apart, its seed and its rules."""
-    task = tasks.get_task(task) if isinstance(task, str) else task
-    is_task = isinstance(task, tasks.Task)
-    name, seed, config = (task.id, task.seed, task.config) if is_task else read_spec(task)
-    known = tasks.by_id().get(name.strip().lower())
-    columns: dict[str, Any]
-    if known and (known.seed, known.config) == (seed, config):
-        columns = {"task": known.id, "tier": known.tier}
-    else:
-        spec = tasks.spec_of(name, seed, "custom", config)
-        if known or name == "custom":
-            spec["id"] = f"custom/{zlib.crc32(json.dumps(spec).encode()):08x}"
-        columns = {"task": spec["id"], "tier": "custom", "spec": spec}
-    if not overrides:
-        return columns, seed, config
-    altered = config.replace(**overrides)
-    if altered.terrain:
-        checks.refuse_unused("terrain", "a task has its own map")
-    return columns | task_columns(altered, config), seed, altered
+def terrain_of(rules: Rules) -> Rules:
+    """Those that made the map."""
+    return {name: rules[name] for name in MAP_KEYWORDS if name in rules}
 
 
-def rules_column(
-    config: Config, usual: Config | None, *ignored: str, **more: Any
-) -> dict[str, Any]:
-    """`rules`, with the keywords that differ and any more, unless there are none."""
-    rules = {
+def rules_of(config: Config, source: Source, params: EnvParams | None = None) -> Rules:
+    """Every keyword that takes effect, as JSON, with the `game` that they are keywords of.
+
+    Args:
+        params: those that are played with, if they may differ from the configuration's.
+    """
+    keywords = {
         field.name: getattr(config, field.name)
         for field in dataclasses.fields(config)
-        if field.compare and field.init and field.name not in (*ignored, "num_tasks", "step_api")
-        if getattr(config, field.name) != getattr(usual, field.name, field.default)
+        if field.init and field.compare
     }
-    rules |= more
-    return {"rules": json.loads(json.dumps(rules, default=_described))} if rules else {}
+    if params is not None:
+        keywords |= _changed_numbers(params, config)
+
+    idle = {*_NOT_RULES, *config.idle_keywords()}
+    draws_levels = (config if params is None else params).levels is not None
+    if source == Source.OWN or draws_levels:
+        idle.update(MAP_KEYWORDS)
+    if source == Source.OWN and keywords.get("start") != "random":
+        idle.add("start")  # A fixed one is the setup's own `start`, however it was given.
+
+    rules = {"game": type(config).__name__}
+    rules |= {name: x for name, x in keywords.items() if x is not None and name not in idle}
+    return json.loads(json.dumps(rules, default=_described))
+
+
+def _changed_numbers(params: EnvParams, config: Config) -> Rules:
+    changed = {}
+    for field in dataclasses.fields(params):
+        if field.name in ("levels", "level_weights"):
+            continue
+        value = getattr(params, field.name)
+        if value != getattr(config, field.name, field.default):
+            changed[field.name] = None if value is None else _plain_float(value)
+    return changed
+
+
+def _plain_float(value: Any) -> float:
+    """Without the rounding error of float32."""
+    return float(f"{float(value):.7g}")
 
 
 def _described(part: Any) -> str:
     """A terrain or a biome, as text that is the same in every process."""
-    text = re.sub(r" at 0x\w+", "", repr(part))
-    return text if len(text) <= 100 else f"{text[:88]}...{zlib.crc32(text.encode()):08x}"
+    return shortened(re.sub(r" at 0x\w+", "", repr(part)), _LONGEST_DESCRIPTION)
 
 
-def set_up(task: Any, /, **overrides: Any) -> tuple[dict[str, Any], HostedConfig, Level]:
-    """A task, its id, a spec or a level, with keywords of `make` -> columns, rules and level."""
-    if isinstance(task, Level):
-        found = task.trimmed()
-        if found.bits.ndim != 2:
-            raise ValueError(f"this is a set of {len(found)} levels; pick one with levels[i]")
-        columns, seed = {"task": "level", "tier": "custom"}, 0
-        config = map_rules(found.shape, **overrides)
-    else:
-        columns, seed, config = identify(task, **overrides)
-        found = config.task_levels([seed])[0]
-    if isinstance(config.start, tuple):
-        found = found.replace(start=config.start)
-    elif config.start:
-        found = config.game().fit(jax.random.key(np.uint32(seed)), found)
-    return columns, config, found
+def shortened(text: str, longest: int) -> str:
+    """A digest stands in for what is cut, so that different texts stay different."""
+    if len(text) <= longest:
+        return text
+    return f"{text[: longest - 12]}...{digest(text):08x}"
+
+
+def digest(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def seed_of(key: jax.Array) -> Seed:
+    """The N of `jax.random.key(N)`. Any other key is written out, as its kind and its words."""
+    words = np.asarray(jax.random.key_data(key)).tolist()
+    kind = str(jax.random.key_impl(key))
+    if kind == "threefry2x32" and words[0] == 0:
+        return words[1]
+    return " ".join([kind, *map(str, words)])
+
+
+def key_of(seed: Seed) -> jax.Array:
+    """The inverse of `seed_of`."""
+    if isinstance(seed, int):
+        words = divmod(seed, 2**32)
+        return jax.random.wrap_key_data(jnp.array(words, jnp.uint32), impl="threefry2x32")
+    kind, *numbers = seed.split()
+    return jax.random.wrap_key_data(jnp.array(list(map(int, numbers)), jnp.uint32), impl=kind)

@@ -21,7 +21,8 @@ def read_spec(spec: Mapping[str, Any]) -> tuple[str, int, HostedConfig]:
         raise ValueError(f"a task is an id or a spec (a JSON object), not {checks.brief(spec)}")
     for key in spec:
         checks.choice("spec key", key, SPEC_KEYS)
-    name, tier = spec.get("id", "custom"), spec.get("difficulty", "")
+    name = spec.get("id", "custom")
+    tier = spec.get("difficulty", "")
     for key, label in ("id", name), ("difficulty", tier):
         if not isinstance(label, str) or len(label) > 200:
             raise ValueError(

@@ -10,14 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from mars_jax import tasks
+from mars_jax import migrations, tasks
 from mars_jax.core.level import Level
 from mars_jax.core.state import LETTERS, Action, Outcome, is_crash
-from mars_jax.evaluation.measures import Row, make_row
+from mars_jax.evaluation.measures import Row, make_row, metre_columns
 from mars_jax.evaluation.playing.letters import parse_moves
 from mars_jax.host import checks
 from mars_jax.render import text
-from mars_jax.tasks import setups
+from mars_jax.tasks import sources
 from mars_jax.text import wording
 from mars_jax.text.rover import Move, Rover, cpu
 
@@ -43,7 +43,8 @@ class TextEpisode:
         view: "map", a "window" round the rover, or "changes": the cells just revealed.
         drive: whether the model is offered several moves at once.
         patience: so many invalid replies in a row stop the episode. By default none do.
-        seed: for `slip`.
+        seed: for `slip`, and for a random start on a level.
+        protocol: anything more about how the model is asked, for the row's `protocol`.
         on_end: is called with the episode's row as it ends.
         **overrides: keywords of `make`.
     """
@@ -58,19 +59,27 @@ class TextEpisode:
         drive: bool = False,
         patience: int | None = None,
         seed: int = 0,
+        protocol: Mapping[str, Any] | None = None,
         on_end: Callable[[Row], None] | None = None,
         **overrides: Any,
     ) -> None:
         self._wording = wording.Wording(layout, view, drive)
         self._patience = checks.optional(checks.integer)("patience", patience, 1, 10**6)
-        task = setups.known_keys(task) if layout == "hosted" else task
+        task = sources.known_keys(task) if layout == "hosted" else task
         rules = overrides | ({} if reward == "dense" else {"reward": reward})
+        seed = checks.integer("seed", seed, 0, 2**63)
         with jax.default_device(cpu()):
-            self._columns, config, level = setups.set_up(task, **rules)
-            self._rover = Rover(config, level, checks.integer("seed", seed, 0, 2**63))
+            episode = sources.set_up(task, seed, **rules)
+            self._rover = Rover(episode.config, episode.level, seed)
+        asked = dataclasses.asdict(self._wording) | {"reward": episode.config.reward}
+        if patience is not None:
+            asked["patience"] = patience
+        setup = episode.setup.replace(protocol={**asked, **(protocol or {})})
+        self._columns = episode.labels | setup.columns()
         self._known: Any = np.zeros_like(self._rover.state.explored_bits)
         self._first_observation = self.observation()
-        self._lock, self._idle = threading.RLock(), 0
+        self._lock = threading.RLock()
+        self._idle = 0
         self._on_end = on_end
         self.total_reward = 0.0
         self.moves = ""
@@ -81,7 +90,11 @@ class TextEpisode:
             return vars(self) | {"_lock": None, "_on_end": None, "_rover": copy.copy(self._rover)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state | {"_lock": threading.RLock(), "_on_end": None}
+        state = migrations.upgrade_episode(state)
+        self.__dict__ = state | {
+            "_lock": threading.RLock(),
+            "_on_end": None,
+        }
 
     def fork(self) -> "TextEpisode":
         """A copy that goes its own way from here."""
@@ -158,16 +171,21 @@ class TextEpisode:
         """The episode so far, as a row of `evaluate`, with all that `replay` needs."""
         with self._lock:
             rover = self._rover
-            steps, coverage = int(rover.state.time), rover.coverage
-            row = make_row("", self.total_reward, steps, coverage, rover.outcome)
-            protocol = dataclasses.asdict(self._wording) | {"reward": rover.config.reward}
-            return row | {"moves": self.moves, "protocol": protocol} | copy.deepcopy(self._columns)
+            columns = copy.deepcopy(self._columns)
+            steps = int(rover.state.time)
+            row = make_row(columns, self.total_reward, steps, rover.coverage, rover.outcome)
+            if rover.collisions is not None:
+                row["collisions"] = rover.collisions
+            if "cell_metres" in columns:
+                row |= metre_columns(columns["cell_metres"], rover.driven, rover.covered)
+            return row | {"moves": self.moves}
 
     def _make(self, actions: list[Action]) -> Reply:
         with self._lock:
             if self.finished:
                 return _too_late()
-            self._known, self._idle = self._rover.state.explored_bits, 0
+            self._known = self._rover.state.explored_bits
+            self._idle = 0
             moves = [self._rover.move(action) for action in actions if not self.finished]
             self.moves += "".join(LETTERS[move.action] for move in moves)
             return self._reply(moves, sum(move.reward for move in moves))
@@ -176,7 +194,8 @@ class TextEpisode:
         with self._lock:
             if self.finished:
                 return _too_late()
-            self.invalid_calls, self._idle = self.invalid_calls + 1, self._idle + 1
+            self.invalid_calls += 1
+            self._idle += 1
             error = {"error": "invalid_direction"}
             if self._idle != self._patience:
                 return Reply(message, 0.0, False, error)
@@ -188,7 +207,8 @@ class TextEpisode:
 
     def _reply(self, moves: list[Move], reward: float) -> Reply:
         rover = self._rover
-        outcome, steps = rover.outcome, int(rover.state.time)
+        outcome = rover.outcome
+        steps = int(rover.state.time)
         self.total_reward += reward
         metadata: dict[str, Any] = {"exploration_pct": round(rover.coverage, 4)}
         if self.finished:
@@ -214,7 +234,8 @@ class TextEpisode:
 
     def fitted_observation(self, lines: int, columns: int) -> str:
         """The observation, cut to the part round the rover if a screen cannot hold it all."""
-        whole, rover = self.observation(), self._rover
+        whole = self.observation()
+        rover = self._rover
         if whole.count("\n") < lines and rover.state.width + 6 <= columns:
             return whole
         shape = max(1, lines - 5), max(1, columns - 6)

@@ -51,6 +51,8 @@ def create_server(
         text_only: send a reply's reward and metadata in `_meta`, not as structured content.
         **options: `view`, `drive`, `patience` and `on_end`, as `TextEpisode` takes them.
     """
+    if text_only:
+        options["protocol"] = {"text_only": True}
     # Bad options fail now, not at the first task.
     tools = TextEpisode("mars_small_0000", layout, reward, **options).tools
     server = _StrictServer(

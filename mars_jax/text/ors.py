@@ -20,7 +20,7 @@ from openreward.environments.types import RunToolError, RunToolOutput
 from mars_jax import tasks
 from mars_jax.core.rules import Game
 from mars_jax.host import checks
-from mars_jax.tasks import setups, specs
+from mars_jax.tasks import sources, specs
 from mars_jax.text import wording
 from mars_jax.text.episode import Reply, TextEpisode
 from mars_jax.text.guard import add_guards
@@ -50,7 +50,8 @@ class Host:
     def __init__(
         self, limits: Limits, layout: str = "documented", reward: str = "dense", **options: Any
     ) -> None:
-        self.limits, self.hosted = limits, layout == "hosted"
+        self.limits = limits
+        self.hosted = layout == "hosted"
         self._begin = lambda task: TextEpisode(task, layout, reward, **options)
         # Weak, so that a session that fails before its teardown is registered frees its place.
         self._open: weakref.WeakSet[object] = weakref.WeakSet()
@@ -67,7 +68,7 @@ class Host:
         """Take a place for an episode, or raise the 4xx that says why not."""
         limits = self.limits
         try:
-            _, _, config = specs.read_spec(setups.known_keys(spec) if self.hosted else spec)
+            _, _, config = specs.read_spec(sources.known_keys(spec) if self.hosted else spec)
             game = compiled_part(config)
             checks.pair("grid_size on this server", config.grid_size, 2, limits.side)
             checks.integer(

@@ -14,7 +14,6 @@ from mars_jax.core.level import Level
 from mars_jax.core.rules import Game
 from mars_jax.core.scoring import pay_at_limit
 from mars_jax.core.state import Action, EnvState, Outcome
-from mars_jax.host import pytree
 from mars_jax.variants.hosted import HostedConfig
 
 
@@ -28,10 +27,22 @@ class Move(NamedTuple):
 
 
 class Rover:
-    """It holds NumPy arrays alone, so it can be copied and pickled. Moves run on the CPU."""
+    """It holds NumPy arrays alone, so it can be copied and pickled. Moves run on the CPU.
+
+    Attributes:
+        collisions: the moves that were blocked; None if a crash ends the episode.
+        driven: the cells driven along x and along y.
+    """
+
+    collisions: int | None = None
+    driven: tuple[int, ...] = (0, 0)
 
     def __init__(self, config: HostedConfig, level: Level, seed: int = 0) -> None:
-        self.config, self.game, self.seed = config, compiled_part(config), seed
+        self.config = config
+        self.game = compiled_part(config)
+        self.seed = seed
+        if config.crash == "block":
+            self.collisions = 0
         self.params = dataclasses.replace(config, levels=None, level_weights=None).params()
         with jax.enable_x64(True):
             self.state: EnvState = jax.device_get(self.game.reset_level(jax.device_get(level)))
@@ -47,16 +58,20 @@ class Rover:
         return self.covered / self.cells
 
     def move(self, action: Action) -> Move:
-        before = self.state.position.tolist()
+        before = self.state.position
         made, new_cells, reward = self._step(action)
         self.covered += int(new_cells)
-        bumped = self.config.crash == "block" and self.state.position.tolist() == before
+        moved = self.state.position != before
+        self.driven = tuple(np.add(self.driven, moved).tolist())
+        bumped = self.config.crash == "block" and not moved.any()
+        if self.collisions is not None:
+            self.collisions += bumped
         return Move(Action(int(made)), int(new_cells), reward, bumped)
 
     def stop(self) -> float:
         """End as the step limit would, but with no move -> what is paid for that."""
         pending = self.state.pending_rewards
-        self.state = pytree.changed(self.state, outcome=np.int32(Outcome.MAX_STEPS))
+        self.state = self.state.replace(outcome=np.int32(Outcome.MAX_STEPS))
         unpaid = 0.0 if pending is None else float(pending.sum())
         return unpaid + pay_at_limit(self.game.reward, self.coverage, self.params)
 
@@ -107,7 +122,8 @@ def _compiled_step(game: Game, structure: Any, layout: tuple) -> Callable:
 
 
 def _unpacked(packed: Any, layout: tuple) -> list:
-    leaves, start = [], 0
+    leaves = []
+    start = 0
     for shape, dtype in layout:
         start += (size := math.prod(shape))
         leaves.append(packed[start - size : start].reshape(shape).astype(dtype))

@@ -85,7 +85,9 @@ class Wording:
         return one + " The `drive` tool makes several moves, such as RRRD." * self.drive
 
     def prompt(self, rover: Rover, observation: str, plain: bool) -> str:
-        config, params, hosted = rover.config, rover.params, self.layout == "hosted"
+        config = rover.config
+        params = rover.params
+        hosted = self.layout == "hosted"
         cells = _COUNTED[config.coverage_of]
         goal = f"{params.coverage_goal:.0%} of {cells}"
         return _PROMPT.format(
@@ -110,7 +112,8 @@ class Wording:
 
     def observation(self, rover: Rover, known: Any) -> str:
         """`known` is the packed cells that "changes" leaves out, or None for the whole map."""
-        state, limit = rover.state, rover.params.max_steps_in_episode
+        state = rover.state
+        limit = rover.params.max_steps_in_episode
         if self.view == "window":
             side = 2 * rover.config.lidar_range + 1
             return text.describe_window(state, limit, (side, side))
@@ -119,7 +122,8 @@ class Wording:
         return text.describe(state, limit, self.layout)
 
     def reply(self, rover: Rover, moves: list[Move], reward: float, known: Any) -> str:
-        outcome, hosted = rover.outcome, self.layout == "hosted"
+        outcome = rover.outcome
+        hosted = self.layout == "hosted"
         news = _ENDINGS[self.layout].get(outcome, "")
         if hosted and news:
             target = rover.state.position + (DIRECTIONS[moves[-1].action] if moves else 0)

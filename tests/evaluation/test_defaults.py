@@ -103,7 +103,7 @@ def test_a_partial_class_or_a_factory_makes_a_planner_for_each_episode(maker):
 @pytest.mark.parametrize(
     ("env_id", "keywords", "hint"),
     [
-        ("ForagaxBig-v5", {}, "MarsForager-Unending-v0"),
+        ("ForagaxBig-v5", {}, "MarsForager-Unending-v1"),
         ("marsexplorer-large", {}, "MarsExplorer-Large-v0"),
         ("MarsExplorer-Huge-v0", {}, None),
         (SMALL, {"banana": 1}, None),

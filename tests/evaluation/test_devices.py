@@ -7,7 +7,7 @@ import pytest
 from helpers import KEY, python, read_jsonl
 
 import mars_jax
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import throughput
 
 # Gloo would listen on whatever the machine's name resolves to; the test stays on loopback.
 ON_LOOPBACK = """

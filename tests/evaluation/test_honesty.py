@@ -56,7 +56,7 @@ def test_other_maps_are_refused_and_other_rules_are_named(tmp_path):
         compare(played(0), played(2))
     assert "rules" not in str(compare(played(0), played(0)))
     found = compare(played(0), played(0, movement_cost=1))
-    assert "movement_cost is the default in A, 1.0 in B" in str(found)
+    assert "movement_cost is 0.2 in A, 1.0 in B" in str(found)
 
 
 @pytest.mark.slow
@@ -65,14 +65,15 @@ def test_tasks_ids_and_envs_record_their_rules():
     params = env.default_params.replace(bonus_reward=jnp.float32(0.1))
     on_env = evaluate(agents.frontier, env=env, params=params, episodes=2)
     on_id = evaluate(agents.frontier, env_id=SMALL, episodes=2, movement_cost=1, bonus_reward=0.1)
-    assert on_env == on_id and on_id.rows()[0]["rules"] == {"movement_cost": 1, "bonus_reward": 0.1}
+    assert on_env == on_id
+    assert on_id.rows()[0]["rules"].items() >= {"movement_cost": 1, "bonus_reward": 0.1}.items()
     with pytest.raises(ValueError, match="not the same map"):
         compare(on_id, evaluate(agents.frontier, env_id=SMALL, episodes=2, num_obstacles=9))
     usual, denser, brief = (
         evaluate(agents.frontier, tiers="small", num_tasks=2, **rules)
         for rules in ({}, {"num_obstacles": 9}, {"max_steps": 9})
     )
-    assert "max_steps_in_episode is the default in A, 9 in B" in str(compare(usual, brief))
+    assert "max_steps_in_episode is 150 in A, 9 in B" in str(compare(usual, brief))
     with pytest.raises(ValueError, match="num_obstacles=9"):
         compare(usual, denser)
 

@@ -161,5 +161,9 @@ def test_a_plot_explains_itself(tmp_path):
     figure = mars_jax.plot({"_mine $1": results}, tmp_path / "a.pdf", size=(3, 2))
     labels = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
     assert labels == ["_mine $1", "goal, 95%"] and "4 episodes" in figure.get_supxlabel()
-    assert b"/Type3" not in (tmp_path / "a.pdf").read_bytes()
+    figure.savefig(tmp_path / "b.pdf")
+    figure.savefig(tmp_path / "c.eps")
+    for name in "a.pdf", "b.pdf":
+        assert b"/Type3" not in (tmp_path / name).read_bytes()
+    assert b"/FontType 42" in (tmp_path / "c.eps").read_bytes()
     assert figure.get_size_inches().tolist() == [3, 2]

@@ -2,8 +2,7 @@ import pytest
 from helpers import DATA, read_jsonl, recordings
 
 import mars_jax
-from mars_jax import tasks
-from mars_jax.evaluation.playing import replay
+from mars_jax.evaluation import replay
 
 CLEAN = "task,moves,return\nmars_small_0000,RRD,15.4\nmars_medium_0001,U,-400\n"
 
@@ -59,9 +58,10 @@ def test_false_claims_and_extra_moves_are_flagged(cli, tmp_path):
 )
 def test_files_as_people_save_them(tmp_path, content):
     (tmp_path / "moves").write_bytes(content)
-    assert [(x.task, x.moves, x.claimed) for x in replay.read_recordings(tmp_path / "moves")] == [
-        (tasks.Task("small", 0), "RRD", 15.4),
-        (tasks.Task("medium", 1), "U", -400),
+    recorded = replay.read_recordings(tmp_path / "moves")
+    assert [(x.row["task"], x.moves, x.claimed) for x in recorded] == [
+        ("mars_small_0000", "RRD", 15.4),
+        ("mars_medium_0001", "U", -400),
     ]
 
 

@@ -59,7 +59,7 @@ def test_efficiency_is_for_the_tasks_as_they_are(small):
 def test_every_best_route_wins(cli):
     status, out, _ = cli("replay", routes.FILE)
     assert status == 0 and len(routes.best_routes()) == 2000 and "after the end" not in out
-    assert out.count(" 100.0% [100.0,100.0]") == 3
+    assert out.count(" 100.0% [100.0,100.0]") == 3 * 2  # For each tier and split.
 
 
 def test_intervals_stay_within_what_is_possible():

@@ -4,8 +4,7 @@ import csv
 
 import numpy as np
 import pytest
-from helpers import ROOT, read_jsonl
-from PIL import Image
+from helpers import ROOT, read_jsonl, ros_map
 
 import mars_jax
 from mars_jax import Results, agents
@@ -60,14 +59,8 @@ def test_names_stay_text_in_every_format(tmp_path):
 @pytest.fixture
 def folder(tmp_path):
     """Two ROS maps, with cells of 0.5 m and of 0.25 m."""
-    for name, metres in ("hall", 0.5), ("lab", 0.25):
-        pixels = np.pad(np.full((12, 14), 254, np.uint8), 1)
-        pixels[:8, 7] = 0
-        Image.fromarray(pixels).save(tmp_path / f"{name}.pgm")
-        (tmp_path / f"{name}.yaml").write_text(
-            f"image: {name}.pgm\nresolution: {metres}\norigin: [0, 0, 0]\nnegate: 0\n"
-            "occupied_thresh: 0.65\nfree_thresh: 0.196\n"
-        )
+    ros_map(tmp_path / "hall.yaml", metres=0.5)
+    ros_map(tmp_path / "lab.yaml", wall=8, metres=0.25)
     return tmp_path
 
 

@@ -9,7 +9,7 @@ from helpers import KEY, SMALL, actions, recordings
 import mars_jax
 from benchmarks.plain import Plain
 from mars_jax import tasks
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import throughput
 
 
 def test_every_step_runs_and_every_observation_is_read():

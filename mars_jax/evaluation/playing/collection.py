@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 
 from mars_jax.core.params import EnvParams
-from mars_jax.core.policy import Policy, bind, snapshot
+from mars_jax.core.policy import Policy, Reads, bind, snapshot
 from mars_jax.evaluation.playing.wrapped import Stepper, game_state, stepper_of, with_history
 from mars_jax.host import checks, devices, pytree
 
@@ -37,11 +37,12 @@ def collect(
     params: EnvParams | None = None,
 ) -> Steps:
     """Run a policy on any env of ours, wrapped or not, restarting episodes as they end."""
-    stepper, params = stepper_of(env), env.default_params if params is None else params
+    stepper = stepper_of(env)
+    params = env.default_params if params is None else params
     count = checks.integer("num_envs", num_envs, 1, 2**26)
     count *= checks.integer("steps", steps, 1, 10**9)
     policy = bind(policy, env.game)
-    stepper = with_history(stepper, env.game, policy.reads_history)
+    stepper = with_history(stepper, env.game, policy.reads is Reads.HISTORY)
     state = jax.eval_shape(stepper.reset, key, params)
     observation = jax.eval_shape(stepper.observe, state)
     devices.check_memory(f"{count:,} steps", count * (2 * pytree.nbytes(observation) + 10))
@@ -62,9 +63,10 @@ def _collect(
     stepper: Stepper, steps: int, keys: jax.Array, policy: Policy, params: EnvParams
 ) -> Steps:
     def step(carry: tuple, key: jax.Array) -> tuple[tuple, Steps]:
-        (state, memory), (policy_key, step_key) = carry, jax.random.split(key)
+        state, memory = carry
+        policy_key, step_key = jax.random.split(key)
         observation = stepper.observe(state)
-        seen = game_state(state) if policy.sees_state else observation
+        seen = game_state(state) if policy.reads is Reads.STATE else observation
         action, memory = policy.step(policy_key, seen, memory)
         made = stepper.step(step_key, state, action, params)
         ends = made.info["terminated"], made.info["truncated"]
@@ -75,6 +77,7 @@ def _collect(
     def run(key: jax.Array) -> Steps:
         reset_key, key = jax.random.split(key)
         first = stepper.reset(reset_key, params), policy.memory
-        return jax.lax.scan(step, first, jax.random.split(key, steps))[1]
+        _, found = jax.lax.scan(step, first, jax.random.split(key, steps))
+        return found
 
     return jax.vmap(run, out_axes=1)(keys)

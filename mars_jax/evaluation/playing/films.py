@@ -10,8 +10,7 @@ import numpy as np
 
 from mars_jax.evaluation import plotting
 from mars_jax.evaluation.measures import Row
-from mars_jax.evaluation.playing import letters
-from mars_jax.evaluation.playing import play as playing
+from mars_jax.evaluation.playing import letters, play
 from mars_jax.evaluation.playing.suites import Suite
 from mars_jax.host import pytree
 from mars_jax.render import media, render
@@ -38,20 +37,32 @@ def frames(
     `key` is the one that the episode was played with, for what the rules leave to chance.
     """
     stride = max(1, math.ceil(letters.count(moves) / max(1, most - 1)))
-    suite = playing.at_own_size(suite, [episode])
+    suite = play.at_own_size(suite, [episode])
     draw: Any = functools.partial(render, suite.game, params=suite.params, mode=mode, **options)
     trail: list[np.ndarray] = []
-    chunks = playing.follow(suite, [moves], key, record=_state, keeps_state=True)
-    for _, states, ended, last in chunks:
-        for i, position in enumerate(states.position):
-            if len(trail) % stride == 0 and most > 1:
-                yield draw(pytree.take(states, i), trail=trail)
-            trail.append(position)
-        if ended:
-            yield draw(last, trail=trail)
+    for state, is_last in _states(suite, moves, key):
+        if is_last or (len(trail) % stride == 0 and most > 1):
+            yield draw(state, trail=trail)
+        trail.append(state.position)
 
 
-def _state(state: Any, step: Any) -> Any:
+def screens(suite: Suite, moves: str, key: jax.Array | None = None) -> Iterator[str]:
+    """The first episode as text, before the first move and after each."""
+    suite = play.at_own_size(suite, [0])
+    for state, _ in _states(suite, moves, key):
+        yield render(suite.game, state, suite.params, "ascii")
+
+
+def _states(suite: Suite, moves: str, key: jax.Array | None) -> Iterator[tuple[Any, bool]]:
+    """Each state that the moves lead through, and whether it is the last."""
+    for chunk in play.follow(suite, [moves], key, record=_state, keeps_state=True):
+        for step in range(len(chunk.records.time)):
+            yield pytree.take(chunk.records, step), False
+        if chunk.score:
+            yield chunk.state, True
+
+
+def _state(game: Any, state: Any, step: Any) -> Any:
     return state
 
 
@@ -67,7 +78,7 @@ def sheet(
     for suite, rows in played:
         game = suite.game
         for episode, row in enumerate(rows):
-            own = playing.at_own_size(suite, [episode]).game
+            own = play.at_own_size(suite, [episode]).game
             shape = (mode.startswith("aperture") and own.view.aperture) or own.shape
             fitted = scale or max(1, _THUMBNAIL_PIXELS // max(shape))
             pictures += frames(suite, row["moves"], mode, episode, most=1, key=key, scale=fitted)
@@ -84,5 +95,5 @@ def plot_coverage(
     **options: Any,
 ) -> "Figure":
     """Play each policy, and `plot` the results with these options."""
-    results = {name: playing.play_all(x, suites, key, curves=True) for name, x in policies.items()}
+    results = {name: play.play_all(x, suites, key, curves=True) for name, x in policies.items()}
     return plotting.plot(results, **options)

@@ -43,6 +43,16 @@ def parse_moves(moves: Any, team: bool = False) -> str:
     return letters
 
 
+def read(moves: Any, actions: int, team: bool) -> str:
+    """A game with more actions than directions has no words for them, only the `ALPHABET`."""
+    if team or actions <= len(Action):
+        return parse_moves(moves, team)
+    allowed = ALPHABET[:actions]
+    if not isinstance(moves, str) or moves.strip(allowed):
+        raise ValueError(f"this game's moves are the letters {allowed}, not {checks.brief(moves)}")
+    return moves
+
+
 def as_letters(actions: np.ndarray) -> str:
     """uint8[moves, *action_shape] -> text."""
     if actions.max(initial=0) >= len(ALPHABET):
@@ -52,7 +62,8 @@ def as_letters(actions: np.ndarray) -> str:
 
 def as_actions(moves: str, action_shape: tuple[int, ...]) -> np.ndarray:
     """Text -> int8[moves, *action_shape]."""
-    lists, agents = moves.split("/"), math.prod(action_shape)
+    lists = moves.split("/")
+    agents = math.prod(action_shape)
     if len(lists) != agents or len(set(map(len, lists))) > 1:
         raise ValueError(
             f"these rules need {agents} list(s) of moves, equally long and joined by slashes, "

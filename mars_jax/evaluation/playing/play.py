@@ -3,28 +3,36 @@
 import bisect
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core.contract import Transition
-from mars_jax.core.policy import Policy, bind
+from mars_jax.core.policy import Policy, SizedPolicy, bind
 from mars_jax.core.rules import Game
-from mars_jax.core.state import Outcome, share
+from mars_jax.core.state import Outcome
 from mars_jax.evaluation import measures
 from mars_jax.evaluation.measures import Row
 from mars_jax.evaluation.playing import letters
 from mars_jax.evaluation.playing.python_rollout import python_chunks
-from mars_jax.evaluation.playing.rollout import Chunk, Progress, Rollout, compiled_ahead
-from mars_jax.evaluation.playing.scoring import Score, cells_driven
-from mars_jax.evaluation.playing.suites import Episode, Suite
+from mars_jax.evaluation.playing.rollout import (
+    Chunk,
+    Progress,
+    Rollout,
+    checked_key,
+    compiled_ahead,
+)
+from mars_jax.evaluation.playing.scoring import Score
+from mars_jax.evaluation.playing.suites import Episode, Suite, on_grid
+from mars_jax.evaluation.playing.tracks import Tracks, exact_share
 from mars_jax.evaluation.results import Results
+from mars_jax.kernels import fingerprints
+from mars_jax.tasks import setups
+from mars_jax.tasks.setups import Setup
 
 MAX_RECORDED_MOVES = 10**9
 
-_MOST_BINS = 1000
 # Maps between two of these sides share a loop. Padding further costs more than compiling again.
 _SIZE_CLASSES = (64, 128, 256, 512)
 
@@ -41,39 +49,39 @@ def play_all(
     """A row for each episode, in order. The arguments are those of `evaluate`."""
     for suite in suites:
         milestones = measures.check_milestones(milestones, suite.game, suite.params.coverage_goal)
-    record, bin_steps = _exploring if record_moves or curves else None, None
-    if curves and any(suite.has_metres for suite in suites):
-        record = _exploring_in_metres
-    if curves and not all("coverage" in suite.game.measures for suite in suites):
-        longest = max(episode.limit for suite in suites for episode in suite.episodes)
-        record, bin_steps = _moves_and_rewards, -(-longest // _MOST_BINS)
+    key = checked_key(key)
+    seed = setups.seed_of(key)
+    tracks = Tracks.of(suites, record_moves, curves)
     parts = [
-        ([(number, place) for place in places], part)
+        _Part(number, places, part)
         for number, suite in enumerate(suites)
         for places, part in _at_own_sizes(suite, agent)
     ]
-    rollouts = (
-        Rollout.of(suite, bind(agent, suite.game), key, record=record, milestones=milestones)
-        for _, suite in parts
-    )
+
+    def rollout_of(suite: Suite) -> Rollout:
+        policy = bind(agent, suite.game)
+        return Rollout.of(suite, policy, key, record=tracks.recorder, milestones=milestones)
+
     rows = {}
-    for (places, suite), rollout in zip(parts, compiled_ahead(rollouts), strict=True):
-        in_python = rollout.policy.in_python
-        chunks = python_chunks(rollout, progress) if in_python else rollout.chunks(progress)
-        chunks = _binned(chunks, bin_steps, record_moves) if bin_steps else chunks
-        for episode, score, records in whole_episodes(chunks):
-            rows[places[episode]] = row = row_of(suite, suite.episodes[episode], score)
-            if record_moves:
-                row["moves"] = letters.as_letters(records[0])
-            if bin_steps:
-                row |= {"bin_steps": bin_steps, "curve": records[1].tolist()}
-            elif curves:
-                curve = _exact(np.append(records[1], score.coverage), score.cells).tolist()
-                row |= {"goal": float(suite.params.coverage_goal), "curve": curve}
-                if "path_m" in row:
-                    metres = records[2].cumsum(0) @ _cell_metres(suite.episodes[episode])[::-1]
-                    row["distances"] = [0.0, *metres.round(6).tolist()]
+    rollouts = compiled_ahead(rollout_of(part.suite) for part in parts)
+    for part, rollout in zip(parts, rollouts, strict=True):
+        chunks = (
+            rollout.chunks(progress) if rollout.is_compiled else python_chunks(rollout, progress)
+        )
+        for index, score, track in whole_episodes(tracks.reduced(chunks)):
+            episode = part.suite.episodes[index]
+            row = row_of(part.suite, episode, score, seed)
+            row |= tracks.columns(part.suite, episode, score, track)
+            rows[part.number, part.places[index]] = row
     return Results([rows[place] for place in sorted(rows)])
+
+
+class _Part(NamedTuple):
+    """The episodes of suite `number` that share a compiled loop, and their places in it."""
+
+    number: int
+    places: Sequence[int]
+    suite: Suite
 
 
 def play_suite(
@@ -91,7 +99,8 @@ def follow(
     With the key that they were played with, all other chance falls as it did then.
     """
     actions = [letters.as_actions(moves, suite.game.action_shape) for moves in move_lists]
-    lengths, joined = np.array(list(map(len, actions)), np.int32), np.concatenate(actions)
+    lengths = np.array(list(map(len, actions)), np.int32)
+    joined = np.concatenate(actions)
     script = np.zeros((max(4096, 1 << len(joined).bit_length()), *joined.shape[1:]), np.int8)
     script[: len(joined)] = joined  # Rounded up, it has few shapes to compile for.
     policy = Policy(jax.tree_util.Partial(_recite, script), np.int32(0))
@@ -121,7 +130,7 @@ def whole_episodes(chunks: Iterable[Chunk]) -> Iterator[tuple[int, Score, Any]]:
             yield episode, score, jax.tree.map(lambda *x: np.concatenate(x), *parts.pop(episode))
 
 
-def row_of(suite: Suite, episode: Episode, score: Score) -> Row:
+def row_of(suite: Suite, episode: Episode, score: Score, seed: setups.Seed | None) -> Row:
     if score.invalid:
         action = ", ".join(f"{each:g}" for each in np.ravel(score.action))
         raise ValueError(
@@ -134,20 +143,24 @@ def row_of(suite: Suite, episode: Episode, score: Score) -> Row:
             'map; keep that cell free, or use start="random"'
         )
     total = float(score.total[0]) - float(score.total[1])
-    coverage = float(_exact(score.coverage, score.cells))
-    row = measures.make_row(episode.name, total, int(score.steps), coverage, int(score.outcome))
+    coverage = float(exact_share(score.coverage, score.cells))
+    row = measures.make_row(episode.labels, total, int(score.steps), coverage, int(score.outcome))
     if "reward_per_step" in suite.game.measures:
         row["reward_per_step"] = row["return"] / max(1, row["steps"])
     row |= {name: round(float(value), 6) for name, value in score.measures.items()}
-    if score.fingerprint is not None:
-        height, width, hashed, x, y = score.fingerprint.tolist()
-        row |= {"map": f"{height}x{width}:{hashed:08x}", "start": f"x{x} y{y}"}
-    if score.driven is not None and (cell := _cell_metres(episode)).any():
-        row["path_m"] = round(float(score.driven @ cell[::-1]), 6)
-        row["area_m2"] = round(float(round(coverage * score.cells) * cell.prod()), 6)
+    if score.collisions is not None:
+        row["collisions"] = int(score.collisions)
+    if score.driven is not None and episode.map.cell_metres:
+        explored = round(coverage * score.cells)
+        row |= measures.metre_columns(episode.map.cell_metres, score.driven, explored)
     if suite.game.measures != Game.measures:
         row["measures"] = " ".join(suite.game.measures)
-    return row | dict(episode.columns) | measures.milestone_columns(score.reached, episode.limit)
+    row |= measures.milestone_columns(score.reached, episode.limit)
+
+    map_id = episode.map
+    if score.fingerprint is not None:
+        map_id = map_id._replace(fingerprint=fingerprints.as_text(score.fingerprint))
+    return row | Setup.of(map_id, score.start, suite.rules_of(episode), seed).columns()
 
 
 def at_own_size(suite: Suite, places: Sequence[int]) -> Suite:
@@ -155,11 +168,10 @@ def at_own_size(suite: Suite, places: Sequence[int]) -> Suite:
     episodes: list[Any] = [suite.episodes[place] for place in places]
     if not suite.fits_levels:
         return suite.with_episodes(episodes)
-    trimmed = {id(level): level.trimmed() for _, _, level, *_ in episodes}
-    shape = tuple(np.max([level.shape for level in trimmed.values()], 0).tolist())
-    game = suite.config.replace(grid_size=suite.config.size_for(shape)).game()
+    trimmed = {id(each.level): each.level.trimmed() for each in episodes}
+    height, width = np.max([level.shape for level in trimmed.values()], 0).tolist()
     episodes = [each._replace(level=trimmed[id(each.level)]) for each in episodes]
-    return suite.with_episodes(episodes, game=game, stepper=game)
+    return on_grid(suite, (height, width), episodes=episodes)
 
 
 def _at_own_sizes(suite: Suite, agent: Any) -> Iterator[tuple[Sequence[int], Suite]]:
@@ -170,52 +182,17 @@ def _at_own_sizes(suite: Suite, agent: Any) -> Iterator[tuple[Sequence[int], Sui
     if not suite.fits_levels:
         yield range(len(suite.episodes)), suite
         return
-    game, groups = suite.game, dict[Any, list[int]]()
+    game = suite.game
+    groups: dict[Any, list[int]] = {}
     policy = bind(agent, game)
-    shares_loops = isinstance(game, Game) and (game.view.aperture or policy.reads_size)
-    classes = sorted([*_SIZE_CLASSES, *policy.size_limits])
+    shares_loops = game.hides_padding or isinstance(policy, SizedPolicy)
+    classes = sorted(
+        [*_SIZE_CLASSES, *(policy.size_limits if isinstance(policy, SizedPolicy) else ())]
+    )
     for place, episode in enumerate(suite.episodes):
         size = tuple(episode.level.size.tolist())  # type: ignore[union-attr]
         group = bisect.bisect_left(classes, max(size)) if shares_loops else size
-        groups.setdefault(group, []).append(place)
+        scale = suite.config.scale_keywords(episode.level)  # type: ignore[arg-type]
+        groups.setdefault((group, *scale.values()), []).append(place)
     for places in groups.values():
         yield places, at_own_size(suite, places)
-
-
-def _cell_metres(episode: Any) -> np.ndarray:
-    """float[2]: a cell's height and width, without the rounding error of float32."""
-    return np.array([float(f"{side:.7g}") for side in episode.level.cell_metres])
-
-
-def _exploring(state: Any, step: Transition) -> tuple[jax.Array, ...]:
-    return step.action.astype(jnp.uint8), share(*state.progress())
-
-
-def _exploring_in_metres(state: Any, step: Transition) -> tuple[jax.Array, ...]:
-    return *_exploring(state, step), cells_driven(state, step)
-
-
-def _moves_and_rewards(state: Any, step: Transition) -> tuple[jax.Array, jax.Array]:
-    return step.action.astype(jnp.uint8), jnp.float32(step.reward)
-
-
-def _binned(chunks: Iterable[Chunk], width: int, keep_moves: bool) -> Iterator[Chunk]:
-    """Average the rewards in bins of steps, so that a long life takes no more memory."""
-    under_way: dict[int, tuple[int, np.ndarray]] = {}
-    for chunk in chunks:
-        moves, rewards = chunk.records
-        steps, sums = under_way.pop(chunk.episode, None) or (0, np.zeros(_MOST_BINS + 1))
-        np.add.at(sums, (steps + np.arange(len(rewards))) // width, rewards)
-        steps += len(rewards)
-        if chunk.score is None:
-            under_way[chunk.episode] = steps, sums
-            if keep_moves:
-                yield chunk._replace(records=(moves, sums[:0]))
-            continue
-        counts = np.minimum(width, steps - np.arange(0, steps, width))
-        yield chunk._replace(records=(moves if keep_moves else None, sums[: len(counts)] / counts))
-
-
-def _exact(coverage: Any, cells: Any) -> Any:
-    """A float32 share of the cells, as the float64 that their count gives."""
-    return np.rint(np.float64(coverage) * cells) / cells

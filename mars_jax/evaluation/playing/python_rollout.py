@@ -3,41 +3,53 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from mars_jax.core.params import EnvParams
 from mars_jax.evaluation.playing.rollout import Chunk, Progress, Rollout
-from mars_jax.evaluation.playing.scoring import Scorer, Start
+from mars_jax.evaluation.playing.scoring import Scorer, Slot, Start
 from mars_jax.host import checks
 
 _CHUNK = 256
 
 
+class _Carry(NamedTuple):
+    params: EnvParams
+    slot: Slot
+    start: Start
+
+
 def python_chunks(rollout: Rollout, progress: Progress) -> Iterator[Chunk]:
     """As `Rollout.chunks`, but one episode after another, so that a planner may keep any state."""
-    scorer, policy, shape = rollout.scorer, rollout.policy, rollout.scorer.game.action_shape
-    for episode, (name, *_) in enumerate(rollout.suite.episodes):
+    scorer = rollout.scorer
+    policy = rollout.policy
+    shape = rollout.scorer.game.action_shape
+    for episode, played in enumerate(rollout.suite.episodes):
+        name = played.name
         carry, seen = _begin(scorer, rollout.suite.params, rollout.start_of(episode))
         # A flat list, since taking our pytrees apart at each call would cost more than the step.
         leaves, structure = jax.tree.flatten(carry)
-        step, running, moves = _compiled_step(scorer, structure), bool(carry[1].score.running), 0
+        step = _compiled_step(scorer, structure)
+        running = bool(carry.slot.score.running)
+        moves = 0
         blank = step.eval_shape(leaves, np.zeros(shape, np.float32))[-1]
         with _blamed(name, moves):
-            memory = policy.memory()
+            planner = policy.begin()
         score = None
         while score is None:
             records: list[Any] = []
             while running and len(records) < _CHUNK:
                 with _blamed(name, moves):
-                    answer, memory = policy.step(None, jax.tree.map(np.array, seen), memory)
+                    answer = planner(jax.tree.map(np.array, seen))
                 leaves, seen, going, record = step(leaves, _checked(answer, shape, name))
-                running, moves = bool(going), moves + 1
+                running = bool(going)
+                moves += 1
                 records.append(record)
             if not running:
-                score = jax.device_get(jax.tree.unflatten(structure, leaves)[1].score)
+                score = jax.device_get(jax.tree.unflatten(structure, leaves).slot.score)
             progress(not running, len(records))
             yield Chunk(episode, jax.tree.map(_stacked, blank, *records), score, None)
 
@@ -45,7 +57,7 @@ def python_chunks(rollout: Rollout, progress: Progress) -> Iterator[Chunk]:
 @functools.partial(jax.jit, static_argnums=0)
 def _begin(scorer: Scorer, params: EnvParams, start: Start) -> tuple:
     slot = scorer.begin(params, (), start)
-    return (params, slot, start._replace(level=None)), scorer.stepper.observe(slot.state)
+    return _Carry(params, slot, start._replace(level=None)), scorer.stepper.observe(slot.state)
 
 
 @functools.lru_cache(maxsize=64)

@@ -21,12 +21,13 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding
 
 from mars_jax.core.params import EnvParams
-from mars_jax.core.policy import Policy, snapshot
+from mars_jax.core.policy import Policy, PythonPolicy, Reads, SizedPolicy, snapshot
 from mars_jax.evaluation.playing.scoring import Score, Scorer, Slot, Start
-from mars_jax.evaluation.playing.suites import Suite, digest
+from mars_jax.evaluation.playing.suites import Suite
 from mars_jax.evaluation.playing.wrapped import game_state, with_history
 from mars_jax.host import checks, devices, pytree
 from mars_jax.kernels import prng
+from mars_jax.tasks import setups
 
 Progress = Callable[[int, int], None]
 """It is told how many episodes have ended, and how many moves were made, since its last call."""
@@ -45,6 +46,51 @@ class Chunk(NamedTuple):
     state: Any
 
 
+class _Shared(NamedTuple):
+    """What all the slots have in common. `steps` is the most to play in one call."""
+
+    params: EnvParams
+    policy: Policy
+    steps: Any = None
+
+
+class _Batch(NamedTuple):
+    """An entry for each slot. Those that are `fresh` begin their `starts` now."""
+
+    slots: Slot
+    starts: Start
+    fresh: Any
+
+
+class _Queue:
+    """On the host: which episode each slot is playing, and how far it has come."""
+
+    def __init__(self, episodes: int, slots: int) -> None:
+        self.episodes = np.zeros(slots, int)
+        self.lengths = np.zeros(slots, int)
+        self.busy = np.zeros(slots, bool)
+        self._waiting = range(episodes)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._waiting) or bool(self.busy.any())
+
+    def fill(self) -> np.ndarray:
+        """Give the idle slots the next episodes -> bool[slots], those that got one."""
+        idle = ~self.busy
+        fresh = idle & (idle.cumsum() <= len(self._waiting))
+        count = int(fresh.sum())
+        self.episodes[fresh] = self._waiting[:count]
+        self._waiting = self._waiting[count:]
+        self.lengths[fresh] = 0
+        self.busy |= fresh
+        return fresh
+
+    def note(self, scores: Score) -> None:
+        self.lengths = scores.length.copy()
+        self.busy &= scores.running
+
+
 @dataclasses.dataclass(frozen=True)
 class Rollout:
     """A suite, ready to play. An episode's result does not depend on its slot or its neighbours.
@@ -56,34 +102,31 @@ class Rollout:
 
     scorer: Scorer
     suite: Suite
-    policy: Policy
+    policy: Any
     starts: Any
     levels: Any
     cells_at_once: int = 2**16
 
     @classmethod
-    def of(cls, suite: Suite, policy: Policy, key: jax.Array | None, **options: Any) -> "Rollout":
+    def of(
+        cls, suite: Suite, policy: Policy | PythonPolicy, key: jax.Array | None, **options: Any
+    ) -> "Rollout":
         """The options are those of `Scorer`."""
-        key, episodes = _checked_key(key), suite.episodes
-        # A key from each episode's name, so that it plays alike in any selection of tasks.
-        keys = prng.fold_all(key, np.array([digest(each.name) for each in episodes], np.uint32))
-        limits = np.array([each.limit for each in episodes], np.int32)
-        horizon = suite.game.horizon(suite.params.replace(max_steps_in_episode=limits))
-        seeds = np.array([each.seed for each in episodes], np.uint32)
-        starts: Any = Start(seeds, None, keys, limits, np.full(len(keys), horizon, np.int32))
+        key = checked_key(key)
+        starts = _starts(suite, key)
         levels = None
-        if episodes[0].level is not None:  # Repeats of a level share one copy of it.
-            distinct: dict[int, Any] = {id(each.level): each.level for each in episodes}
-            places = {identity: i for i, identity in enumerate(distinct)}
-            levels = pytree.stack_on_host(x.padded_to(suite.game.shape) for x in distinct.values())
-            starts = starts._replace(level=np.array([places[id(x.level)] for x in episodes]))
-            if policy.reads_size and suite.fits_levels:
-                starts = starts._replace(memory=levels.size[starts.level])
-        key_impl = jax.random.key_impl(key)
-        stepper = with_history(suite.stepper, suite.game, policy.reads_history)
-        needs = suite.names_maps, suite.has_metres
-        scorer = Scorer(suite.game, stepper, key_impl, *needs, **options)
+        if suite.episodes[0].level is not None:
+            levels, places = _distinct_levels(suite)
+            starts = starts._replace(level=places)
+            if isinstance(policy, SizedPolicy) and suite.fits_levels:
+                starts = starts._replace(memory=levels.size[places])
+        stepper = with_history(suite.stepper, suite.game, policy.reads is Reads.HISTORY)
+        scorer = Scorer(suite.game, stepper, jax.random.key_impl(key), suite.has_metres, **options)
         return cls(scorer, suite, policy, starts, levels)
+
+    @property
+    def is_compiled(self) -> bool:
+        return isinstance(self.policy, Policy)
 
     def start_of(self, episodes: Any) -> Start:
         start = pytree.take(self.starts, episodes)
@@ -92,36 +135,38 @@ class Rollout:
     def chunks(self, progress: Progress = lambda episodes, moves: None) -> Iterator[Chunk]:
         """Play on all devices."""
         program, shared, slots = self.prepared
-        count, batch = len(self.suite.episodes), len(slots.score.running)
-        episodes, lengths = np.zeros(batch, int), np.zeros(batch, int)
-        busy, begun, steps = np.zeros(batch, bool), 0, min(4, program.longest_chunk)
-        while begun < count or busy.any():
-            fresh = ~busy & (np.cumsum(~busy) <= count - begun)
-            episodes[fresh], lengths[fresh] = np.arange(begun, begun + fresh.sum()), 0
-            begun, busy, began = begun + int(fresh.sum()), busy | fresh, time.perf_counter()
-            inputs = (*shared, np.int32(steps)), (slots, self.start_of(episodes), fresh)
-            slots, outputs = _play_chunk(program, *inputs)
+        queue = _Queue(len(self.suite.episodes), len(slots.score.running))
+        steps = min(4, program.longest_chunk)
+        while queue.has_work:
+            began = time.perf_counter()
+            fresh = queue.fill()
+            batch = _Batch(slots, self.start_of(queue.episodes), fresh)
+            slots, outputs = _play_chunk(program, shared._replace(steps=np.int32(steps)), batch)
             scores, records, states = jax.tree.map(np.asarray, outputs)
             steps = _next_chunk_length(steps, time.perf_counter() - began, program.longest_chunk)
-            taken, ended = scores.length - lengths, busy & ~scores.running
-            for slot in np.flatnonzero(busy if self.scorer.record else ended):
+
+            taken = scores.length - queue.lengths
+            ended = queue.busy & ~scores.running
+            for slot in np.flatnonzero(queue.busy if self.scorer.record else ended):
                 made = jax.tree.map(np.copy, pytree.take(records, np.s_[slot, : taken[slot]]))
-                last = pytree.take((scores, states), slot) if ended[slot] else (None, None)
-                yield Chunk(int(episodes[slot]), made, *last)
-            progress(int(ended.sum()), int(taken[busy].sum()))
-            lengths, busy = scores.length.copy(), busy & scores.running
+                score, state = pytree.take((scores, states), slot) if ended[slot] else (None, None)
+                yield Chunk(int(queue.episodes[slot]), made, score, state)
+            progress(int(ended.sum()), int(taken[queue.busy].sum()))
+            queue.note(scores)
 
     def lower(self) -> jax.stages.Lowered:
         """The loop, ready to compile."""
         program, shared, slots = self.prepared
         idle = np.zeros(len(slots.score.running), bool)
-        batch = slots, self.start_of(idle.astype(int)), idle
-        return _play_chunk.lower(program, (*shared, np.int32(0)), batch)
+        batch = _Batch(slots, self.start_of(idle.astype(int)), idle)
+        return _play_chunk.lower(program, shared._replace(steps=np.int32(0)), batch)
 
     @functools.cached_property
-    def prepared(self) -> tuple["Program", tuple[EnvParams, Policy], Slot]:
+    def prepared(self) -> tuple["Program", _Shared, Slot]:
         """The loop, what all its slots share, and a batch of idle slots."""
-        scorer, params, mesh = self.scorer, self.suite.params, devices.mesh()
+        scorer = self.scorer
+        params = self.suite.params
+        mesh = devices.mesh()
         cells = scorer.game.cells * math.prod(scorer.game.action_shape)
         batch = mesh.size * self._slots_per_device(mesh.size, cells)
         longest = 2**24 // (batch * cells) if scorer.keeps_state else _LONGEST_CHUNK
@@ -133,7 +178,7 @@ class Rollout:
 
         slot, key, observation = jax.eval_shape(first, params, self.start_of(0))
         policy = snapshot(self.policy, scorer.game, key, game_state(slot.state), observation)
-        shared = jax.device_get((params, policy))
+        shared = jax.device_get(_Shared(params, policy))
         if jax.process_count() == 1:  # Across processes this would first compare every value.
             shared = jax.device_put(shared, NamedSharding(mesh, devices.WHOLE))
         return program, shared, jax.tree.map(functools.partial(devices.zeros, mesh, batch), slot)
@@ -145,15 +190,40 @@ class Rollout:
         return max(1, min(most, 2**14, 1 << (needed - 1).bit_length()))
 
 
+def _starts(suite: Suite, key: jax.Array) -> Start:
+    """Of all the episodes, without their levels."""
+    episodes = suite.episodes
+    seed = setups.seed_of(key)
+    limits = np.array([each.limit for each in episodes], np.int32)
+    horizon = suite.game.horizon(suite.params.replace(max_steps_in_episode=limits))
+    return Start(
+        seed=np.array([each.map.start_seed(seed, each.repeat) for each in episodes], np.uint32),
+        level=None,
+        key=prng.fold_all(key, np.array([each.stream for each in episodes], np.uint32)),
+        limit=limits,
+        horizon=np.full(len(episodes), horizon, np.int32),
+    )
+
+
+def _distinct_levels(suite: Suite) -> tuple[Any, Any]:
+    """-> one copy of each level, stacked, and each episode's place among them."""
+    distinct: dict[int, Any] = {id(each.level): each.level for each in suite.episodes}
+    places = {identity: place for place, identity in enumerate(distinct)}
+    levels = pytree.stack_on_host(level.padded_to(suite.game.shape) for level in distinct.values())
+    return levels, np.array([places[id(each.level)] for each in suite.episodes])
+
+
 def compiled_ahead(rollouts: Iterable[Rollout]) -> Iterator[Rollout]:
     """Each in turn, while the next few compile on other cores.
 
     They are traced in this thread, since JAX's context managers hold only here.
     """
-    with ThreadPoolExecutor(_COMPILED_AHEAD, "work") as pool:
+    # The processes of a cluster tune their kernels together, so they must compile in one order.
+    threads = _COMPILED_AHEAD if jax.process_count() == 1 else 1
+    with ThreadPoolExecutor(threads, "work") as pool:
         waiting = collections.deque[Future[Rollout]]()
         for rollout in rollouts:
-            lowered = None if rollout.policy.in_python else rollout.lower()
+            lowered = rollout.lower() if rollout.is_compiled else None
             waiting.append(pool.submit(_compiled, rollout, lowered))
             if len(waiting) > _COMPILED_AHEAD:
                 yield waiting.popleft().result()
@@ -174,9 +244,11 @@ class Program:
     longest_chunk: int
     mesh: Mesh
 
-    def play_on_device(self, shared: tuple, batch: tuple) -> tuple[Slot, Any]:
+    def play_on_device(self, shared: _Shared, batch: _Batch) -> tuple[Slot, Any]:
         """Refill the `fresh` slots, and play up to so many steps -> the slots and their records."""
-        (params, policy, most_steps), (slots, starts, fresh), scorer = shared, batch, self.scorer
+        params, policy, most_steps = shared
+        slots, starts, fresh = batch
+        scorer = self.scorer
 
         def refill() -> Slot:
             begun = jax.vmap(functools.partial(scorer.begin, params, policy.memory))(starts)
@@ -185,7 +257,7 @@ class Program:
         @jax.jit
         @jax.vmap
         def step_all(slot: Slot, start: Start) -> tuple[Slot, Any]:
-            look = game_state if policy.sees_state else scorer.stepper.observe
+            look = game_state if policy.reads is Reads.STATE else scorer.stepper.observe
             action, memory = policy.step(scorer.key(slot, start), look(slot.state), slot.memory)
             return scorer.step(params, slot._replace(memory=memory), start, action)
 
@@ -204,11 +276,12 @@ class Program:
 
         slots = lax.cond(fresh.any(), refill, lambda: slots)
         records = jax.tree.map(blank, step_all.eval_shape(slots, starts)[1])
-        return lax.while_loop(unfinished, advance, (jnp.int32(0), slots, records))[1:]
+        _, slots, records = lax.while_loop(unfinished, advance, (jnp.int32(0), slots, records))
+        return slots, records
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _play_chunk(program: Program, shared: tuple, batch: tuple) -> tuple:
+def _play_chunk(program: Program, shared: _Shared, batch: _Batch) -> tuple:
     slots, records = devices.per_device(program.play_on_device, program.mesh)(shared, batch)
     states = game_state(slots.state) if program.scorer.keeps_state else None
     return slots, devices.gather((slots.score, records, states), program.mesh)
@@ -218,10 +291,12 @@ def _next_chunk_length(steps: int, seconds: float, most: int) -> int:
     if jax.process_count() > 1:  # Processes must agree, and their clocks would not.
         return min(32, most)
     short, long = _SECONDS_A_CHUNK
-    return min(2 * steps, most) if seconds < short else max(1, steps // (1 + (seconds > long)))
+    if seconds < short:
+        return min(2 * steps, most)
+    return max(1, steps // 2) if seconds > long else steps
 
 
-def _checked_key(key: Any) -> jax.Array:
+def checked_key(key: Any) -> jax.Array:
     key = jax.random.key(0) if key is None else key
     try:
         typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)

@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from mars_jax import tasks
 from mars_jax.core.contract import Transition
 from mars_jax.core.level import Level
-from mars_jax.core.rules import Game
 from mars_jax.core.state import is_success
 from mars_jax.evaluation.measures import Row
-from mars_jax.evaluation.playing import play as playing
-from mars_jax.evaluation.playing import suites
+from mars_jax.evaluation.playing import play
+from mars_jax.evaluation.playing.choice import Choice
 from mars_jax.evaluation.playing.suites import Suite
 from mars_jax.host import checks, files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SEEN, _UNSEEN, _WALL = 1.0, 0.82, 0.25  # Shades of grey.
+# Shades of grey.
+_SEEN = 1.0
+_UNSEEN = 0.82
+_WALL = 0.25
 
 
 def plot_routes(
@@ -42,9 +43,9 @@ def plot_routes(
         **overrides: keywords of `make`.
     """
     if isinstance(level, str):
-        suite = suites.task_suite([tasks.get_task(level)], overrides)
+        (suite,) = Choice(task_ids=[level], overrides=overrides).suites()
     else:
-        suite = suites.level_suite([level], 1, overrides)
+        (suite,) = Choice(levels=[level], overrides=overrides).suites()
     return draw_routes({name: (agent, suite) for name, agent in agents.items()}, path, key, width)
 
 
@@ -74,9 +75,8 @@ def draw_routes(
                 color = plots.COLORS[rover % len(plots.COLORS)]
                 panel.plot(x, y, "-", color=color, linewidth=0.8, solid_joinstyle="round")
                 panel.plot(x[0], y[0], "o", color=color, markersize=4, markeredgecolor="black")
-            length = f"{row['path_m']:,.1f} m" if "path_m" in row else f"{row['steps']:,} moves"
             seen = "" if is_success(row["termination"]) else f", {row['coverage']:.0%} seen"
-            panel.set_title(f"{name}\n{length}{seen}", fontsize=8)
+            panel.set_title(f"{name}\n{_length_of(row)}{seen}", fontsize=8)
         _draw_scale(figure.axes[(rows - 1) * columns], wide, cell[1] or 1, in_metres=cell.all())
     if path is not None:
         plots.save(figure, path)
@@ -85,18 +85,25 @@ def draw_routes(
 
 def _play(agent: Any, suite: Suite, key: Any) -> tuple[Row, np.ndarray, Any, Any]:
     """-> the row, int[steps + 1, rovers, 2] positions, the last state and the size of a cell."""
-    if len(suite.episodes) != 1 or not isinstance(suite.game, Game):
+    if len(suite.episodes) != 1 or "coverage" not in suite.game.measures:
         raise ValueError("a figure of routes shows one episode of exploration, on one map")
-    suite = playing.at_own_size(suite, [0])
-    (row,) = playing.play_suite(agent, suite, key, record_moves=True)
-    chunks = list(playing.follow(suite, [row["moves"]], key, record=_position, keeps_state=True))
-    last, level = chunks[-1].state, suite.episodes[0].level
+    suite = play.at_own_size(suite, [0])
+    (row,) = play.play_suite(agent, suite, key, record_moves=True)
+    chunks = list(play.follow(suite, [row["moves"]], key, record=_position, keeps_state=True))
+    last = chunks[-1].state
+    level = suite.episodes[0].level
     places = np.concatenate([*(chunk.records for chunk in chunks), last.position[None]])
     cell = level.cell_metres if level else np.zeros(2)
     return row, places.reshape(len(places), -1, 2), last, cell
 
 
-def _position(state: Any, step: Transition) -> jax.Array:
+def _length_of(row: Row) -> str:
+    if "path_m" in row:
+        return f"{row['path_m']:,.1f} m"
+    return f"{row['path_cells']:,.0f} cells" if "path_cells" in row else f"{row['steps']:,} moves"
+
+
+def _position(game: Any, state: Any, step: Transition) -> jax.Array:
     return state.position
 
 

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from mars_jax.core.contract import BaseGame, Transition
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
+from mars_jax.core.rules import Game
 from mars_jax.core.scoring import cells_for_goal
 from mars_jax.core.state import EnvState, share
 from mars_jax.evaluation.measures import own_measures
 from mars_jax.evaluation.playing.wrapped import Stepper, game_state
 from mars_jax.host import pytree
-from mars_jax.kernels import bitmap
+from mars_jax.kernels import fingerprints
 
-Recorder = Callable[[Any, Transition], Any]
-"""(the game's state before a step, that step) -> a pytree to keep. It must be hashable."""
+Recorder = Callable[[BaseGame, Any, Transition], Any]
+"""(the game, its state before a step, that step) -> a pytree to keep. It must be hashable."""
 
 
 class Start(NamedTuple):
@@ -48,8 +48,10 @@ class Score(NamedTuple):
         invalid: the policy's last `action` was not valid, which stopped the episode.
         cells: how many count towards `coverage`.
         measures: the game's own, from the last `info`.
-        fingerprint: of its map and its start, if the rows need one.
-        driven: int32[2], the cells driven along x and along y, if the rows need them.
+        fingerprint: of its map, if that was drawn as it began.
+        start: int32[2], where its first rover began, in a game that has rovers.
+        collisions: the moves that were blocked, where a crash ends nothing.
+        driven: float32[2], the cells driven along x and along y, if the rows need them.
         reached: for each milestone, the step at which it was reached, or -1.
     """
 
@@ -64,6 +66,8 @@ class Score(NamedTuple):
     cells: Any
     measures: dict[str, Any]
     fingerprint: Any
+    start: Any
+    collisions: Any
     driven: Any
     reached: dict[float, Any]
 
@@ -87,11 +91,14 @@ class Scorer:
     game: BaseGame
     stepper: Stepper
     key_impl: Any
-    names_maps: bool = False
     measures_path: bool = False
     record: Recorder | None = None
     keeps_state: bool = False
     milestones: tuple[float, ...] = ()
+
+    @property
+    def _counts_collisions(self) -> bool:
+        return isinstance(self.game, Game) and self.game.bump is not None
 
     def begin(self, params: EnvParams, memory: Any, start: Start) -> Slot:
         state = self.stepper.start_episode(jax.random.key(start.seed), start.level, params)
@@ -108,8 +115,10 @@ class Scorer:
             steps=jnp.int32(first.time),
             cells=jnp.int32(cells),
             measures={name: jnp.float32(0) for name in own_measures(self.game.measures)},
-            fingerprint=_fingerprint(first) if self.names_maps else None,
-            driven=jnp.zeros(2, jnp.int32) if self.measures_path else None,
+            fingerprint=_fingerprint(first) if start.level is None else None,
+            start=_first_position(first),
+            collisions=jnp.int32(0) if self._counts_collisions else None,
+            driven=jnp.zeros(2, jnp.float32) if self.measures_path else None,
             reached={
                 x: jnp.int32(covered >= cells_for_goal(x, cells)) - 1 for x in self.milestones
             },
@@ -123,10 +132,15 @@ class Scorer:
 
     def step(self, params: EnvParams, slot: Slot, start: Start, action: Any) -> tuple[Slot, Any]:
         """Take an action -> the slot after it, and what was recorded."""
-        (state, memory, before), key = slot, self.key(slot, start)
-        params = pytree.changed(params, max_steps_in_episode=start.limit)
+        state, memory, before = slot
+        key = self.key(slot, start)
+        params = params.replace(max_steps_in_episode=start.limit)
         made = self.stepper.step(key, state, action, params, restart=False)
-        info, covered = made.info, jnp.round(made.info["coverage"] * before.cells)
+        info = made.info
+        covered = jnp.round(made.info["coverage"] * before.cells)
+        driven = None
+        if self.measures_path:
+            driven = before.driven + cells_driven(self.game, state, made)
         score = before._replace(
             running=~made.done & ~info["invalid_action"] & (before.length + 1 < start.horizon),
             length=before.length + 1,
@@ -137,7 +151,8 @@ class Scorer:
             coverage=info["coverage"],
             steps=info["steps"],
             measures={name: _measure(info, name) for name in before.measures},
-            driven=before.driven + cells_driven(state, made) if self.measures_path else None,
+            collisions=before.collisions + _crashes(info) if self._counts_collisions else None,
+            driven=driven,
             reached={
                 x: jnp.where(
                     (at < 0) & (covered >= cells_for_goal(x, before.cells)), info["steps"], at
@@ -146,14 +161,12 @@ class Scorer:
             },
         )
         after = pytree.select(before.running, made.state, state) if self.keeps_state else made.state
-        record = self.record and self.record(game_state(state), made)
+        record = self.record and self.record(self.game, game_state(state), made)
         return Slot(after, memory, pytree.select(before.running, score, before)), record
 
 
-def cells_driven(before: Any, step: Transition) -> jax.Array:
-    """int32[2]: along x and along y, by all the rovers. A turn or a blocked move counts nothing."""
-    moved = game_state(step.last).position != game_state(before).position
-    return moved.reshape(-1, 2).sum(0, dtype=jnp.int32)
+def cells_driven(game: BaseGame, before: Any, step: Transition) -> jax.Array:
+    return game.driven(game_state(before), game_state(step.last))
 
 
 def _measure(info: dict[str, jax.Array], name: str) -> jax.Array:
@@ -169,18 +182,15 @@ def _add_compensated(total: jax.Array, reward: jax.Array) -> jax.Array:
     return jnp.stack([new, (new - total[0]) - addend])
 
 
+def _crashes(info: dict[str, jax.Array]) -> jax.Array:
+    return info["crashed"].sum(dtype=jnp.int32)
+
+
 def _fingerprint(state: Any) -> jax.Array | None:
-    """uint32[5]: the height and width without padding, a hash of the obstacles, and the start."""
     if not isinstance(state, EnvState):
         return None
-    words = state.obstacle_bits & ~bitmap.padding(state.size, state.shape)
-    y, x = np.indices(words.shape, np.uint32)
-    hashed = jnp.where(words == 0, 0, _mixed(_mixed(words) + y * 64 + x)).sum(dtype=jnp.uint32)
-    numbers = [*state.size, hashed, *state.position.reshape(-1, 2)[0]]
-    return jnp.stack([jnp.asarray(number).astype(jnp.uint32) for number in numbers])
+    return fingerprints.of(state.obstacle_bits, jnp.asarray(state.size), state.shape)
 
 
-def _mixed(words: jax.Array) -> jax.Array:
-    for shift, factor in (16, 0x7FEB352D), (15, 0x846CA68B):
-        words = (words ^ words >> shift) * np.uint32(factor)
-    return words ^ words >> 16
+def _first_position(state: Any) -> jax.Array | None:
+    return state.position.reshape(-1, 2)[0] if isinstance(state, EnvState) else None

@@ -1,8 +1,8 @@
-"""What to play. Tasks, ids, envs and levels are all turned into a `Suite` here."""
+"""Episodes that are played by the same rules: tasks, fresh terrain, or the user's levels."""
 
 import dataclasses
+import functools
 import warnings
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,46 +14,59 @@ from mars_jax.core import level_sets
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level, check_level
 from mars_jax.core.params import EnvParams, check_params
-from mars_jax.core.rules import Game
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.core.terrain import FIRST_SEEDS
-from mars_jax.evaluation.playing.wrapped import Stepper, Wrapped, stepper_of
-from mars_jax.host import checks, pytree
+from mars_jax.evaluation.playing.wrapped import Stepper, Wrapped, stepper_of, wrappers_of
+from mars_jax.host import checks, reading
 from mars_jax.kernels import bitmap
-from mars_jax.tasks import setups
-from mars_jax.variants.config import STEP_LIMITS, Config
+from mars_jax.tasks import setups, sources
+from mars_jax.tasks.setups import MapId, Rules, Source
+from mars_jax.variants.config import Config
 from mars_jax.variants.hosted import HostedConfig
 
 MAX_EPISODES = 100_000
-
-_DEFAULT_EPISODES = 100
 
 
 class Episode(NamedTuple):
     """One episode to play.
 
     Attributes:
-        seed: decides its start, and its terrain if it has no level.
-        level: on the host. It may be smaller than the game.
+        labels: the columns that name it, such as `task`, `tier` and `repeat`.
+        map: on fresh terrain it has no fingerprint until it is played.
+        level: on the host, or None for fresh terrain. It may be smaller than the game.
         limit: its `max_steps_in_episode`.
-        columns: what its row says about it, such as its `tier` and its `rules`.
     """
 
-    name: str
-    seed: int
+    labels: Mapping[str, Any]
+    map: MapId
     level: Level | None
     limit: int
-    columns: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.labels["task"]
+
+    @property
+    def repeat(self) -> int:
+        return self.labels.get("repeat", 0)
+
+    @property
+    def stream(self) -> int:
+        """Folded into the user's key, this gives the key of its moves, whatever else is played."""
+        if self.map.source == Source.OWN:
+            return setups.digest(f"{self.map.fingerprint}/{self.repeat}")
+        return setups.digest(self.name)
 
 
 @dataclasses.dataclass(frozen=True)
 class Suite:
-    """Episodes that are played by the same rules.
+    """Episodes from one source, which are played by the same rules.
 
     Attributes:
         stepper: the game itself, or the wrapped env that it is played through.
         fits_levels: each level is played on a grid of its own size, which `config` can build.
-        names_maps: each row gets a fingerprint of its map, since its name does not tell that.
+        limits_by_area: each episode's step limit comes from the size of its map.
+        wrappers: the names of those round the env, outermost first.
     """
 
     config: Config
@@ -62,11 +75,19 @@ class Suite:
     params: EnvParams
     episodes: Sequence[Episode] = ()
     fits_levels: bool = False
-    names_maps: bool = False
+    limits_by_area: bool = False
+    wrappers: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, config: Config) -> "Suite":
-        return cls(config, game := config.game(), game, config.params())
+        game = config.game()
+        return cls(config, game, game, config.params())
+
+    @classmethod
+    def of_env(cls, env: Any, params: EnvParams | None) -> "Suite":
+        stepper = stepper_of(env)
+        params = env.default_params if params is None else check_params(params)
+        return cls(env.config, env.game, stepper, params, wrappers=wrappers_of(env))
 
     @property
     def step_limit(self) -> int:
@@ -75,127 +96,123 @@ class Suite:
     @property
     def has_metres(self) -> bool:
         """Whether some level knows its cells' size, and the rovers can be followed over it."""
-        sized = any(x.level is not None and x.level.cell_metres.any() for x in self.episodes)
+        sized = any(episode.map.cell_metres for episode in self.episodes)
         hidden = isinstance(self.stepper, Wrapped) and not self.stepper.all_ours
-        return sized and isinstance(self.game, Game) and not hidden
+        return sized and "coverage" in self.game.measures and not hidden
+
+    def rules_of(self, episode: Episode) -> Rules:
+        limit = self.step_limit
+        if self.limits_by_area and episode.level is not None:
+            limit = sources.map_steps(episode.level.size)
+        return self._shared_rules | {"max_steps_in_episode": limit}
 
     def with_episodes(self, episodes: Iterable[Episode], **changes: Any) -> "Suite":
         return dataclasses.replace(self, episodes=list(episodes), **changes)
 
-
-def choose_suites(
-    split: str,
-    tiers: str | Iterable[str] | None,
-    env_id: str | None,
-    episodes: int | None,
-    overrides: Mapping[str, Any],
-    *,
-    env: Any = None,
-    params: EnvParams | None = None,
-    levels: Any = None,
-) -> list[Suite]:
-    """Check the arguments of `evaluate`, and return the suites that they describe."""
-    first_seed = FIRST_SEEDS[checks.choice("split", split, FIRST_SEEDS)]
-    if env is not None and (env_id is not None or overrides):
-        raise ValueError("an env has its own id and keywords; give them to make instead")
-    if params is not None and env is None:
-        raise ValueError("params go with an env; without one, pass their fields as keywords")
-    if env is None and env_id is None and levels is None:
-        if episodes is not None:
-            raise ValueError("a number of episodes needs an environment id; a tier has its tasks")
-        return [
-            task_suite(tasks.list_tasks(split, tier, overrides.get("num_tasks")), overrides)
-            for tier in tasks.check_tiers(tiers)
-        ]
-    if tiers is not None:
-        raise ValueError("give tiers, or an environment or levels, not both")
-    if "num_tasks" in overrides:
-        checks.refuse_unused("num_tasks", "only the tiers are played task by task; use episodes")
-    if levels is not None:
-        return [level_suite(levels, episodes, overrides, env_id, env, params, first_seed)]
-    count = _DEFAULT_EPISODES if episodes is None else episodes
-    seeds = range(first_seed, first_seed + checks.integer("episodes", count, 1, MAX_EPISODES))
-    suite = _on_env(env, params) if env else Suite.of(registry.configure(str(env_id), **overrides))
-    name = env_id or env.name
-    columns = {"tier": name} | _rules_column(suite, name)
-    chosen = (Episode(f"{name}/{seed}", seed, None, suite.step_limit, columns) for seed in seeds)
-    return [suite.with_episodes(chosen, names_maps=True)]
+    @functools.cached_property
+    def _shared_rules(self) -> Rules:
+        source = self.episodes[0].map.source
+        rules = setups.rules_of(self.config, source, self.params)
+        if source == Source.OWN and not self.fits_levels:
+            rules["padded_to"] = list(self.game.shape)
+        if self.limits_by_area:
+            rules["steps_by_area"] = True
+        if self.wrappers:
+            rules["wrappers"] = list(self.wrappers)
+        return rules
 
 
 def task_suite(chosen: Sequence[tasks.Task], overrides: Mapping[str, Any]) -> Suite:
     """Tasks of one tier, with some keywords of `make` changed."""
     config = chosen[0].config.replace(**overrides)
-    columns = {"tier": chosen[0].tier} | setups.task_columns(config, chosen[0].config)
-    limit = config.max_steps_in_episode
-    return seeded_suite(config, [Episode(x.id, x.seed, None, limit, columns) for x in chosen])
+    labels = [sources.task_labels(task) for task in chosen]
+    return seeded_suite(config, labels, [task.seed for task in chosen])
 
 
-def seeded_suite(config: HostedConfig, episodes: Sequence[Episode]) -> Suite:
-    """Give each episode the map that the hosted rules make from its seed."""
+def seeded_suite(
+    config: HostedConfig, labels: Sequence[Mapping[str, Any]], seeds: Sequence[int]
+) -> Suite:
+    """An episode on the map that the hosted rules make from each seed."""
     if config.terrain or config.levels is not None:
         raise ValueError("a terrain would replace the tasks' maps; evaluate on an environment id")
-    levels = config.task_levels([episode.seed for episode in episodes])
-    episodes = [x._replace(level=level) for x, level in zip(episodes, levels, strict=True)]
-    for episode in episodes if config.moves_starts else ():
-        _check_start(config, episode.name, episode.level)
+    levels = config.task_levels(seeds)
+    episodes = []
+    for label, map_id, level in zip(labels, MapId.of_tasks(levels, seeds), levels, strict=True):
+        if config.moves_starts:
+            _check_start(config, label["task"], level)
+        episodes.append(Episode(label, map_id, level, config.max_steps_in_episode))
     return Suite.of(config).with_episodes(episodes)
 
 
-def level_suite(
-    levels: Any,
-    repeats: int | None,
-    overrides: Mapping[str, Any],
-    env_id: str | None = None,
-    env: Any = None,
-    params: EnvParams | None = None,
-    first_seed: int = 0,
-    tier: str = "levels",
+def fresh_suite(suite: Suite, env_id: str, split: str, count: int) -> Suite:
+    """So many episodes, on the terrain that the env draws from the first seeds of a split."""
+    first = FIRST_SEEDS[split]
+    episodes = []
+    for seed in range(first, first + checks.integer("episodes", count, 1, MAX_EPISODES)):
+        labels = {"task": f"{env_id}/{seed}", "tier": env_id, "split": split, "env": env_id}
+        map_id = MapId(Source.FRESH, None, seed, suite.config.cell_metres)
+        episodes.append(Episode(labels, map_id, None, suite.step_limit))
+    return suite.with_episodes(episodes)
+
+
+def suite_for_levels(
+    levels: Sequence[Level], env_id: str | None, overrides: Mapping[str, Any]
 ) -> Suite:
-    """Each level so many times, by the rules of the env or the id, or else those for maps."""
-    named = _by_name(levels)
-    repeats = checks.integer("episodes", 1 if repeats is None else repeats, 1, MAX_EPISODES)
-    checks.integer("levels × episodes", len(named) * repeats, 1, MAX_EPISODES)
-    shape = tuple(np.max([level.shape for level in named.values()], 0).tolist())
-    if env is not None:
-        suite, env_id = _on_env(env, params), env.name
-        fresh = suite.params.replace(levels=None, level_weights=None)
-        suite = dataclasses.replace(suite, params=fresh)
-    elif env_id is not None:
-        usual = registry.configure(env_id)
-        suite = Suite.of(usual.replace(**{"grid_size": usual.size_for(shape), **overrides}))
-    else:
-        suite = Suite.of(setups.map_rules(shape, **overrides))
+    """The rules of an id, or else those for maps, on a grid that holds all these levels."""
+    height, width = np.max([level.shape for level in levels], 0).tolist()
+    if env_id is None:
+        suite = Suite.of(sources.map_rules((height, width), **overrides))
+        by_area = sources.limits_by_area(overrides)
+        return dataclasses.replace(suite, fits_levels=True, limits_by_area=by_area)
+    sources.refuse_terrain(overrides)
+    usual = registry.configure(env_id)
+    config = usual.replace(**{"grid_size": usual.size_for((height, width)), **overrides})
+    fits_levels = "grid_size" not in overrides
+    fitted = config.replace(**config.scale_keywords(config.scaled(levels[0])))
+    suite = Suite.of(fitted)
+    # A suite that fits its levels keeps the user's own keywords, and each part gets its scale.
+    return dataclasses.replace(
+        suite, config=config if fits_levels else fitted, fits_levels=fits_levels
+    )
+
+
+def level_suite(
+    suite: Suite, levels: Mapping[str, Level], repeats: int, labels: Mapping[str, Any]
+) -> Suite:
+    """Each of some named levels so many times, by the suite's rules."""
+    checks.integer("episodes", repeats, 1, MAX_EPISODES)
+    checks.integer("maps × episodes", len(levels) * repeats, 1, MAX_EPISODES)
     if suite.params.obstacle_share is not None or suite.params.level_weights is not None:
         raise ValueError("each level is played as it is, with no obstacle_share and no weights")
 
-    by_area = env_id is None and not overrides.keys() & STEP_LIMITS
-    ignored, more = ["grid_size", *STEP_LIMITS * by_area], {"env": env_id} if env_id else {}
-    rules = _rules_column(suite, env_id or tasks.TIERS["large"], *ignored, **more)
     episodes = []
-    for name, level in named.items():
+    for name, level in levels.items():
         level.check_fits(suite.game.shape)
+        with reading.blaming(name):
+            level = suite.config.scaled(level)
+            if not suite.fits_levels:
+                suite.config.check_level(level)
         _check_start(suite.config, name, level)
-        limit = setups.map_steps(level.size) if by_area else suite.step_limit
+        map_id = MapId.of_level(level)
+        limit = sources.map_steps(level.size) if suite.limits_by_area else suite.step_limit
         for repeat in range(repeats):
-            label, columns = name, {"tier": tier, "level": name} | rules
+            names: dict[str, Any] = {"task": name, **labels, "level": name}
             if repeats > 1:
-                label, columns = f"{name}/{repeat}", columns | {"repeat": repeat}
-            episodes.append(Episode(label, digest(label) ^ first_seed, level, limit, columns))
-    fits_levels = env is None and "grid_size" not in overrides
-    return suite.with_episodes(episodes, fits_levels=fits_levels, names_maps=True)
+                names |= {"task": f"{name}/{repeat}", "repeat": repeat}
+            episodes.append(Episode(names, map_id, level, limit))
+    return suite.with_episodes(episodes)
 
 
-def digest(name: str) -> int:
-    return zlib.crc32(name.encode(errors="replace"))
+def on_grid(suite: Suite, shape: tuple[int, int], **changes: Any) -> Suite:
+    """The same rules on the least grid that holds this shape, at the scale of its first level."""
+    episodes = changes.get("episodes", suite.episodes)
+    scale = suite.config.scale_keywords(episodes[0].level) if episodes else {}
+    config = suite.config.replace(grid_size=suite.config.size_for(shape), **scale)
+    game = config.game()
+    return dataclasses.replace(suite, config=config, game=game, stepper=game, **changes)
 
 
-def _on_env(env: Any, params: EnvParams | None) -> Suite:
-    stepper = stepper_of(env)
-    params = env.default_params if params is None else check_params(params)
-    return Suite(env.config, env.game, stepper, params)
-
-
-def _by_name(levels: Any) -> dict[str, Level]:
+def named_levels(levels: Any) -> dict[str, Level]:
     """Levels that are stacked, listed or named -> each by its name, on the host."""
     if isinstance(levels, Level | str) or not isinstance(levels, Iterable):
         levels = level_sets.as_set(levels)
@@ -211,20 +228,7 @@ def _by_name(levels: Any) -> dict[str, Level]:
     return named
 
 
-def _rules_column(suite: Suite, env_id: str, *ignored: str, **more: Any) -> dict[str, Any]:
-    """How the suite's rules differ from those of its id, or of its class for a user's id."""
-    config, params = suite.config, suite.params
-    usual = registry.BUILT_IN.get(env_id)
-    numbers = {
-        field.name: value if value is None else float(f"{float(value):.7g}")
-        for field in dataclasses.fields(params)
-        if not field.name.startswith("level")
-        if (value := getattr(params, field.name)) != getattr(config, field.name, field.default)
-    }
-    return setups.rules_column(pytree.changed(config, **numbers), usual, *ignored, **more)
-
-
-def _check_start(config: Config, name: str, level: Any) -> None:
+def _check_start(config: Config, name: str, level: Level) -> None:
     if config.moves_starts and config.start == "random":
         return
     start = config.start if config.moves_starts else level.start
@@ -237,5 +241,5 @@ def _check_start(config: Config, name: str, level: Any) -> None:
         warnings.warn(
             f"the start has no safe move in {name}, so no policy can play there; "
             "choose another start",
-            stacklevel=5,
+            stacklevel=6,
         )

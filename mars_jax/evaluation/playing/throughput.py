@@ -13,12 +13,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mars_jax.core.state import Action
 from mars_jax.host import checks, devices, pytree
 
 STREAMS = ("uniform", "safe")
 
 # Without a few lapses no safe episode would end before its step limit.
 _LAPSES_PER_256 = 16
+_CELLS_OF_A_BUILDING = 256 * 256
 
 
 class Subject(NamedTuple):
@@ -53,8 +55,11 @@ def subject(env: Any, stream: str) -> Subject:
     """An env from `make`, with "uniform" actions or "safe" ones that seldom crash."""
     safe = checks.choice("action stream", stream, STREAMS) == "safe"
     choose = functools.partial(safe_action, env.action_mask) if safe else uniform_action
-    if hasattr(env, "action_space") and (shape := env.action_space().shape):
-        choose = functools.partial(_team_action, env.action_mask if safe else None, shape[0])
+    space = env.action_space() if hasattr(env, "action_space") else None
+    if space and space.shape:
+        choose = functools.partial(_team_action, env.action_mask if safe else None, space.shape[0])
+    elif space and space.n != len(Action):
+        choose = functools.partial(_any_action, env.action_mask if safe else None, space.n)
     return Subject(env.reset, env.step, choose)
 
 
@@ -69,8 +74,20 @@ def safe_action(action_mask: Callable[[Any], jax.Array], state: Any, bits: jax.A
     return (scores * allowed).argmax().astype(jnp.int32)
 
 
+def _any_action(action_mask: Any, actions: int, state: Any, bits: jax.Array) -> jax.Array:
+    if action_mask is None:
+        return uniform_action(state, bits, actions)
+    scores = _spread(bits, actions) >> 8
+    return ((scores + 1) * action_mask(state)).argmax().astype(jnp.int32)
+
+
+def _spread(bits: jax.Array, count: int) -> jax.Array:
+    """One random word -> so many."""
+    return (bits ^ bits >> 15) * np.random.RandomState(0).randint(2**32, size=count, dtype="u4")
+
+
 def _team_action(action_mask: Any, agents: int, state: Any, bits: jax.Array) -> jax.Array:
-    each = (bits ^ bits >> 15) * np.random.RandomState(0).randint(2**32, size=agents, dtype="u4")
+    each = _spread(bits, agents)
     if action_mask is None:
         return uniform_action(state, each >> 8)
     choose = jax.vmap(lambda mask, bits: safe_action(lambda _: mask[:4], state, bits))
@@ -130,7 +147,7 @@ def _timer(subject: Subject, batch: int, steps: int) -> Iterator[Measurement]:
             reset_share=int(resets) / (batch * steps * runs),
             compile_seconds=compile_seconds,
             peak_bytes=mesh.size * held,
-            observation_bytes=carry.observation.nbytes // batch,
+            observation_bytes=pytree.nbytes(carry.observation) // batch,
             state_bytes=pytree.nbytes(carry.state) // batch,
             checksum=int(checksum),
         )
@@ -138,7 +155,7 @@ def _timer(subject: Subject, batch: int, steps: int) -> Iterator[Measurement]:
 
 class _Carry(NamedTuple):
     key: jax.Array
-    observation: jax.Array
+    observation: Any
     state: Any
     steps: jax.Array
     resets: jax.Array
@@ -149,16 +166,18 @@ def _advance(subject: Subject, carry: _Carry) -> _Carry:
     key = jax.random.fold_in(carry.key, carry.steps)
     bits, probe = jax.random.key_data(key)
     # The action depends on a random cell of the last observation, so each is written in full.
-    cell = carry.observation.reshape(-1)[probe % carry.observation.size].astype(jnp.uint32)
+    parts = jax.tree.leaves(carry.observation)
+    cell = sum(part.reshape(-1)[probe % part.size].astype(jnp.uint32) for part in parts)
     action = subject.choose(carry.state, bits ^ cell)
     observation, state, reward, done, *_ = subject.step(key, carry.state, action)
     checksum = carry.checksum + cell + (reward > 0)
     return _Carry(carry.key, observation, state, carry.steps + 1, carry.resets + done, checksum)
 
 
-def usual_batch() -> int:
-    """A batch that keeps this kind of device busy."""
-    return 1024 if jax.default_backend() == "cpu" else 131_072
+def usual_batch(cells: int = 1) -> int:
+    """A batch that keeps this kind of device busy, on maps of so many cells."""
+    batch = 1024 if jax.default_backend() == "cpu" else 131_072
+    return batch // 32 if cells > _CELLS_OF_A_BUILDING else batch
 
 
 def hardware() -> str:

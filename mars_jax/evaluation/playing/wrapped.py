@@ -11,7 +11,6 @@ from mars_jax.core.history import History
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
 from mars_jax.core.state import GameState
-from mars_jax.host import pytree
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,19 +41,21 @@ class Wrapped:
         return self.reset(key, params)
 
     def observe(self, state: Any) -> Any:
-        return state[0]
+        observation, _ = state
+        return observation
 
     def step(
         self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
     ) -> Transition:
         """An episode that ends always restarts, whatever `restart` says."""
-        observation, after, reward, *ends, info = self.env.step(key, state[1], action, params)
+        _, inner = state
+        observation, after, reward, *ends, info = self.env.step(key, inner, action, params)
         done = jnp.stack(ends).any()
         truncated = ends[1] if len(ends) == 2 else done & info["truncated"]
         info = info | {"terminated": done & ~truncated, "truncated": truncated}
         last = None
         if self.all_ours:
-            last = self.env.step_env(key, state[1], action, params)[:2]
+            last = self.env.step_env(key, inner, action, params)[:2]
         elif "final_observation" in info:
             last = info["final_observation"], after
         made = info.get("action", action)
@@ -63,7 +64,7 @@ class Wrapped:
 
 @dataclasses.dataclass(frozen=True)
 class WithHistory:
-    """What `ActionAndReward` does to an env. Its state is the inner one and a `History`."""
+    """Any stepper, with a `History` added to its observation. Its state is a pair of those two."""
 
     inner: "Stepper"
     game: BaseGame
@@ -75,15 +76,17 @@ class WithHistory:
         return self.inner.start_episode(key, level, params), History.blank(self.game)
 
     def observe(self, state: Any) -> jax.Array:
-        return state[1].added_to(self.inner.observe(state[0]), self.game)
+        inner, history = state
+        return history.added_to(self.inner.observe(inner), self.game)
 
     def step(
         self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
     ) -> Transition:
-        made = self.inner.step(key, state[0], action, params, restart)
-        history = state[1].after(action, made.reward)
+        inner, history = state
+        made = self.inner.step(key, inner, action, params, restart)
+        history = history.after(action, made.reward)
         last = None if made.last is None else (made.last, history)
-        after = made.state, pytree.select(made.done, History.blank(self.game), history)
+        after = made.state, history.forgotten_if(made.done, self.game)
         return made._replace(observation=self.observe(after), state=after, last=last)
 
 
@@ -113,6 +116,17 @@ def stepper_of(env: Any) -> Stepper:
     while type(inner) in wrappers.BUILT_IN:
         inner = inner.env
     return Wrapped(env, all_ours=type(inner) is MarsExplorer)
+
+
+def wrappers_of(env: Any) -> tuple[str, ...]:
+    """The name of the env's class, if that is a wrapper, and of each of ours inside it."""
+    from mars_jax import wrappers
+    from mars_jax.env import MarsExplorer
+
+    if type(env) is MarsExplorer:
+        return ()
+    inner = wrappers_of(env.env) if isinstance(env, wrappers.Wrapper) else ()
+    return type(env).__name__, *inner
 
 
 def game_state(state: Any) -> Any:

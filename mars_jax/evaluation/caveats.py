@@ -1,0 +1,118 @@
+"""What a reader must know about grouped rows, in sentences. Every report shows them."""
+
+import collections
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from mars_jax.core.state import Outcome
+from mars_jax.evaluation import naming
+from mars_jax.evaluation.grouping import Group, Series
+from mars_jax.host import checks
+from mars_jax.tasks.setups import Setup
+
+_MOST_LISTED = 4
+
+
+def caveats(groups: Sequence[Group]) -> list[str]:
+    notes = [*_missing(groups), *_older_rows(groups), *_training(groups), *_endings(groups)]
+    for group in groups:
+        told = [series for series in group.series if series.setup.protocol]
+        notes += _differences("rules differ", _rules_of, group.series)
+        notes += _differences("protocol differs", lambda setup: dict(setup.protocol), told)
+    return list(dict.fromkeys(notes))
+
+
+def _missing(groups: Sequence[Group]) -> list[str]:
+    notes = []
+    if left_out := sum(group.left_out for group in groups):
+        notes.append(f"{left_out} task(s) are not in all the results, and are left out.")
+    if unpaired := [group.label for group in groups if not group.is_paired]:
+        notes.append(
+            f"On {_listing(unpaired)}, no map and start were played by all, so nothing is paired."
+        )
+    for agent in dict.fromkeys(series.agent for series in _all_series(groups)):
+        absent = [x.label for x in groups if all(series.agent != agent for series in x.series)]
+        if absent:
+            notes.append(f"{agent} has no episode on {_listing(absent)}.")
+    for group in groups:
+        counts = {series.name: len(series.runs[0]) for series in group.series}
+        if group.is_paired and len(set(counts.values())) > 1:
+            listing = ", ".join(f"{count} for {name}" for name, count in counts.items())
+            notes.append(f"The number of episodes differs: {listing}.")
+    return notes
+
+
+def _older_rows(groups: Sequence[Group]) -> list[str]:
+    is_compared = any(len(x.series) > 1 or len(x.series[0].runs) > 1 for x in groups)
+    if not is_compared or all(series.setup.is_complete for series in _all_series(groups)):
+        return []
+    return [
+        "Some rows are of an older format, without their seed, their scale and all their rules, "
+        "so those cannot be checked."
+    ]
+
+
+def _training(groups: Sequence[Group]) -> list[str]:
+    seen: dict[str, set] = {}
+    for series in _all_series(groups):
+        for entry in series.runs[0]:
+            if entry.row.get("trained_on"):
+                seen.setdefault(series.agent, set()).add(entry.setup.map)
+    return [
+        f"{agent or 'The agent'} trained on {len(maps)} of the maps that it is scored on."
+        for agent, maps in seen.items()
+    ]
+
+
+def _endings(groups: Sequence[Group]) -> list[str]:
+    others: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
+    for series in _all_series(groups):
+        for row in series.rows:
+            if row["termination"].upper() not in Outcome.__members__:
+                others[series.name][row["termination"]] += 1
+    notes = []
+    for name, endings in others.items():
+        listing = ", ".join(f"{count} in {checks.brief(x)}" for x, count in endings.items())
+        whose = f" of {name.strip()}" if name else ""
+        notes.append(f"Other endings{whose}, counted as failures: {listing}.")
+    return notes
+
+
+def _rules_of(setup: Setup) -> dict[str, Any]:
+    conditions = setup.conditions
+    return {name: value for name, value in conditions.items() if name in setup.rules}
+
+
+def _differences(
+    what: str, read: Callable[[Setup], dict[str, Any]], each: Sequence[Series]
+) -> list[str]:
+    """Between agents. Within one, the names of its series say it."""
+    all_older = not any(series.setup.is_complete for series in each)
+    notes = []
+    for name in naming.differing([read(series.setup) for series in each]):
+        values: dict[str, set[str]] = {}
+        for series in each:
+            settings = read(series.setup)
+            if name in settings:
+                value = naming.compact(settings[name])
+            elif series.setup.is_complete:
+                value = "off"
+            elif all_older:
+                value = "the default"
+            else:
+                continue
+            values.setdefault(series.agent, set()).add(value)
+        if len(set(map(frozenset, values.values()))) > 1:
+            listing = ", ".join(f"{' or '.join(sorted(x))} in {who}" for who, x in values.items())
+            notes.append(f"The {what}: {name} is {listing}.")
+    return notes
+
+
+def _all_series(groups: Sequence[Group]) -> Iterable[Series]:
+    return (series for group in groups for series in group.series)
+
+
+def _listing(labels: Sequence[Any]) -> str:
+    shown = ", ".join(map(str, labels[:_MOST_LISTED]))
+    more = len(labels) - _MOST_LISTED
+    return f"{shown} and {more} more" if more > 0 else shown

@@ -1,0 +1,123 @@
+"""What is kept of each step for a row's `moves` and its curves."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax.core.contract import BaseGame, Transition
+from mars_jax.core.state import share
+from mars_jax.evaluation.measures import Row, move_metres
+from mars_jax.evaluation.playing import letters
+from mars_jax.evaluation.playing.rollout import Chunk
+from mars_jax.evaluation.playing.scoring import Recorder, Score, cells_driven
+from mars_jax.evaluation.playing.suites import Episode, Suite
+
+_MOST_BINS = 1000
+
+
+class Track(NamedTuple):
+    """Some steps of an episode, along the first axis. What is not needed is None.
+
+    Attributes:
+        actions: uint8[steps, *action_shape].
+        coverage: float32[steps], before each step.
+        driven: float32[steps, 2], the cells driven along x and along y.
+        rewards: float[steps], or their means in bins of steps.
+    """
+
+    actions: Any = None
+    coverage: Any = None
+    driven: Any = None
+    rewards: Any = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Tracks:
+    """What the rows are to hold.
+
+    Attributes:
+        bin_steps: for games without coverage, the steps in each bin of a curve of rewards.
+    """
+
+    moves: bool
+    curves: bool
+    in_metres: bool
+    bin_steps: int | None
+
+    @classmethod
+    def of(cls, suites: Sequence[Suite], moves: bool, curves: bool) -> "Tracks":
+        in_metres = curves and any(suite.has_metres for suite in suites)
+        bin_steps = None
+        if curves and not all("coverage" in suite.game.measures for suite in suites):
+            longest = max(episode.limit for suite in suites for episode in suite.episodes)
+            bin_steps = math.ceil(longest / _MOST_BINS)
+        return cls(moves, curves, in_metres, bin_steps)
+
+    @property
+    def recorder(self) -> Recorder | None:
+        if self.bin_steps:
+            return _with_rewards
+        if self.in_metres:
+            return _with_distances
+        return _with_coverage if self.moves or self.curves else None
+
+    def reduced(self, chunks: Iterable[Chunk]) -> Iterable[Chunk]:
+        """With any rewards averaged in bins, so that a long life takes no more memory."""
+        return _binned(chunks, self.bin_steps, self.moves) if self.bin_steps else chunks
+
+    def columns(self, suite: Suite, episode: Episode, score: Score, track: Track) -> Row:
+        columns: Row = {}
+        if self.moves:
+            columns["moves"] = letters.as_letters(track.actions)
+        if self.bin_steps:
+            return columns | {"bin_steps": self.bin_steps, "curve": track.rewards.tolist()}
+        if self.curves:
+            coverage = np.append(track.coverage, score.coverage)
+            columns["goal"] = float(suite.params.coverage_goal)
+            columns["curve"] = exact_share(coverage, score.cells).tolist()
+        if self.in_metres and score.driven is not None and episode.map.cell_metres:
+            metres = track.driven.cumsum(0, np.float64) @ move_metres(episode.map.cell_metres)
+            columns["distances"] = [0.0, *metres.round(6).tolist()]
+        return columns
+
+
+def exact_share(coverage: Any, cells: Any) -> Any:
+    """A float32 share of the cells, as the float64 that their count gives."""
+    return np.rint(np.float64(coverage) * cells) / cells
+
+
+def _with_coverage(game: BaseGame, state: Any, step: Transition) -> Track:
+    return Track(step.action.astype(jnp.uint8), coverage=share(*state.progress()))
+
+
+def _with_distances(game: BaseGame, state: Any, step: Transition) -> Track:
+    return _with_coverage(game, state, step)._replace(driven=cells_driven(game, state, step))
+
+
+def _with_rewards(game: BaseGame, state: Any, step: Transition) -> Track:
+    return Track(step.action.astype(jnp.uint8), rewards=jnp.float32(step.reward))
+
+
+def _binned(chunks: Iterable[Chunk], width: int, keep_moves: bool) -> Iterator[Chunk]:
+    steps: dict[int, int] = {}
+    sums: dict[int, np.ndarray] = {}
+    for chunk in chunks:
+        episode = chunk.episode
+        rewards = chunk.records.rewards
+        before = steps.get(episode, 0)
+        steps[episode] = before + len(rewards)
+        bins = np.arange(before, steps[episode]) // width
+        np.add.at(sums.setdefault(episode, np.zeros(_MOST_BINS + 1)), bins, rewards)
+
+        actions = chunk.records.actions if keep_moves else None
+        if chunk.score is not None:
+            length = steps.pop(episode)
+            counts = np.minimum(width, length - np.arange(0, length, width))
+            means = sums.pop(episode)[: len(counts)] / counts
+            yield chunk._replace(records=Track(actions, rewards=means))
+        elif keep_moves:
+            yield chunk._replace(records=Track(actions, rewards=np.zeros(0)))
