@@ -21,14 +21,15 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolCall, ToolCallError, ToolInfo, ToolParams
 from inspect_ai.util import LimitExceededError
 
+from mars_jax.adapters.resuming import Saved
 from mars_jax.core.level import Level
 from mars_jax.core.state import is_success
 from mars_jax.evaluation.measures import Row
-from mars_jax.evaluation.row_files import RowLog
+from mars_jax.evaluation.playing.choice import Choice
+from mars_jax.evaluation.row_log import RowLog
 from mars_jax.host import checks
 from mars_jax.host.files import StrPath
 from mars_jax.maps.loading import load_maps
-from mars_jax.tasks import check_tiers, get_task, list_tasks
 from mars_jax.text.episode import TextEpisode
 from mars_jax.text.wording import GAVE_UP, TOOLS
 
@@ -39,7 +40,7 @@ OUT_OF_TOKENS = "max_tokens"
 @task
 def mars_explorer(
     tiers: str | list[str] | None = None,
-    split: str = "train",
+    split: str | None = None,
     per_tier: int | None = None,
     task_ids: str | list[str] | None = None,
     history: int = 4,
@@ -57,6 +58,7 @@ def mars_explorer(
     map_options: dict[str, Any] | None = None,
     out: str | None = None,
     limits: dict[str, Any] | None = None,
+    agent: str | None = None,
 ) -> Task:
     """Play MarsExplorer through the `move` tool.
 
@@ -74,23 +76,35 @@ def mars_explorer(
         out: a file to which each episode's row is added as it ends. Episodes that it holds
             already are not played again.
         limits: Inspect's `message_limit`, `token_limit`, `time_limit` and `max_tokens`.
+        agent: the model's name, if `out` also holds the rows of others.
     """
     checks.integer("history", history, 1, 10_000)
     checks.integer("patience", patience, 1, 1000)
     checks.integer("rollouts", rollouts, 1, 1000)
     limits = {name: value for name, value in (limits or {}).items() if value is not None}
-    model = {"history": history, "patience": patience, "plain": plain, **limits}
-    model |= {} if temperature is None else {"temperature": temperature}
-    saved, samples = RowLog(out).rows if out else [], []
-    played = {(row["task"], row.get("epoch")) for row in saved}
+    protocol = {"history": history, "patience": patience, "plain": plain, **limits}
+    if temperature is not None:
+        protocol["temperature"] = temperature
     options = {"layout": layout, "reward": reward, "view": view, "drive": drive}
-    for source in _sources(tiers, split, per_tier, task_ids, seeds, maps, map_options or {}):
+    options |= {"protocol": protocol}
+    choice = Choice(
+        tiers=tiers or None,
+        split=split,
+        per_tier=per_tier,
+        task_ids=_listed(task_ids),
+        private_seeds=_listed(seeds),
+        levels=load_maps(maps, **map_options or {}) if maps else None,
+    )
+    rows_so_far = RowLog(out).rows() if out else []
+    saved = Saved([row for row in rows_so_far if agent in (None, row.get("model"))])
+
+    samples = []
+    for source in _sources(choice):
         episode = _begin(source, options)
-        row = episode.row() | source.get("columns", {})
-        _check_same_protocol(saved[:1], row["protocol"] | model)
-        done = [n for n in range(1, rollouts + 1) if (row["task"], n) in played]
-        if len(done) < rollouts:
-            metadata = source | {"done": done, "protocol": row["protocol"] | model}
+        row = episode.row() | source["labels"]
+        done = saved.epochs_of(row)
+        if not done.issuperset(range(1, rollouts + 1)):
+            metadata = source | {"done": sorted(done)}
             samples.append(Sample(episode.prompt(plain), id=row["task"], metadata=metadata))
     if not samples:
         raise AllPlayedError(f"{out} holds all these episodes already")
@@ -112,31 +126,25 @@ class AllPlayedError(ValueError):
     """There is nothing left to resume."""
 
 
-def _sources(
-    tiers: Any, split: str, per_tier: Any, task_ids: Any, seeds: Any, maps: Any, reading: dict
-) -> list[dict[str, Any]]:
+def _listed(given: Any) -> list:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _sources(choice: Choice) -> list[dict[str, Any]]:
     """For each task, JSON from which `_begin` can start it."""
-    has_seeds = seeds not in (None, [])
-    choices = task_ids, has_seeds, maps, per_tier is not None
-    if sum(map(bool, choices)) > 1 or (tiers and (task_ids or maps)):
-        raise ValueError("give task ids, maps, seeds or a number per tier, not two of them")
-    if maps:
-        return [
-            {"drawn": repr(level), "columns": {"task": name, "level": name, "tier": "maps"}}
-            for name, level in load_maps(maps, **reading).items()
-        ]
-    if has_seeds:
-        return [
-            {"task": {"id": f"{tier}_seed_{seed}", "seed": seed, "difficulty": tier}}
-            | {"columns": {"tier": tier}}
-            for tier in check_tiers(tiers)
-            for seed in dict.fromkeys(seeds if isinstance(seeds, list) else [seeds])
-        ]
-    if task_ids:
-        names = dict.fromkeys([task_ids] if isinstance(task_ids, str) else task_ids)
-        return [{"task": get_task(name).id} for name in names]
-    count = None if per_tier is None else checks.integer("per_tier", per_tier, 1, 1000)
-    return [{"task": x.id} for tier in check_tiers(tiers) for x in list_tasks(split, tier)[:count]]
+    choice.check()
+    if choice.levels is None:
+        return [{"task": task.id, "labels": {}} for task in choice.tasks()]
+    return [
+        {
+            "drawn": repr(level),
+            "scale": [*level.cell_metres.tolist(), float(level.cell_skew)],
+            "labels": {"task": name, "level": name, "tier": "maps"},
+        }
+        for name, level in choice.levels.items()
+    ]
 
 
 def _begin(source: dict[str, Any], options: dict[str, Any]) -> TextEpisode:
@@ -144,17 +152,7 @@ def _begin(source: dict[str, Any], options: dict[str, Any]) -> TextEpisode:
         return TextEpisode(source["task"], **options)
     cells = np.array(list(map(list, source["drawn"].splitlines())))
     level = Level(cells == "#", np.argwhere(cells == "@")[0, ::-1])
-    return TextEpisode(level, **options)
-
-
-def _check_same_protocol(saved: list[Row], protocol: dict[str, Any]) -> None:
-    for earlier in (row.get("protocol", {}) for row in saved):
-        for name in earlier.keys() | protocol.keys():
-            if earlier.get(name) != protocol.get(name):
-                raise ValueError(
-                    f"the saved rows were played with {name}={earlier.get(name)}, not "
-                    f"{protocol.get(name)}; repeat the first command, or choose another file"
-                )
+    return TextEpisode(level.with_scale(*source["scale"]), **options)
 
 
 @solver
@@ -164,11 +162,14 @@ def drive_rover(history: int, patience: int, plain: bool, options: dict[str, Any
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         if state.epoch in state.metadata["done"]:
             return state
+        _leave_retries_to_inspect()
         episode = _begin(state.metadata, options)
         limit = "time_limit"  # It cancels the sample, where the others raise.
         tools = [] if plain else list(map(_tool, episode.tools))
         # Only what is sent is cut: Inspect's limits count `state.messages`.
-        prompt, idle, cut_short = list(state.messages), 0, False
+        prompt = list(state.messages)
+        idle = 0
+        cut_short = False
         exchanges = collections.deque[tuple[str, list[ChatMessage]]](maxlen=history)
         try:
             while not episode.finished and idle < patience:
@@ -177,8 +178,10 @@ def drive_rover(history: int, patience: int, plain: bool, options: dict[str, Any
                 sent = [*prompt, *itertools.chain(*(said for _, said in exchanges))]
                 state.output = await get_model().generate(sent, tools=tools)
                 if state.output.stop_reason == "model_length":
-                    raise RuntimeError(f"{OVERFLOW}: use a shorter history or a smaller view")
-                before, moves_before = episode.prompt_from_here(plain), len(episode.moves)
+                    limit = OVERFLOW
+                    break
+                before = episode.prompt_from_here(plain)
+                moves_before = len(episode.moves)
                 said = [state.output.message, *_answers(episode, state.output.message, plain)]
                 idle = 0 if len(episode.moves) > moves_before else idle + 1
                 cut_short = idle > 0 and (cut_short or state.output.stop_reason == "max_tokens")
@@ -192,25 +195,40 @@ def drive_rover(history: int, patience: int, plain: bool, options: dict[str, Any
             raise
         finally:  # One of Inspect's own limits may end the sample, which is then scored.
             cause = limit if idle < patience else OUT_OF_TOKENS if cut_short else GAVE_UP
-            ending = {} if episode.finished else {"termination": cause}
-            episode.stop()
-            row = episode.row() | state.metadata.get("columns", {}) | ending
-            state.store.set("row", row | {"invalid_calls": episode.invalid_calls} | _use(state))
+            if episode.finished or cause != "time_limit" or _provider_kept_up():
+                _store_row(state, episode, cause)
         return state
 
     return solve
 
 
-def _use(state: TaskState) -> Row:
-    """The columns about the model."""
-    events = transcript().events
-    usage = [x.output.usage for x in events if isinstance(x, ModelEvent) and x.output.usage]
-    return {
-        "agent": str(state.model),
-        "model": str(state.model),
-        "protocol": state.metadata["protocol"],
-        "epoch": state.epoch,
-    } | _tokens(usage)
+def _store_row(state: TaskState, episode: TextEpisode, cause: str) -> None:
+    """`cause` is why it is cut off here, unless it has ended."""
+    ending = {} if episode.finished else {"termination": cause}
+    episode.stop()
+    row = episode.row() | state.metadata["labels"] | ending
+    row |= {"agent": str(state.model), "model": str(state.model), "epoch": state.epoch}
+    row |= _tokens([request.output.usage for request in _requests() if request.output.usage])
+    state.store.set("row", row | {"invalid_calls": episode.invalid_calls})
+
+
+def _requests() -> list[ModelEvent]:
+    return [event for event in transcript().events if isinstance(event, ModelEvent)]
+
+
+def _provider_kept_up() -> bool:
+    """If it failed, or never answered, then the time that ran out was not the model's."""
+    requests = _requests()
+    if requests and "cancelled" in (requests[-1].error or ""):  # The time limit's own doing.
+        requests.pop()
+    return bool(requests) and not any(request.error or request.retries for request in requests)
+
+
+def _leave_retries_to_inspect() -> None:
+    """The clients of OpenAI and Anthropic would repeat each of Inspect's attempts twice more."""
+    client = getattr(get_model().api, "client", None)
+    if client is not None and hasattr(client, "max_retries"):
+        client.max_retries = 0
 
 
 def _tokens(usage: list[Any]) -> Row:
@@ -235,7 +253,8 @@ def _answers(episode: TextEpisode, message: Any, plain: bool) -> list[ChatMessag
 
 
 def _answer(episode: TextEpisode, call: ToolCall) -> ChatMessageTool:
-    text, problem = "", None
+    text = ""
+    problem = None
     try:
         if call.parse_error:
             raise ValueError(call.parse_error)
@@ -253,8 +272,10 @@ def mission(out: str | None = None) -> Scorer:
     log = RowLog(out) if out else None
 
     async def score(state: TaskState, target: Target) -> Score | None:
-        if (row := state.store.get("row")) is None:  # An earlier process has played it.
+        if state.epoch in state.metadata["done"]:
             return None
+        if (row := state.store.get("row")) is None:
+            raise RuntimeError("the time ran out while the provider was failing or silent")
         if log:
             log.add(row)
         values: dict[str, Any] = {name: row[name] for name in ("return", "steps", "coverage")}
@@ -273,8 +294,6 @@ def rows(log: EvalLog | StrPath) -> list[Row]:
 
 
 def _row(log: EvalLog, sample: EvalSample) -> Row:
+    """Older logs kept the model, the epoch and the tokens outside the row."""
     usage = list(sample.model_usage.values())
-    row = {"model": log.eval.model, "epoch": sample.epoch} | _tokens(usage) | sample.store["row"]
-    if sample.limit and row["termination"].endswith("limit"):
-        row["termination"] = f"{sample.limit.type}_limit"
-    return row
+    return {"model": log.eval.model, "epoch": sample.epoch} | _tokens(usage) | sample.store["row"]

@@ -32,7 +32,8 @@ def transcripts(
             with the map as it is then.
         **options: those of `TextEpisode`.
     """
-    plain, letters = checks.choice("style", style, STYLES) == "text", parse_moves(moves)
+    plain = checks.choice("style", style, STYLES) == "text"
+    letters = parse_moves(moves)
     checks.optional(checks.integer)("history", history, 1, 10**9)
     length = history or max(1, len(letters))
     options.pop("slip", None)  # Recorded moves have slipped already.
@@ -57,7 +58,8 @@ def _exchange(style: str, call_id: str, direction: str, reply: str) -> list[dict
             {"role": "assistant", "content": f"<move>{direction}</move>"},
             {"role": "user", "content": reply},
         ]
-    arguments, openai = {"direction": direction}, style == "openai"
+    arguments = {"direction": direction}
+    openai = style == "openai"
     function = {"name": "move", "arguments": json.dumps(arguments) if openai else arguments}
     call = {"id": call_id, "type": "function", "function": function}
     return [

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from mars_jax import migrations
 from mars_jax.cli import options, runtime
 from mars_jax.cli.selection import Maps, map_options
 from mars_jax.host import checks, files
@@ -23,14 +24,7 @@ _LIMITS = ("message_limit", "token_limit", "time_limit", "max_tokens")
 @options.split
 @options.per_tier
 @click.option("--task", "task_ids", multiple=True, metavar="ID", help="Play this task. Repeatable.")
-@click.option(
-    "--seed",
-    "seeds",
-    multiple=True,
-    type=click.IntRange(0, 2**32 - 1),
-    metavar="N",
-    help="Play a private task with this seed in each tier. Repeatable.",
-)
+@options.private_seeds("--seed", "--private")
 @map_options
 @click.option("--rollouts", "--epochs", default=1, help="How often each task is played.")
 @click.option("--temperature", type=float, help="[default: the provider's]")
@@ -62,36 +56,48 @@ def command(
     runtime.start_jax(cpu_only=True)
     inspect_task = checks.extra("mars_jax.adapters.inspect_task", "llm")
     from mars_jax.evaluation.results import Results
-    from mars_jax.evaluation.row_files import RowLog
+    from mars_jax.evaluation.row_log import RowLog
 
+    row_log = RowLog(out) if out else None
     if from_log:
         options.unused("--from-log plays nothing", "resume", "paths", "start", *settings)
         log = _read(Path(from_log).expanduser())
-        earlier = []
     else:
-        earlier = RowLog(out).rows if out else []
-        if other := {row.get("model") for row in earlier} - {model}:
-            raise ValueError(f"{out} holds the rows of {other.pop()}, not of {model}")
+        models = {row.get("model") for row in row_log.rows()} if row_log else set()
+        if models and model not in models:
+            raise ValueError(f"{out} holds the rows of {models.pop()}, not of {model}")
         try:
             log = _play(inspect_task, model, out, **settings)
         except inspect_task.AllPlayedError:
-            return click.echo(Results(earlier))
-    played = inspect_task.rows(log)
-    if rows := earlier + played:
-        if out is not None:
-            files.write_rows(out, rows)
+            return click.echo(Results(RowLog(str(out)).rows()))
+
+    rows = inspect_task.rows(log)
+    failures = _failures(log, rows)
+    if row_log:
+        row_log.add_missing(rows, _identity)
+        rows = row_log.rows()
+    if rows:
         click.echo(Results(rows))
-    errors = [*filter(None, [*(sample.error for sample in log.samples or []), log.error])]
-    overflows = sum(inspect_task.OVERFLOW in error.message for error in errors)
-    if rows and overflows:
-        click.echo(f"Left out, as errors of the run: {overflows} in {inspect_task.OVERFLOW!r}.")
-    epochs = range(log.eval.config.epochs or 1)
-    wanted = itertools.product(log.eval.dataset.sample_ids or [], epochs)
-    if failed := len(set(wanted) - {(row["task"], row["epoch"] - 1) for row in rows}):
+    if failures:
+        errors = [*filter(None, [*(sample.error for sample in log.samples or []), log.error])]
         cause = errors[0].message[:200] if errors else "it was stopped"
         advice = f"`inspect eval-retry {log.location}`, and give its new log to --from-log"
-        advice = "--resume" if out and rows and not from_log else advice
-        raise ValueError(f"{failed} task(s) have no row: {cause}. Resume with {advice}")
+        if out and not from_log:
+            advice = "--resume"
+        raise ValueError(f"{failures} task(s) have no row: {cause}. Resume with {advice}")
+
+
+def _failures(log: Any, rows: list[dict[str, Any]]) -> int:
+    """The episodes of a log that have no row, but for those that an earlier run had played."""
+    epochs = range(1, (log.eval.config.epochs or 1) + 1)
+    wanted = set(itertools.product(log.eval.dataset.sample_ids or [], epochs))
+    wanted -= {(x.id, epoch) for x in log.samples or [] for epoch in x.metadata.get("done", ())}
+    return len(wanted - {(row["task"], row["epoch"]) for row in rows})
+
+
+def _identity(row: dict[str, Any]) -> str:
+    names = "model", "task", "map", "start", "rules", "protocol", "epoch", "moves", "termination"
+    return json.dumps([row.get(name) for name in names], sort_keys=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +115,8 @@ class _FirstCommand:
             scratch.write_text(json.dumps(click.get_current_context().params))
 
     def repeat(self) -> None:
-        context, stored = click.get_current_context(), json.loads(self.path.read_text())
+        context = click.get_current_context()
+        stored = migrations.upgrade_command(json.loads(self.path.read_text()))
         given = {name: x for name, x in context.params.items() if options.was_given(name)}
         tupled = {name: tuple(x) if isinstance(x, list) else x for name, x in stored.items()}
         context.invoke(command, **tupled | given)
@@ -128,26 +135,28 @@ def _play(
 
     if maps.start == "random" or (maps.start and not maps.paths):
         raise ValueError("here --start is X,Y on a --map")
-    if maps.paths or settings["seeds"] or settings["task_ids"]:
-        options.unused("only whole tiers have splits", "split")
-    lists = {name: list(settings.pop(name)) or None for name in ("tiers", "task_ids", "seeds")}
     task = inspect_task.mars_explorer(
+        seeds=list(settings.pop("private_seeds")),
         limits={name: settings.pop(name) for name in _LIMITS},
         maps=list(maps.paths),
         map_options=maps.reading | {"start": maps.start},
         out=out,
-        **lists | settings,
+        agent=model,
+        **settings,
     )
     if out:
         _FirstCommand(out).save()
     display: Any = None if sys.stdout.isatty() else "none"
     at_once: Any = {"max_samples": concurrency, "max_connections": concurrency}
     try:
-        return inspect_ai.eval(
+        logs = inspect_ai.eval(
             task, model, log_dir=log_dir, fail_on_error=False, display=display, **at_once
-        )[0]
+        )
     except Exception as error:  # Inspect has many types for a bad name, key or missing package.
         raise ValueError(f"cannot run {model}: {error}") from error
+    if not logs or logs[0].status == "cancelled":
+        raise click.Abort("(go on with --resume)" if out else "")
+    return logs[0]
 
 
 def _read(path: Path) -> Any:

@@ -2,11 +2,15 @@
 
 import itertools
 import json
+import signal
+import subprocess
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import ROOT, python, read_jsonl
+from helpers import ROOT, python, read_jsonl, ros_map
 
 import mars_jax
 from examples.text_tool import scripted_direction
@@ -132,6 +136,7 @@ def chat_server(monkeypatch):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             status, server.last_request = next(server.statuses), request
+            server.requests += 1
             direction = scripted_direction(request["messages"][-1]["content"])
             function = {"name": "move", "arguments": json.dumps({"direction": direction})}
             message = {
@@ -163,11 +168,13 @@ def chat_server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         monkeypatch.setenv("LOCAL_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("LOCAL_API_KEY", "unused")
+        server.requests = 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_command_rides_out_429_and_500(cli, chat_server, tmp_path, planner_rows):
     chat_server.statuses = itertools.chain([200, 429, 200, 200, 500], itertools.repeat(200))
     command = ["llm", "--model", "openai-api/local/flaky", "--task", "mars_small_0002"]
@@ -188,16 +195,14 @@ def test_retries_are_bounded_and_a_failed_task_gets_no_row(mistake, chat_server,
         0,
     ]
     assert "1 task(s) have no row" in mistake(*command, "--log-dir", tmp_path)
+    assert chat_server.requests == 1
 
 
-def test_an_overflow_is_the_runs_error_and_a_retry_gives_the_rows(
-    cli, chat_server, tmp_path, planner_rows
-):
-    chat_server.statuses = itertools.chain([400], itertools.repeat(200))
+def test_a_retry_of_the_log_gives_the_rows(cli, chat_server, tmp_path, planner_rows):
+    chat_server.statuses = itertools.chain([401], itertools.repeat(200))
     command = "llm --model openai-api/local/m --task mars_small_0002 --rollouts 2 --temperature 0.3"
-    status, out, err = cli(*command.split(), "--log-dir", tmp_path / "first")
-    assert status == 2 and "1 in 'context_overflow'" in out and "no_valid_call" not in out
-    assert "--from-log" in err and chat_server.last_request["temperature"] == 0.3
+    status, _, err = cli(*command.split(), "--retries=0", "--log-dir", tmp_path / "first")
+    assert status == 2 and "--from-log" in err and chat_server.last_request["temperature"] == 0.3
     first = str(next((tmp_path / "first").glob("*.eval")))
     (log,) = inspect_ai.eval_retry(first, log_dir=str(tmp_path / "second"), display="none")
     assert cli("llm", "--from-log", log.location, "--out", tmp_path / "rows.jsonl")[0] == 0
@@ -275,3 +280,96 @@ def test_private_tasks_replay_and_a_comparison_names_the_protocols(cli, chat_ser
     assert "history is 4 in A, 2 in B" in notes and "temperature" in notes
     assert "0 of 1 claimed" in cli("replay", a)[1]
     assert read_jsonl(c)[0]["termination"] == "exploration_complete"
+
+
+@pytest.fixture
+def llm(cli, chat_server, tmp_path):
+    """Run `mars-jax llm` against the scripted server, with its rows in `llm.out`."""
+
+    def run(*arguments):
+        model = f"openai-api/local/{chat_server.server_port}"  # Inspect keeps a model by its name.
+        usual = "--concurrency=1", "--log-dir", tmp_path / "logs", "--out", run.out
+        return cli("llm", "--model", model, *usual, *arguments)
+
+    run.out = tmp_path / "model.csv"
+    chat_server.statuses = itertools.repeat(200)
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("answered", [0, 3])
+def test_time_that_a_failing_provider_took_gives_no_row(cli, llm, chat_server, answered):
+    chat_server.statuses = itertools.chain([200] * answered, itertools.repeat(503))
+    status, _, err = llm("--task=mars_small_0002", "--time-limit=3")
+    assert status == 2 and "provider" in err and "--resume" in err and not llm.out.exists()
+    chat_server.statuses = itertools.repeat(200)
+    assert cli("llm", "--resume", "--out", llm.out)[0] == 0
+    assert mars_jax.Results.load(llm.out).rows()[0]["steps"] > 3
+
+
+@pytest.mark.slow
+def test_time_that_the_model_took_is_its_loss(llm, chat_server):
+    chat_server.statuses = (time.sleep(0.4) or 200 for _ in itertools.count())
+    assert llm("--task=mars_small_0000", "--time-limit=3")[0] == 0
+    (row,) = mars_jax.Results.load(llm.out).rows()
+    assert row["termination"] == "time_limit" and row["steps"] > 0
+
+
+def test_an_overflow_loses_the_episode(cli, llm, chat_server):
+    chat_server.statuses = itertools.chain([400] * 4, itertools.repeat(200))
+    assert llm("--tier=small", "--per-tier=6")[0] == 0
+    table = cli("table", llm.out)[1]
+    assert "33.3%" in table and "4 in 'context_overflow'" in table
+
+
+@pytest.mark.slow
+def test_a_baseline_plays_the_private_tasks_of_a_model(cli, llm, tmp_path):
+    assert llm("--tier=small", "--seed=5", "--seed=1000005")[0] == 0
+    baseline = tmp_path / "baseline.csv"
+    private = "--tier=small", "--private=5", "--private=1000005"
+    assert cli("eval", *private, "--out", baseline)[0] == 0
+    ((count, gains),) = mars_jax.compare(baseline, llm.out).values()
+    assert count == 2 and gains["moves"].mean == 0
+    splits = mars_jax.tasks.SPLITS
+    public = {repr(x.level) for split in splits for x in mars_jax.tasks.list_tasks(split, "small")}
+    for row in mars_jax.Results.load(llm.out).rows():
+        task = mars_jax.tasks.get_task(row["task"])
+        assert task.seed == row["terrain_seed"] and repr(task.level) not in public
+
+
+@pytest.mark.slow
+def test_a_model_on_a_map_pairs_replays_and_resumes_on_no_other(cli, llm, mistake, tmp_path):
+    a = ros_map(tmp_path / "a" / "map.yaml", wall=5)
+    b = ros_map(tmp_path / "b" / "map.yaml", wall=7)
+    assert llm("--map", a)[0] == 0
+    assert "on another map" in mistake("llm", "--resume", "--map", b, "--out", llm.out)
+    assert cli("eval", "--map", a, "--out", tmp_path / "baseline.csv")[0] == 0
+    comparison = mars_jax.compare(tmp_path / "baseline.csv", llm.out)
+    assert comparison.summary()["maps"]["path_m"].mean == 0 and not comparison.notes
+    assert "0 of 1 claimed" in cli("replay", llm.out, "--map", a)[1]
+
+
+@pytest.mark.slow
+def test_rows_from_a_log_are_added_to_a_file_and_never_replace_it(cli, llm, tmp_path):
+    assert llm("--tier=small", "--per-tier=1")[0] == 0
+    assert llm("--tier=small", "--per-tier=2", "--resume")[0] == 0
+    before = mars_jax.Results.load(llm.out)
+    for log in (tmp_path / "logs").glob("*.eval"):
+        assert cli("llm", "--from-log", log, "--out", llm.out)[0] == 0
+        assert mars_jax.Results.load(llm.out) == before and len(before.rows()) == 2
+
+
+@pytest.mark.slow
+def test_ctrl_c_says_so_and_leaves_no_row(chat_server, tmp_path):
+    chat_server.statuses = (time.sleep(1) or 200 for _ in itertools.count())
+    program = (
+        "import signal, mars_jax.cli as c; signal.signal(2, signal.default_int_handler); c.main()"
+    )
+    arguments = "llm --model openai-api/local/m --task mars_large_0000 --out rows.jsonl"
+    command = [sys.executable, "-c", program, *arguments.split()]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        while chat_server.requests < 2 and process.poll() is None:
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        assert "interrupted" in process.communicate(timeout=60)[1]
+    assert process.returncode == 130 and not (tmp_path / "rows.jsonl").exists()

@@ -13,7 +13,7 @@ import transformers
 from examples import small_model, train_grpo
 from mars_jax.adapters.transcripts import transcript
 from mars_jax.adapters.trl import MarsEnv
-from mars_jax.evaluation.playing import replay
+from mars_jax.evaluation import replay
 from mars_jax.host import files
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]

@@ -15,7 +15,7 @@ import mars_jax
 from mars_jax import Level, Results, TextEpisode, tasks
 from mars_jax.adapters import trl
 from mars_jax.adapters.transcripts import transcript, transcripts
-from mars_jax.evaluation.playing import replay
+from mars_jax.evaluation import replay
 from mars_jax.host import files
 
 SMALL = "mars_small_0000"
@@ -148,7 +148,8 @@ def test_a_custom_spec_replays_and_passes_for_no_task(tmp_path):
         again = replayed(rows, tmp_path / name)
         assert [row | {"moves": "RRR"} for row in again] == rows
         assert Results.load(tmp_path / name).rows() == rows
-    assert "efficiency" not in Results(rows).summary()["custom"]
+    custom = [found for name, found in Results(rows).summary().items() if "custom" in name]
+    assert len(custom) == 3 and all("efficiency" not in found for found in custom)
 
 
 def test_transcripts_in_each_style():
