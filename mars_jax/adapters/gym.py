@@ -13,6 +13,7 @@ from mars_jax.adapters import gym_base as base
 from mars_jax.adapters.gym_vector import GymVectorEnv
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.params import EnvParams
+from mars_jax.core.spaces import by_name
 from mars_jax.core.state import EnvState
 
 __all__ = ["GymEnv", "GymVectorEnv"]
@@ -23,7 +24,9 @@ class GymEnv(gymnasium.Env):
 
     metadata = {"render_modes": base.RENDER_MODES, "render_fps": 12}  # noqa: RUF012
 
-    _key, _turns = np.zeros(2, np.uint32), 0  # The episode's own, which decide its slips.
+    # The episode's own, which decide its slips.
+    _key = np.zeros(2, np.uint32)
+    _turns = 0
 
     def __init__(
         self, env_id: str, render_mode: str | None = None, picture: str = "world", **overrides: Any
@@ -49,11 +52,13 @@ class GymEnv(gymnasium.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """`options` may give a `task` or a `level` to start on."""
         super().reset(seed=seed)
-        self._key, self._turns = base.draw_keys(self.np_random), 0
+        self._key = base.draw_keys(self.np_random)
+        self._turns = 0
         return self._shared.reset(options, self._key)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        shared, state = self._shared, self._shared.current()
+        shared = self._shared
+        state = self._shared.current()
         action = base.checked_actions(action, (), shared.game.num_actions)
         numbers = np.array([*self._key, self._turns, action], np.uint32)
         shared.state, *rest = _step(shared.game, numbers, state, shared.params)
@@ -75,8 +80,6 @@ class GymEnv(gymnasium.Env):
 def _step(game: BaseGame, numbers: jax.Array, state: EnvState, params: EnvParams) -> tuple:
     """`numbers` are the episode's key, its turns so far and the action: one array is quicker."""
     key = jax.random.fold_in(base.as_key(numbers[:2]), numbers[2])
-    observation, state, reward, info, *_ = game.step(
-        key, state, numbers[3].astype(np.int32), params, restart=False
-    )
-    info = base.with_success(game, info)
-    return state, observation, reward, info | {"action_mask": game.action_mask(state)}
+    made = game.step(key, state, numbers[3].astype(np.int32), params, restart=False)
+    info = base.with_success(game, made.info) | {"action_mask": game.action_mask(made.state)}
+    return made.state, by_name(made.observation), made.reward, info

@@ -12,6 +12,7 @@ from mars_jax import registry, tasks
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.level import check_level
 from mars_jax.core.params import EnvParams
+from mars_jax.core.spaces import as_space, by_name
 from mars_jax.core.state import EnvState, Outcome, is_success
 from mars_jax.host import checks, devices
 from mars_jax.render import render
@@ -42,10 +43,12 @@ class Base:
         for name in overrides.keys() & {"frameskip"} or overrides.keys() & {"from_pixels"}:
             # TorchRL offers these, and withdraws them only if it is refused in Python's own words.
             raise TypeError(f"__init__() got an unexpected keyword argument '{name}'")
-        self.env_id, self.picture = env_id, picture
+        self.env_id = env_id
+        self.picture = picture
         self.render_mode = render_mode and checks.choice("render_mode", render_mode, RENDER_MODES)
         self.config = registry.configure(env_id, **overrides)
-        self.game, self.params = self.config.game(), self.config.params()
+        self.game = self.config.game()
+        self.params = self.config.params()
         self.state: EnvState | None = None
         self._own_limit = bool(overrides.keys() & STEP_LIMITS)
 
@@ -66,9 +69,8 @@ class Base:
                 "Gymnasium has one agent; for a team, use mars_jax.adapters.pettingzoo.parallel_env"
             )
 
-    def observation_space(self) -> gymnasium.spaces.Box:
-        high, shape, dtype = self.game.observation_space()
-        return gymnasium.spaces.Box(0, high, shape, dtype)
+    def observation_space(self) -> Any:
+        return as_space(self.game.observation_space(), gymnasium.spaces.Box, gymnasium.spaces.Dict)
 
     def allow(self, steps: int | None) -> None:
         """Gymnasium's `max_episode_steps` replaces an id's limit, so it must raise it too."""
@@ -110,15 +112,18 @@ class Base:
         """On a level, or on a task by its id or its index in this tier's `train` split."""
         key = None if key_data is None else as_key(key_data)
         if option == "task":
-            index, split = value, "train"
+            index = value
+            split = "train"
             if isinstance(value, str):
                 found = tasks.get_task(value)
                 if found.env_id != self.env_id:
                     raise ValueError(f"{value} is a task of {found.env_id}, not of {self.env_id}")
-                index, split = found.index, found.split
+                index = found.index
+                split = found.split
             value = self.config.task_level(index, split, self.params)
             key = self.config.task_key(index, split)
-        return self.game.reset_level(check_level(value).check_starts(), self.params, key)
+        self.config.check_level(check_level(value).check_starts())
+        return self.game.reset_level(value, self.params, key)
 
     def draw(self, state: EnvState) -> Any:
         mode = "ascii" if self.render_mode == "ansi" else self.picture
@@ -128,7 +133,7 @@ class Base:
 @jit_method
 def first(game: BaseGame, state: EnvState) -> tuple[jax.Array, dict[str, jax.Array]]:
     """A reset's observation and info."""
-    return game.observe(state), {"action_mask": game.action_mask(state)}
+    return by_name(game.observe(state)), {"action_mask": game.action_mask(state)}
 
 
 def with_success(game: BaseGame, info: dict[str, jax.Array]) -> dict[str, jax.Array]:

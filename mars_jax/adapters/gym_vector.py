@@ -17,6 +17,7 @@ from mars_jax.adapters import gym_base as base
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
+from mars_jax.core.spaces import by_name
 from mars_jax.core.state import EnvState
 from mars_jax.host import checks, devices, pytree
 
@@ -49,7 +50,8 @@ class _Streams:
             self._draw(i)
 
     def _draw(self, i: Any) -> None:
-        self._ahead[i], self._used[i] = base.draw_keys(self._generators[i], _KEYS_AT_ONCE), 0
+        self._ahead[i] = base.draw_keys(self._generators[i], _KEYS_AT_ONCE)
+        self._used[i] = 0
 
 
 class GymVectorEnv(VectorEnv):
@@ -84,7 +86,7 @@ class GymVectorEnv(VectorEnv):
         self._shared.allow(limit)
         self._cut_off = min(filter(None, [limit, self._shared.cut_off()]), default=None)
         self.single_observation_space = self._shared.observation_space()
-        each = 8 * self.single_observation_space.low.nbytes + self._shared.game.cells
+        each = 8 * pytree.nbytes(self.single_observation_space.sample()) + self._shared.game.cells
         devices.check_memory(f"{num_envs:,} environments", num_envs * each, on_host=True)
         self.single_action_space = gymnasium.spaces.Discrete(self._shared.game.num_actions)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -93,7 +95,8 @@ class GymVectorEnv(VectorEnv):
 
     def start_counting(self, seeds: Iterable[int]) -> None:
         """Give the episodes new streams of keys, the first of them with these seeds."""
-        self._streams, self._turns = _Streams(self.num_envs), np.zeros(self.num_envs, np.int32)
+        self._streams = _Streams(self.num_envs)
+        self._turns = np.zeros(self.num_envs, np.int32)
         self._ended = np.zeros(self.num_envs, bool)
         for i, seed in enumerate(seeds):
             self._streams.seed(i, seed)
@@ -144,12 +147,14 @@ class GymVectorEnv(VectorEnv):
                 lambda new, old: np.where(chosen, new.T, old.T).T, *jax.device_get([states, *kept])
             )
         shared.state = states
-        self._turns, self._ended = self._turns * ~chosen, self._ended & ~chosen
+        self._turns = self._turns * ~chosen
+        self._ended = self._ended & ~chosen
         observations, infos = base.to_numpy(_first_all(shared.game, states))
         return observations, _masked(infos, chosen)
 
     def step(self, actions: Any) -> tuple[Any, ...]:
-        shared, mode = self._shared, self.autoreset_mode
+        shared = self._shared
+        mode = self.autoreset_mode
         states = shared.current()
         actions = base.checked_actions(actions, (self.num_envs,), shared.game.num_actions)
         if mode == AutoresetMode.DISABLED and self._ended.any():
@@ -172,9 +177,10 @@ class GymVectorEnv(VectorEnv):
         told = _masked(infos, ~restarted) | _masked({"action_mask": masks}, np.ones_like(cut))
         if same_step and restarted.any():
             last = np.full(self.num_envs, None)
+            final_observations, final_masks = final
             for i in np.flatnonzero(restarted):
-                last[i] = final[0][i]
-            final_info = _masked(infos | {"action_mask": final[1]}, restarted)
+                last[i] = pytree.take(final_observations, i)
+            final_info = _masked(infos | {"action_mask": final_masks}, restarted)
             told |= {"final_obs": last, "final_info": final_info}
             told |= {"_final_obs": restarted.copy(), "_final_info": restarted.copy()}
         return observations, np.where(waiting, np.float32(0), rewards), terminated, truncated, told
@@ -219,8 +225,11 @@ def _step_all(game: BaseGame, same_step: bool, params: EnvParams, *batch: Any) -
 
         key = jax.random.fold_in(base.as_key(key), turns)
         moved = game.step(key, state, action, params, restart, base.as_key(reset_key))
-        final = (game.observe(moved.last), game.action_mask(moved.last)) if same_step else None
-        info, mask = base.with_success(game, moved.info), game.action_mask(moved.state)
-        return moved.state, moved.observation, moved.reward, info, mask, final
+        final = None
+        if same_step:
+            final = by_name(game.observe(moved.last)), game.action_mask(moved.last)
+        info = base.with_success(game, moved.info)
+        mask = game.action_mask(moved.state)
+        return moved.state, by_name(moved.observation), moved.reward, info, mask, final
 
     return jax.vmap(step)(*batch)

@@ -39,8 +39,10 @@ class TeamEnv(MultiAgentEnv):
 
     def __init__(self, env_id: str, flatten: bool = True, **overrides: Any) -> None:
         config = registry.configure(env_id, **overrides)
-        self.env_id, self.flatten = env_id, flatten
-        self.game, self.params = check_team(config.game()), config.params()
+        self.env_id = env_id
+        self.flatten = flatten
+        self.game = check_team(config.game())
+        self.params = config.params()
         super().__init__(self.game.action_shape[0])
         high, (_, *shape), dtype = self.game.observation_space()
         shape, dtype = ([math.prod(shape)], jnp.float32) if flatten else (shape, dtype)
@@ -67,7 +69,10 @@ class TeamEnv(MultiAgentEnv):
     def step(
         self, key: jax.Array, state: TeamState, actions: ByAgent, reset_state: Any = None
     ) -> tuple:
-        """Only an episode that has ended pays for a reset."""
+        """Only an episode that has ended pays for a reset.
+
+        As in JaxMARL, it calls `step_env` and `reset`, so that a subclass may change those.
+        """
         observations, state, rewards, dones, info = self.step_env(key, state, actions)
         if reset_state is None:
             after = batching.replace_if(dones["__all__"], self.reset, key, (observations, state))

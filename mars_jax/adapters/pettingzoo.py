@@ -50,7 +50,8 @@ class TeamEnv(ParallelEnv):
             "render_fps": 12,
             "is_parallelizable": True,
         }
-        self.render_mode, game = render_mode, self._shared.game
+        self.render_mode = render_mode
+        game = self._shared.game
         self.possible_agents = [f"agent_{i}" for i in range(game.action_shape[0])]
         self.agents: list[str] = []
         self.state_space = self._shared.observation_space()
@@ -83,7 +84,8 @@ class TeamEnv(ParallelEnv):
         """`options` may give a `task` or a `level`. PettingZoo has any others ignored."""
         # Until it is seeded it draws anew each time, so that copies of it play other episodes.
         if seed is not None or not self._seeded:
-            self._random, self._seeded = np.random.default_rng(seed), seed is not None
+            self._random = np.random.default_rng(seed)
+            self._seeded = seed is not None
         known = {name: x for name, x in (options or {}).items() if name in ("task", "level")}
         first = self._shared.reset(known, base.draw_keys(self._random))
         self.agents = list(self.possible_agents)
@@ -91,7 +93,9 @@ class TeamEnv(ParallelEnv):
         return self._by_agent(*first)
 
     def step(self, actions: dict[str, Any]) -> tuple:
-        shared, state, agents = self._shared, self._shared.current(), self.agents
+        shared = self._shared
+        state = self._shared.current()
+        agents = self.agents
         if not agents:
             return {}, {}, {}, {}, {}
         listed = joint_action(actions, agents)
