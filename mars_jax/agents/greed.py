@@ -49,7 +49,8 @@ def _step(game: Foraging, key: jax.Array, observation: jax.Array, memory: tuple)
 
     scores = jax.vmap(score)(jnp.asarray(DIRECTIONS))
     # Noise breaks ties, and at times frees the rover from behind a wall.
-    onward, back = np.arange(4) == last_action, np.arange(4) == last_action ^ 1
+    onward = np.arange(4) == last_action
+    back = np.arange(4) == last_action ^ 1
     wander = jax.random.gumbel(key, (4,)) + 2 * onward - 2 * back
     strength = 1e-6 + 0.05 * jnp.maximum(scores.max(), 0)
     action = (scores + wander * strength).argmax().astype(jnp.int32)

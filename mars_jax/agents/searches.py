@@ -9,8 +9,9 @@ import numpy as np
 from jax import lax
 
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Agent, Policy
+from mars_jax.core.policy import Agent, Policy, Reads
 from mars_jax.core.state import DIRECTIONS
+from mars_jax.host import checks
 from mars_jax.kernels import bitmap
 from mars_jax.variants.forager.game import Foraging
 from mars_jax.variants.forager.regrowth import cell_at
@@ -28,7 +29,8 @@ class _Search(NamedTuple):
 
 @jax.jit(static_argnums=(0, 1))
 def _step(game: Foraging, aim: str, key: jax.Array, state: ForagerState, memory: Any) -> tuple:
-    worth, greatest = game.rewards_in(state)[state.objects], aim == "best"
+    worth = game.rewards_in(state)[state.objects]
+    greatest = aim == "best"
     if aim == "any":
         worth = game.zones.column(lambda kind: not kind.blocking, 0, jnp.float32)[state.objects]
     return search(key, worth, state.obstacles, state.position, game.wrap, greatest), memory
@@ -66,7 +68,8 @@ def search(
     first = arrive(_Search(jnp.uint8(here), passable, jnp.float32(0), jnp.uint8(0)), beside)
     last = lax.while_loop(lambda x: (x.best < appeal.max()) & x.edge.any(), spread, first)
     bits = np.arange(len(DIRECTIONS), dtype=np.uint8)
-    on_path, harmless = last.first_moves >> bits & 1, lax.reduce_or(first.edge, (0, 1)) >> bits & 1
+    on_path = last.first_moves >> bits & 1
+    harmless = lax.reduce_or(first.edge, (0, 1)) >> bits & 1
     is_open = lax.reduce_or(beside * ~walls, (0, 1)) >> bits & 1
     scores = 4 * on_path + 2 * harmless + is_open + jax.random.uniform(key, (4,), jnp.float32) / 2
     return scores.argmax().astype(jnp.int32)
@@ -81,8 +84,10 @@ def _moved(cells: jax.Array, direction: np.ndarray, wrap: bool) -> jax.Array:
 
 def _search_in(aim: str, game: BaseGame) -> Policy:
     if not isinstance(game, Foraging):
-        raise ValueError("the searches play the MarsForager ids; pass one with --env or env_id=")
-    return Policy(functools.partial(_step, game, aim), (), sees_state=True)
+        raise ValueError(
+            f"the searches play the MarsForager ids; pass one with {checks.argument('env_id')}"
+        )
+    return Policy(functools.partial(_step, game, aim), (), Reads.STATE)
 
 
 search_nearest = Agent(functools.partial(_search_in, "paying"))

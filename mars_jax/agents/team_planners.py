@@ -10,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax import tasks
 from mars_jax.agents.navigation import sight
+from mars_jax.agents.navigation.bare import read_bare
 from mars_jax.agents.navigation.driving import Traffic
 from mars_jax.agents.navigation.fitting import check_sees_ahead
-from mars_jax.agents.navigation.known_map import KnownMap, read_cells, read_map, read_teammates
+from mars_jax.agents.navigation.known_map import KnownMap, read_teammates
 from mars_jax.agents.navigation.paths import distances
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Agent, Policy, bind
+from mars_jax.core.observations import View
+from mars_jax.core.policy import Agent, Policy, without_memory
 from mars_jax.core.sensor import Lidar
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels import bitmap
@@ -39,6 +40,7 @@ class _Rules:
     sensor: Any = None
     one_map: bool = False
     scale: int | None = None
+    view: View | None = None
 
 
 _UNTOLD = _Rules(Traffic(shared=True))
@@ -62,7 +64,8 @@ class _Survey(NamedTuple):
 
 def _survey(cells: jax.Array, traffic: Traffic) -> _Survey:
     def of_one(cells: jax.Array) -> tuple:
-        known, roads = read_map(cells), traffic.roads(cells)
+        known = KnownMap.of(cells)
+        roads = traffic.roads(cells)
         frontiers = bitmap.unpack(roads.frontiers, known.shape[1])
         moves = distances(roads, _SEARCHED_BEYOND) * frontiers
         return known[:3], known.position, known.rover | read_teammates(cells), moves
@@ -77,8 +80,7 @@ def _survey(cells: jax.Array, traffic: Traffic) -> _Survey:
 
 
 @jax.jit(static_argnames="rules")
-def _minpos(key: jax.Array, observations: jax.Array, rules: _Rules = _UNTOLD) -> jax.Array:
-    cells = _read_team(observations, rules)
+def _by_rank(key: jax.Array, cells: jax.Array, rules: _Rules) -> jax.Array:
     _, _, moves, closer = _survey(cells, rules.traffic)
     cost = jnp.where(moves > 0, closer * cells[0].size + moves, np.iinfo(np.int32).max)
     goals = (moves > 0) & (cost == cost.min((1, 2), keepdims=True))
@@ -95,13 +97,12 @@ class _Auction(NamedTuple):
 
 
 @jax.jit(static_argnames="rules")
-def _coordinated(key: jax.Array, observations: jax.Array, rules: _Rules = _UNTOLD) -> jax.Array:
-    cells = _read_team(observations, rules)
+def _by_auction(key: jax.Array, cells: jax.Array, rules: _Rules) -> jax.Array:
     known, grouped, moves, closer = _survey(cells, rules.traffic)
-    tier = tasks.CONFIGS[tasks.nearest_tier(known.shape)]
-    lidar = sight.model_of(rules.sensor, tier.lidar_range)
+    lidar = sight.model_of(rules.sensor, known.shape)
     count = functools.partial(sight.count_in_sight, lidar, shape=known.shape)
-    obstacles, maps = known.obstacles, 1 if rules.one_map else len(cells)
+    obstacles = known.obstacles
+    maps = 1 if rules.one_map else len(cells)
     gains = jax.vmap(count)(obstacles[:maps], known.unexplored[:maps])
     gains = jnp.broadcast_to(gains, moves.shape)
     per_gain = jnp.where(moves > 0, _PER_CLOSER_ROVER ** jnp.float32(closer) / moves, 0)
@@ -116,7 +117,8 @@ def _coordinated(key: jax.Array, observations: jax.Array, rules: _Rules = _UNTOL
         hears = (grouped[rover] & bidding)[:, None, None]
         lost = _gains_in(claimed, goal, obstacles[rover], lidar, known.shape)
         won = bitmap.single(goal, known.shape) * (moves[rover, y, x] > 0)
-        unclaimed, goals = auction.unclaimed & ~(claimed * hears), auction.goals.at[rover].set(won)
+        unclaimed = auction.unclaimed & ~(claimed * hears)
+        goals = auction.goals.at[rover].set(won)
         return _Auction(unclaimed, auction.gains - hears * lost, goals, bidding)
 
     first = _Auction(known.unexplored, gains, 0 * known.free, jnp.ones(len(cells), bool))
@@ -139,7 +141,7 @@ def _gains_in(
 
 def _gains_beside(cells: jax.Array, gains: jax.Array) -> jax.Array:
     """float32[4] from 0 to under 1: of equally short paths, the one that shows most comes first."""
-    x, y = (read_map(cells).position + DIRECTIONS).T
+    x, y = (KnownMap.of(cells).position + DIRECTIONS).T
     return gains.at[y, x].get(mode="clip") / jnp.float32(gains.max() + 1)
 
 
@@ -147,7 +149,8 @@ def _drive_all(
     key: jax.Array, cells: jax.Array, goals: jax.Array, ties: Any, traffic: Traffic
 ) -> jax.Array:
     def drive(key: jax.Array, cells: jax.Array, goals: jax.Array, ties: Any) -> jax.Array:
-        known, heading = read_map(cells), traffic.heading(cells)
+        known = KnownMap.of(cells)
+        heading = traffic.heading(cells)
         unknown = known.beside_rover(known.unexplored) & (np.arange(WAIT) != heading)
         busy = (bitmap.count(goals) > 0) | (heading >= 0) & unknown.any() | traffic.unseen
         return jnp.where(busy, traffic.drive(key, cells, goals, ties), WAIT)
@@ -155,12 +158,18 @@ def _drive_all(
     return jax.vmap(drive)(jax.random.split(key, len(cells)), cells, goals, ties)
 
 
+def _minpos(key: jax.Array, observations: jax.Array, rules: _Rules = _UNTOLD) -> jax.Array:
+    return _by_rank(key, _read_team(observations, rules), rules)
+
+
+def _coordinated(key: jax.Array, observations: jax.Array, rules: _Rules = _UNTOLD) -> jax.Array:
+    return _by_auction(key, _read_team(observations, rules), rules)
+
+
 def _read_team(observations: jax.Array, rules: _Rules) -> jax.Array:
-    if observations.ndim < 3 + (observations.dtype != jnp.uint8):
-        raise ValueError(
-            f"a team's observations have a leading axis of rovers, not shape {observations.shape}"
-        )
-    return jax.vmap(functools.partial(read_cells, scale=rules.scale))(observations)
+    if rules.view is None:
+        return read_bare(observations, rules.scale, team=True)
+    return jax.vmap(functools.partial(rules.view.decode, scale=rules.scale or 1))(observations)
 
 
 def _build(planner: Callable, game: BaseGame) -> Policy:
@@ -172,9 +181,10 @@ def _build(planner: Callable, game: BaseGame) -> Policy:
             "agents.each(agents.frontier)"
         )
     check_sees_ahead(game.sensor, game.field_of_view)
-    one_map, scale = game.radio_range is None, game.view.scale(game.shape)
-    rules = _Rules(Traffic.of(game), game.sensor, one_map, scale)
-    return bind(functools.partial(planner, rules=rules), game)
+    one_map = game.radio_range is None
+    scale = game.view.scale(game.shape)
+    rules = _Rules(Traffic.of(game), game.sensor, one_map, scale, game.view)
+    return without_memory(functools.partial(planner, rules=rules))
 
 
 minpos = Agent(functools.partial(_build, _minpos), _minpos, drives_team=True)

@@ -11,7 +11,7 @@ from mars_jax.agents import planners
 from mars_jax.agents.navigation.driving import Traffic
 from mars_jax.agents.navigation.fitting import for_one_rover
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Agent, Policy, bind
+from mars_jax.core.policy import Agent, Policy, PythonPolicy, Reads, bind
 from mars_jax.variants.rovers import TeamGame
 
 
@@ -34,17 +34,17 @@ def _in_traffic(agent: Any) -> Callable | None:
     return planners.utility_in if agent is planners.utility else None
 
 
-def _build(agent: Any, game: BaseGame) -> Policy:
+def _build(agent: Any, game: BaseGame) -> Policy | PythonPolicy:
     if not isinstance(game, TeamGame):
         raise ValueError("agents.each is for a team; give num_rovers, or use the policy itself")
     if build := _in_traffic(agent):
         agent = for_one_rover(functools.partial(build, traffic=Traffic.of(game)), None)
-    policy, rovers = bind(agent, game.alone), game.num_rovers
-    if policy.sees_state or policy.reads_history:
+    policy = bind(agent, game.alone)
+    rovers = game.num_rovers
+    if policy.reads is not Reads.OBSERVATION:
         raise ValueError("each takes a policy that reads a rover's observation alone")
-    if policy.in_python:
-        step = functools.partial(_ask_each, policy.step)
-        return Policy(step, lambda: [policy.memory() for _ in range(rovers)], in_python=True)
+    if isinstance(policy, PythonPolicy):
+        return PythonPolicy(functools.partial(_Planners, policy, rovers))
     memory = jax.vmap(lambda: policy.memory, axis_size=rovers)()
     return Policy(Partial(_step_each, policy.step), memory)
 
@@ -54,6 +54,11 @@ def _step_each(step: Callable, key: jax.Array, observations: jax.Array, *memory:
     return jax.vmap(step)(keys, observations, *memory)
 
 
-def _ask_each(step: Callable, key: None, observations: Any, memories: list) -> tuple:
-    answers = (step(key, *inputs) for inputs in zip(observations, memories, strict=True))
-    return tuple(zip(*answers, strict=True))
+class _Planners:
+    """For one episode: a planner of its own for each rover."""
+
+    def __init__(self, policy: PythonPolicy, rovers: int) -> None:
+        self._planners = [policy.begin() for _ in range(rovers)]
+
+    def __call__(self, observations: Any) -> list:
+        return [plan(seen) for plan, seen in zip(self._planners, observations, strict=True)]

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mars_jax.agents.navigation.known_map import KnownMap, read_heading, read_map, read_teammates
+from mars_jax.agents.navigation.known_map import KnownMap, read_heading, read_teammates
 from mars_jax.agents.navigation.paths import rank_moves
 from mars_jax.core.contract import BaseGame
 from mars_jax.variants.rovers import HeadingGame, TeamGame
@@ -38,26 +38,26 @@ class Traffic:
         deaf = game.radio_range is not None and game.radio_range < 2
         return cls(game.num_rovers > 1, solid, solid and deaf, game.field_of_view is not None)
 
-    def heading(self, observation: jax.Array) -> Any:
-        return read_heading(observation) if self.may_turn else -1
+    def heading(self, cells: jax.Array) -> Any:
+        return read_heading(cells) if self.may_turn else -1
 
-    def roads(self, observation: jax.Array) -> KnownMap:
+    def roads(self, cells: jax.Array) -> KnownMap:
         """The map to plan paths on."""
-        known = read_map(observation)
+        known = KnownMap.of(cells)
         if not self.solid:
             return known
-        return known._replace(free=known.free & ~read_teammates(observation))
+        return known._replace(free=known.free & ~read_teammates(cells))
 
     def drive(
-        self, key: jax.Array, observation: jax.Array, goals: jax.Array, ties: Any = None
+        self, key: jax.Array, cells: jax.Array, goals: jax.Array, ties: Any = None
     ) -> jax.Array:
         """The action towards the nearest packed goal. float32[4] `ties` are from 0 to under 1."""
-        ranks = rank_moves(goals, self.roads(observation), self.heading(observation))
+        ranks = rank_moves(goals, self.roads(cells), self.heading(cells))
         if self.shared:
             noise = jax.random.uniform(key, (5,), jnp.float32)
             ties = noise[:4] if ties is None or self.unseen else ties
         if self.solid:
-            known = read_map(observation)
+            known = KnownMap.of(cells)
             safe = known.beside_rover(known.free)
             # Driving at a teammate is no crash, so a rover that is boxed in does that.
             ranks = jnp.where(safe, jnp.maximum(2 * ranks, 3), 2 * ranks)

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from mars_jax.agents.navigation.known_map import read_cells
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Agent, Policy, bind
+from mars_jax.core.observations import View
+from mars_jax.core.policy import Agent, Policy, SizedPolicy, without_memory
 from mars_jax.core.rules import Game
 from mars_jax.core.sensor import Lidar
 from mars_jax.core.state import DIRECTIONS
@@ -20,27 +20,32 @@ from mars_jax.variants.rovers import HeadingGame, heading
 
 
 def for_one_rover(build: Callable[[Any], Policy], default: Any, steers: bool = True) -> Agent:
-    """An agent that reads one rover's map. Unless it `steers`, it refuses a heading."""
+    """An agent that reads one rover's map. Unless it `steers`, it refuses a heading.
+
+    Args:
+        build: game -> a policy that reads uint8[h, w] cells, whatever the game's encoding is.
+        default: (key, observation) -> action, for a direct call.
+    """
     return Agent(functools.partial(_build_checked, build, steers), default)
 
 
-def bind_map_size(function: Callable, game: BaseGame, limits: Iterable[float] = ()) -> Policy:
-    """Pass the unpadded height and width to `function(key, observation, size=)`, if that helps."""
-    if isinstance(game, Game) and not game.view.aperture and not game.sensor.feels_edges:
-        size = np.array(game.shape, np.int32)
-        return Policy(
-            Partial(_with_size, function), size, reads_size=True, size_limits=tuple(limits)
-        )
-    return bind(function, game)
+def bind_map_size(function: Callable, game: Game, limits: Iterable[float] = ()) -> Policy:
+    """Pass the unpadded height and width to `function(key, cells, size=)`, if that helps."""
+    if game.view.aperture or game.sensor.feels_edges:
+        return without_memory(function)
+    size = np.array(game.shape, np.int32)
+    return SizedPolicy(Partial(_with_size, function), size, size_limits=tuple(limits))
 
 
-def _with_size(function: Callable, key: jax.Array, observation: jax.Array, size: Any) -> tuple:
-    return function(key, observation, size=size), size
+def _with_size(function: Callable, key: jax.Array, cells: jax.Array, size: Any) -> tuple:
+    return function(key, cells, size=size), size
 
 
 def _build_checked(build: Callable[[Any], Policy], steers: bool, game: BaseGame) -> Policy:
     if game.action_shape:
         raise ValueError("this agent plays one rover; agents.each(agent) makes a team of it")
+    if not isinstance(game, Game):
+        raise ValueError("this agent explores a map, so it cannot play this game")
     if isinstance(game, HeadingGame):
         if not steers:
             raise ValueError(
@@ -49,14 +54,14 @@ def _build_checked(build: Callable[[Any], Policy], steers: bool, game: BaseGame)
             )
         check_sees_ahead(game.sensor, game.field_of_view)
     policy = build(game)
-    if not isinstance(game, Game) or game.view.encoding != "image":
-        return policy
-    on_cells = functools.partial(_on_cells, game.view.scale(game.shape))
-    return dataclasses.replace(policy, step=Partial(on_cells, policy.step))
+    decoding = functools.partial(_decoding, game.view, game.view.scale(game.shape))
+    return dataclasses.replace(policy, step=Partial(decoding, policy.step))
 
 
-def _on_cells(scale: int, step: Callable, key: jax.Array, image: jax.Array, memory: Any) -> Any:
-    return step(key, read_cells(image, scale), memory)
+def _decoding(
+    view: View, scale: int, step: Callable, key: jax.Array, observation: jax.Array, memory: Any
+) -> Any:
+    return step(key, view.decode(observation, scale), memory)
 
 
 def check_sees_ahead(sensor: Any, field_of_view: int | None) -> None:

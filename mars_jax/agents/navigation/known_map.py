@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from mars_jax.agents.navigation.bare import read_bare
 from mars_jax.core.contract import off_map
-from mars_jax.core.observations import Cell, View
+from mars_jax.core.observations import Cell
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels import bitmap
-from mars_jax.kernels.bitmap import block_counts as packed
 from mars_jax.variants import rovers
 
 
@@ -21,9 +21,19 @@ class KnownMap(NamedTuple):
     rover: jax.Array
     shape: bitmap.Shape
 
+    @classmethod
+    def of(cls, cells: jax.Array) -> "KnownMap":
+        """From uint8[h, w], as the `"grid"` type has it."""
+        return cls(
+            free=bitmap.pack((cells == Cell.FREE) | (cells == rovers.TEAMMATE)),
+            unexplored=bitmap.pack(cells == Cell.UNEXPLORED),
+            rover=bitmap.pack((cells == Cell.ROVER) | (cells >= rovers.FACING)),
+            shape=(cells.shape[0], cells.shape[1]),
+        )
+
     @property
     def position(self) -> jax.Array:
-        return packed.only_cell(self.rover)
+        return bitmap.only_cell(self.rover)
 
     @property
     def obstacles(self) -> jax.Array:
@@ -52,37 +62,14 @@ class KnownMap(NamedTuple):
 
 def read_map(observation: jax.Array) -> KnownMap:
     """One rover's observation, of any type."""
-    cells = read_cells(observation)
-    kinds = (
-        (cells == Cell.FREE) | (cells == rovers.TEAMMATE),
-        cells == Cell.UNEXPLORED,
-        (cells == Cell.ROVER) | (cells >= rovers.FACING),
-    )
-    free, unexplored, rover = map(bitmap.pack, kinds)
-    return KnownMap(free, unexplored, rover, (cells.shape[0], cells.shape[1]))
+    return KnownMap.of(read_bare(observation))
 
 
-def read_heading(observation: jax.Array) -> jax.Array:
+def read_heading(cells: jax.Array) -> jax.Array:
     """int32[]: the action that would drive ahead, or a negative number if any would."""
-    return jnp.int32(read_cells(observation).max()) - rovers.FACING
+    return jnp.int32(cells.max()) - rovers.FACING
 
 
-def read_teammates(observation: jax.Array) -> jax.Array:
+def read_teammates(cells: jax.Array) -> jax.Array:
     """The packed cells on which others of the rover's group stand."""
-    return bitmap.pack(read_cells(observation) == rovers.TEAMMATE)
-
-
-def read_cells(observation: jax.Array, scale: int | None = None) -> jax.Array:
-    """uint8[h, w] as the `"grid"` type has it. `scale` is an image's pixels to a cell's side."""
-    is_image = observation.ndim == 3 and observation.dtype == jnp.uint8
-    if is_image and scale is None and _may_be_enlarged(*observation.shape[:2]):
-        raise ValueError(
-            f"an image of shape {observation.shape} may have several pixels to a cell, so the "
-            "agent must know the game: use its build(env.game)"
-        )
-    return rovers.decode(observation[::scale, ::scale])
-
-
-def _may_be_enlarged(height: int, width: int) -> bool:
-    scales = (n for n in range(2, min(height, width) + 1) if height % n == width % n == 0)
-    return any(View("image").scale((height // n, width // n)) == n for n in scales)
+    return bitmap.pack(cells == rovers.TEAMMATE)

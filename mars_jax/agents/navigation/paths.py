@@ -11,7 +11,6 @@ from jax import lax
 
 from mars_jax.agents.navigation.known_map import KnownMap
 from mars_jax.kernels import bitmap
-from mars_jax.kernels.bitmap import block_counts as packed
 
 State = TypeVar("State")
 
@@ -61,11 +60,12 @@ def descent(
 
     Each layer of the packed free `goals` counts as further away by its detour.
     """
-    arrival, free = bitmap.grow(known.rover).ravel(), known.free.ravel()
+    arrival = bitmap.grow(known.rover).ravel()
+    free = known.free.ravel()
     goals = goals.reshape(len(goals), -1)
 
     def flood(carry: _Descent) -> _Descent:
-        grown = packed.grow_flat(carry.reached, known.free.shape) & free
+        grown = bitmap.grow_flat(carry.reached, known.free.shape) & free
         for layer, detour in zip(goals, detours, strict=True):
             grown |= jnp.where(carry.moves == detour, layer, bitmap.EMPTY)
         # One sum answers both questions: an arrival outweighs all the words that changed.
@@ -98,7 +98,8 @@ def distances(known: KnownMap, beyond: int) -> jax.Array:
 
 def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
     """int32[H, W] gains -> the (x, y) with the most per move from the rover, first of equals."""
-    cells, width = gains.size, known.shape[1]
+    cells = gains.size
+    width = known.shape[1]
 
     def search(carry: tuple) -> tuple:
         flood, _, radius = carry
@@ -110,11 +111,16 @@ def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
         unsure = (flood.moves < enough) & _any(flood.edge)
         return flood, place, jnp.where(unsure, jnp.minimum(enough, 4 * radius), 0)
 
-    flood, zero = _Flood.start(known), jnp.int32(0)
+    def must_look_further(carry: tuple) -> jax.Array:
+        _, _, radius = carry
+        return radius > 0
+
+    flood = _Flood.start(known)
+    zero = jnp.int32(0)
     if cells <= _FLOODED_WHOLE:
-        place = search((flood, zero, cells))[1]
+        _, place, _ = search((flood, zero, cells))
     else:
-        place = lax.while_loop(lambda carry: carry[2] > 0, search, (flood, zero, zero + 32))[1]
+        _, place, _ = lax.while_loop(must_look_further, search, (flood, zero, zero + 32))
     return jnp.stack([place % width, place // width])
 
 
@@ -155,7 +161,8 @@ class _Flood(NamedTuple):
 
     @classmethod
     def start(cls, known: KnownMap) -> "_Flood":
-        free, digits = known.free.ravel(), (known.shape[0] * known.shape[1]).bit_length()
+        free = known.free.ravel()
+        digits = (known.shape[0] * known.shape[1]).bit_length()
         planes = jnp.broadcast_to(free ^ free, (digits, len(free)))
         return cls(known.rover.ravel(), free, planes, jnp.int32(0))
 
@@ -163,7 +170,7 @@ class _Flood(NamedTuple):
         digits = np.arange(len(self.planes), dtype=np.int32)[:, None]
 
         def spread(flood: _Flood) -> _Flood:
-            edge = packed.grow_flat(flood.edge, known.free.shape) & flood.dry
+            edge = bitmap.grow_flat(flood.edge, known.free.shape) & flood.dry
             moves = flood.moves + 1
             planes = flood.planes | jnp.where(moves >> digits & 1 != 0, edge, bitmap.EMPTY)
             return _Flood(edge, flood.dry & ~edge, planes, moves)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mars_jax import tasks
 from mars_jax.core.sensor import Lidar
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels import bitmap
@@ -24,16 +25,20 @@ def count_in_sight(
     This is the ring sweep from all cells at once, a quadrant at a time: its rays fit one byte, as
     long as all of them fit one word.
     """
-    (height, width), reach, (y, x, rays, counted) = shape, lidar.reach, _quadrants(lidar)
+    height, width = shape
+    reach = lidar.reach
+    y, x, rays, counted = _quadrants(lidar)
     # Laid out in one row with gaps, a map is shifted along both axes by a single slice.
-    stride, margins = width + reach, ((reach + 1, reach + 1), (0, reach))
+    stride = width + reach
+    margins = ((reach + 1, reach + 1), (0, reach))
     obstacles, wanted = (
         jnp.pad(bitmap.unpack(cells, width) * np.uint8(255), margins).ravel()
         for cells in (obstacles, wanted)
     )
 
     def visit(carry: tuple[jax.Array, jax.Array], cell: tuple[jax.Array, ...]) -> tuple:
-        (alive, counts), (offset, rays, counted) = carry, cell
+        alive, counts = carry
+        offset, rays, counted = cell
         blocks, wants = (
             lax.dynamic_slice(cells, (offset,), alive.shape, allow_negative_indices=False)
             for cells in (obstacles, wanted)
@@ -42,7 +47,8 @@ def count_in_sight(
 
     def sweep(counts: jax.Array, cells: Any) -> tuple[jax.Array, None]:
         every_ray = jnp.full(counts.shape, 255, jnp.uint8)
-        return lax.scan(visit, (every_ray, counts), cells, unroll=8)[0][1], None
+        (_, counts), _ = lax.scan(visit, (every_ray, counts), cells, unroll=8)
+        return counts, None
 
     none = jnp.zeros(height * stride, np.min_scalar_type(len(ray_cells(lidar))))
     counts, _ = lax.scan(sweep, none, ((y + 1) * stride + x - reach, rays, counted))
@@ -55,7 +61,9 @@ def _quadrants(lidar: Lidar) -> tuple[np.ndarray, ...]:
 
     Quadrants share only cells on the axes, which all their rays reach by one path.
     """
-    (masks,), quadrants, counted = ray_masks(lidar), [], set[tuple[int, int]]()
+    (masks,) = ray_masks(lidar)
+    quadrants = []
+    counted = set[tuple[int, int]]()
     bounds = [-(-lidar.rays * quarter // 4) for quarter in range(5)]
     for first, last in itertools.pairwise(bounds):
         through = masks >> first & (1 << last - first) - 1
@@ -78,7 +86,8 @@ def sees_any(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape
         return at(wanted) | seen & ~at(obstacles), None
 
     none = jnp.broadcast_to(wanted ^ wanted, (lidar.rays, *wanted.shape))
-    return lax.reduce_or(lax.scan(inwards, none, ray_paths(lidar), reverse=True)[0], (0,))
+    by_ray, _ = lax.scan(inwards, none, ray_paths(lidar), reverse=True)
+    return lax.reduce_or(by_ray, (0,))
 
 
 def shows_neighbours(lidar: Lidar) -> bool:
@@ -86,8 +95,12 @@ def shows_neighbours(lidar: Lidar) -> bool:
     return all(ray_masks(lidar)[:, y, x].any() for x, y in lidar.reach + DIRECTIONS)
 
 
-def model_of(sensor: Any, usual_reach: int) -> Lidar:
-    """The sensor itself if `count_in_sight` takes it, or else a LIDAR of its reach."""
+def model_of(sensor: Any, shape: Shape) -> Lidar:
+    """The sensor itself if `count_in_sight` takes it, or else a LIDAR of its reach.
+
+    For a sensor that states no reach, the model has that of the tier nearest in size.
+    """
     if isinstance(sensor, Lidar) and sensor.rays <= RAYS_PER_WORD:
         return sensor
-    return Lidar(sensor.reach_or(usual_reach) if sensor else usual_reach, RAYS_PER_WORD)
+    usual = tasks.CONFIGS[tasks.nearest_tier(shape)].lidar_range
+    return Lidar(sensor.reach_or(usual) if sensor else usual, RAYS_PER_WORD)
