@@ -16,7 +16,7 @@ import mars_jax
 from mars_jax import agents
 from mars_jax.agents import planners, scouting
 from mars_jax.agents.learner import PPO
-from mars_jax.agents.networks import actor_critic as network
+from mars_jax.agents.networks import actor_critic
 from mars_jax.agents.settings import Settings
 from mars_jax.core.sensor import Sensor
 from mars_jax.host import files
@@ -43,7 +43,7 @@ LEAST_IMITATION = 0.04
 
 
 @struct.dataclass
-class Advised(network.Features):
+class Advised(actor_critic.Features):
     """float32[4] `advice`: the chances of a planner that goes downhill, by the larger gains."""
 
     advice: jax.Array
@@ -103,7 +103,7 @@ def from_ppo(size: str, weights: Any) -> Any:
         weights["params"],
     )
     places, first = [], 0
-    for (side, _), (smaller, _) in zip(scouting.SCALES, network.SCALES, strict=False):
+    for (side, _), (smaller, _) in zip(scouting.SCALES, actor_critic.SCALES, strict=False):
         inner = slice((side - smaller) // 2, (side + smaller) // 2)
         places += list(
             first + np.arange(2 * side**2).reshape(2, side, side)[:, inner, inner].ravel()

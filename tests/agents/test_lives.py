@@ -15,6 +15,7 @@ from mars_jax.agents.learner import runs
 from mars_jax.agents.learner.plan import Plan
 from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.settings import default_settings
+from mars_jax.core.policy import Reads
 
 pytestmark = pytest.mark.slow
 
@@ -67,7 +68,9 @@ def test_a_version_3_checkpoint_resumes_and_plays(cli, tmp_path):
 def test_a_version_4_checkpoint_resumes_and_plays(cli, tmp_path):
     shutil.copy(DATA / "checkpoint_v4.npz", tmp_path / "checkpoint.npz")
     status, out, _ = cli("train", "--out", tmp_path, "--resume")
-    assert status == 0 and out.startswith("32 steps") and agents.load(tmp_path).reads_history
+    assert (
+        status == 0 and out.startswith("32 steps") and agents.load(tmp_path).reads is Reads.HISTORY
+    )
     status, out, _ = cli("eval", "--agent", tmp_path, "--episodes=2", "--set=max_steps=5")
     assert status == 0 and "MarsForager-TwoBiome-v0" in out
 

@@ -164,7 +164,7 @@ def test_a_users_network_is_imported_only_when_the_user_names_it(
 def test_a_checkpoint_of_format_2_opens(tmp_path):
     saved = checkpoints.read(DATA / "run_v2" / "checkpoint.npz")
     plan = Plan(SMALL, {}, saved.settings, seeds=2, levels="maps")
-    run = runs.Run.of(tmp_path, plan, None, saved.maps(), None)
+    run = runs.Run.of(tmp_path, plan, None, saved.maps(), None, None)
     run.begin(saved)
     assert run.state.update.tolist() == [1, 1] and len(run.maps) == 2
 

@@ -1,19 +1,17 @@
 """Each of the trainer's options takes effect, and what it trains can be saved."""
 
-import functools
+import dataclasses
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import KEY, SMALL, read_jsonl
+from helpers import KEY, LARGE, SMALL, python, read_jsonl
 
 import mars_jax
 from mars_jax import agents, wrappers
-from mars_jax.agents.learner import runs
-from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.learner import reports, runs
 from mars_jax.agents.networks import checkpoints
 
 WORLD = "MarsForager-Relearning-v0"
@@ -28,6 +26,13 @@ def test_settings_keep_the_envs_other_defaults():
     assert (settings.num_envs, settings.anneal, settings.history) == (1, False, True)
     steady = agents.PPO(mars_jax.make("MarsForager-TwoBiomeLarge-v0")).settings
     assert steady.entropy_weight < settings.entropy_weight
+
+
+def test_settings_are_a_plain_dataclass():
+    assert agents.Settings() != agents.Settings(num_envs=256)
+    changed = dataclasses.replace(agents.Settings(epochs=5), clip=0.1)
+    assert changed == agents.Settings(epochs=5, clip=0.1)
+    assert agents.PPO(mars_jax.make(WORLD), changed).settings.num_envs == 1
 
 
 def test_the_wrapper_adds_the_last_action_the_reward_and_its_traces():
@@ -71,27 +76,42 @@ def test_a_swept_rate_takes_effect_with_any_optimizer_or_is_refused():
 
 
 @pytest.mark.slow
+def test_a_key_of_another_generator_trains():
+    ppo = agents.PPO(mars_jax.make(SMALL), agents.Settings(**TINY))
+    first, second = (ppo.train(jax.random.key(seed, impl="rbg"))[1] for seed in (0, 1))
+    assert np.isfinite(first["entropy"]).all()
+    assert (first["entropy"] != second["entropy"]).any()
+
+
+@pytest.mark.parametrize("network", [None, "gru"])
 @pytest.mark.parametrize(
-    "optimizer",
-    [
-        functools.partial(optax.noisy_sgd, key=0),
-        optax.lbfgs,
-        functools.partial(optax.adam, mu_dtype=jnp.bfloat16),
-    ],
-    ids=["noisy_sgd", "lbfgs", "bfloat16"],
+    ("env_id", "rules"), [(SMALL, {}), (LARGE, {}), (SMALL, {"num_rovers": 3})]
 )
-def test_any_optimizer_resumes_bit_for_bit(tmp_path, optimizer):
-    plan = Plan(SMALL, {}, agents.Settings(**TINY), optimizer="mine.py:optimizer")
-    whole, cut = (runs.Run.start(tmp_path / name, plan, None, None, optimizer) for name in "ab")
-    cut.advance()
-    cut.close()
-    for run in whole, runs.Run.resume(tmp_path / "b", None, optimizer):
-        while run.reports_left:
-            run.advance()
-        run.close()
-    chex.assert_trees_all_equal(
-        *(checkpoints.read(tmp_path / x / "checkpoint.npz").arrays for x in "ab")
-    )
+def test_the_defaults_divide_among_any_number_of_devices(monkeypatch, env_id, rules, network):
+    module = network and agents.GRUNetwork()
+    ppo = agents.PPO(mars_jax.make(env_id, **rules), network=module)
+    for count in range(1, 65):
+        monkeypatch.setattr(runs, "_mesh_for", lambda ppo, count=count: np.empty(count))
+        share, left = divmod(runs._num_envs(ppo, agents.Settings()), count)
+        samples = share * rules.get("num_rovers", 1) * (1 if module else ppo.settings.rollout_steps)
+        assert left == samples % ppo.settings.minibatches == 0
+
+
+@pytest.mark.slow
+def test_a_recurrent_network_trains_on_three_devices(tmp_path):
+    words = "train", "--network=gru", "--steps=64", "--ppo=rollout_steps=2", "--out", tmp_path
+    python("-m", "mars_jax", *words, JAX_NUM_CPU_DEVICES="3")
+    assert checkpoints.read(tmp_path / "checkpoint.npz").header["devices"] == 3
+
+
+def test_a_report_is_in_tensorboards_file_as_soon_as_it_is_added(tmp_path):
+    pytest.importorskip("tensorboardX")
+    board = reports.TensorBoard(tmp_path, 0, [])
+    for step in range(1, 200):
+        board.add({"steps": step, f"figure-{step}": 1.0})
+        (events,) = tmp_path.iterdir()
+        assert f"figure-{step}".encode() in events.read_bytes()
+    board.close()
 
 
 @pytest.mark.slow

@@ -20,4 +20,5 @@ def test_two_updates_write_weights_that_scout_can_play_with(tmp_path):
     weights, shipped = scouting.load_weights(paths[1]), scouting.weights_for((11, 11))
     assert jax.tree.map(np.shape, weights) == jax.tree.map(np.shape, shipped)
     assert np.abs(weights["params"]["Dense_3"]["kernel"]).max() > 0  # The value head began at zero.
-    assert scouting.act(weights, KEY, mars_jax.make(SMALL).reset_task(0)[0]) in (1, 3)
+    env = mars_jax.make(SMALL)
+    assert scouting.act(weights, KEY, env.reset_task(0)[0], env.game.sensor) in (1, 3)

@@ -87,7 +87,11 @@ def test_the_commands_take_a_team(cli, mistake, tmp_path):
     assert "overlap" in table and "imbalance" in table and "100.0%" in table
     assert all(row["moves"].count("/") == 2 for row in read_jsonl(rows))
     assert cli("replay", rows)[1].startswith(table)
-    assert "ray_dropout" in mistake("replay", rows, "--set", "ray_dropout=0.1")
+    status, report, _ = cli("replay", rows, "--set", "ray_dropout=0.1")
+    assert status == 1 and "of 8 claimed returns differ" in report
+    unseeded = tmp_path / "unseeded.csv"
+    unseeded.write_text("task,moves\nmars_small_0000,R/D/D\n")
+    assert "no seed" in mistake("replay", unseeded, *rules, "--set", "ray_dropout=0.1")
     assert "num_rovers" in mistake("replay", rows, "--set", "num_rovers=2")
     assert "overlap" in cli("compare", rows, rows)[1]
 

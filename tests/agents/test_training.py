@@ -90,7 +90,9 @@ def test_truncation_bootstraps():
         "learning_rate": 0.01,
     }
     ppo, state, metrics = train(settings, max_steps=1)
-    _, values = ppo.settings.network.evaluate(state.weights, ppo._features(state.episodes.states))
+    _, values = ppo.reader.module.evaluate(
+        state.weights, ppo.actor.inputs(state.episodes.states).seen
+    )
     assert values.mean() > 1.5 * 0.1 * metrics["reward"][-5:].mean()
 
 
@@ -186,7 +188,7 @@ def flip_a_byte(path):
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "is damaged"),
         (flip_a_byte, "Bad CRC"),
         (lambda path: np.savez(path, header=np.array([{}])), "is damaged"),  # A pickle.
-        (lambda path: rewrite_header(path, version=5), "format version 5"),
+        (lambda path: rewrite_header(path, version=7), "format version 7"),
         (lambda path: rewrite_header(path, devices=64), "used 64 device(s)"),
         (lambda path: rewrite_header(path, env_id="MarsExplorer-Large-v0"), "does not match"),
     ],

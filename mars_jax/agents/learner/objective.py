@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+Metrics = dict[str, jax.Array]
+
 
 class Sample(NamedTuple):
     """Steps of a rollout, along any leading axes, as the loss reads them."""
@@ -40,7 +42,8 @@ def advantages(
         return advantage, advantage
 
     errors = rewards + discount * next_values - values
-    return lax.scan(back, jnp.zeros_like(errors[0]), (errors, ended), reverse=True)[1]
+    _, found = lax.scan(back, jnp.zeros_like(errors[0]), (errors, ended), reverse=True)
+    return found
 
 
 def loss(

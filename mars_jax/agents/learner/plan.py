@@ -1,17 +1,19 @@
 """What a training run is to do, and the env that this describes."""
 
 import dataclasses
-import inspect
 from typing import Any, cast
 
 import jax
 import numpy as np
-import optax
 
-from mars_jax import registry
-from mars_jax.agents.settings import Settings
+from mars_jax import agents, registry
+from mars_jax.agents.learner import optimizers
+from mars_jax.agents.settings import Filled
+from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
+from mars_jax.core.policy import Agent
 from mars_jax.host import checks, devices
+from mars_jax.tasks import sources
 
 _MOST_LEVELS = 1_000_000
 
@@ -21,41 +23,50 @@ class Plan:
     """What decides a run's result.
 
     Attributes:
-        settings: those that are not given are the env's defaults.
+        env_id: None for the rules for maps.
+        settings: those that are None are the env's defaults, which the run fills in.
         init: the run or checkpoint whose weights it starts from.
         network: "conv", "gru", or a label for the user's own module.
         seeds: how many train side by side, counting up from `seed`.
         levels: "tasks" for the `train` split, a number N for the terrain of seeds 0 to N − 1, or
             "maps" for levels that the run is given and stores.
         optimizer: the name of one of optax's, or a label for the user's own; None for Adam.
+        maps: the fingerprint of each of the user's maps, by its name. The run fills this in.
+        teacher: the name of a shipped agent, or a label for the user's own.
     """
 
-    env_id: str
+    env_id: str | None
     overrides: dict[str, Any]
-    settings: Settings
+    settings: Filled
     seed: int = 0
     init: str | None = None
     network: str | None = None
     seeds: int = 1
     levels: str | int | None = None
     optimizer: str | None = None
+    maps: dict[str, str | None] | None = None
+    teacher: str | None = None
 
 
 def configure(plan: Plan, maps: Level | None) -> Any:
-    config = registry.configure(plan.env_id, **plan.overrides)
     if (plan.levels == "maps") != (maps is not None):
         raise ValueError('a run is given maps if, and only if, its plan has levels="maps"')
+    if maps is not None and plan.env_id is None:
+        keywords = sources.map_keywords(maps.shape, plan.overrides)
+        return registry.configure(sources.MAPS_ENV, **keywords, levels=maps)
+    if maps is not None:
+        return registry.configure(str(plan.env_id), **plan.overrides, levels=maps)
+    config = registry.configure(str(plan.env_id), **plan.overrides)
     if plan.levels is None:
         return config
-    if plan.levels == "maps":
-        return registry.configure(plan.env_id, **plan.overrides, levels=maps)
     if plan.levels == "tasks":
         if not config.task_count:
             raise ValueError(f"{plan.env_id} has no tasks to train on")
         levels = cast(Any, config).task_levels(range(config.task_count))
         return config.replace(levels=levels, obstacle_share=None)
-    count = checks.integer("the number of levels", plan.levels, 1, _MOST_LEVELS)
-    game, params = config.game(), config.params()
+    count = checks.integer("levels", plan.levels, 1, _MOST_LEVELS)
+    game = config.game()
+    params = config.params()
     devices.check_memory(f"{count:,} levels", count * game.cells / 2)
     seeds = np.arange(count, dtype=np.uint32)
     drawn = jax.lax.map(
@@ -67,22 +78,33 @@ def configure(plan: Plan, maps: Level | None) -> Any:
 
 def optimizer_of(plan: Plan, given: Any) -> Any:
     """What `PPO` takes as its optimizer: the user's own if that is `given`, or one of optax's."""
-    if plan.optimizer is None and given is not None:
-        raise ValueError("this run has the default optimizer, so it takes no other")
+    _check_given("optimizer", plan.optimizer, given, usual="the default optimizer")
     if plan.optimizer is None:
         return None
-    if given is None and ":" in plan.optimizer:
+    named = optimizers.by_name()
+    return given or named[checks.choice("optimizer", plan.optimizer, named)]
+
+
+def teacher_of(plan: Plan, given: Any, game: BaseGame) -> Any:
+    """What `PPO` takes as its teacher: the user's own if that is `given`, or a shipped agent."""
+    _check_given("teacher", plan.teacher, given, usual="no teacher")
+    if plan.teacher is None:
+        return None
+    teacher = given or getattr(agents, checks.choice("teacher", plan.teacher, _shipped_agents()))
+    drives_team = getattr(teacher, "drives_team", False)
+    return agents.each(teacher) if game.action_shape and not drives_team else teacher
+
+
+def _check_given(part: str, label: str | None, given: Any, usual: str) -> None:
+    """The user must give a part if, and only if, the plan's label names one of their own."""
+    if label is None and given is not None:
+        raise ValueError(f"this run has {usual}, so it takes no other")
+    if label is not None and ":" in label and given is None:
         raise ValueError(
-            f"the run has the optimizer {checks.brief(plan.optimizer)}, and no code is imported "
-            "because a file names it; pass it with --optimizer, or optimizer="
+            f"the run has the {part} {checks.brief(label)}, and no code is imported "
+            f"because a file names it; pass it with {checks.argument(part)}"
         )
-    return given or getattr(optax, checks.choice("optimizer", plan.optimizer, _optax_optimizers()))
 
 
-def _optax_optimizers() -> list[str]:
-    return [
-        name
-        for name, make in inspect.getmembers(optax, inspect.isfunction)
-        if next(iter(inspect.signature(make).parameters), "") == "learning_rate"
-        if not name.startswith("scale_by")
-    ]
+def _shipped_agents() -> list[str]:
+    return [name for name in dir(agents) if isinstance(getattr(agents, name), Agent)]

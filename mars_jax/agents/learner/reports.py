@@ -1,5 +1,6 @@
 """A run's metrics: as rows, as a plot, and for TensorBoard."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ def plot(reports: Sequence[Report], game: BaseGame, seeds: int, path: Path) -> N
     from mars_jax.render import plots
 
     names: list[str] = [x for x in ("success", "moves") if game.ends and x in game.measures]
-    names, steps = ["reward", *names, "entropy"], [row["steps"] / 1e6 for row in reports]
+    names = ["reward", *names, "entropy"]
+    steps = [row["steps"] / 1e6 for row in reports]
     with plots.panels(len(names)) as (figure, panels):
         for panel, name in zip(panels, names, strict=True):
             rows = [[each[name] for each in row.get("seeds", [row])] for row in reports]
@@ -44,21 +46,37 @@ def plot(reports: Sequence[Report], game: BaseGame, seeds: int, path: Path) -> N
 
 
 class TensorBoard:
-    """Writes reports to a folder, beginning with the `earlier` ones of a resumed run."""
+    """Writes reports to a folder, beginning with the `earlier` ones of a resumed run.
+
+    tensorboardX's `SummaryWriter` has a queue that `flush` does not drain, so this goes round it.
+    """
 
     def __init__(self, folder: Path, first_seed: int, earlier: Sequence[Report]) -> None:
-        writer = checks.extra("tensorboardX", "tensorboard").SummaryWriter
-        self._writer, self._first_seed = writer(str(folder), purge_step=0), first_seed
+        writers = checks.extra("tensorboardX.event_file_writer", "tensorboard")
+        self._events = checks.extra("tensorboardX.proto.event_pb2", "tensorboard")
+        self._first_seed = first_seed
+        folder.mkdir(exist_ok=True)
+        self._writer = writers.EventsWriter(str(folder / "events"))
+        restart = self._events.SessionLog(status=self._events.SessionLog.START)
+        self._write(0, session_log=restart)  # It hides what an earlier file has.
         for report in earlier:
             self.add(report)
 
     def add(self, report: Report) -> None:
-        seeds = enumerate(report.get("seeds", []), self._first_seed)
-        for prefix, row in [("", report), *((f"seed-{seed}/", row) for seed, row in seeds)]:
-            for name, value in row.items():
-                if name != "steps" and isinstance(value, int | float):
-                    self._writer.add_scalar(prefix + name, value, report["steps"])
-        self._writer.flush()
+        rows = {"": report}
+        for seed, row in enumerate(report.get("seeds", []), self._first_seed):
+            rows[f"seed-{seed}/"] = row
+        scalars = [
+            {"tag": prefix + name, "simple_value": value}
+            for prefix, row in rows.items()
+            for name, value in row.items()
+            if name != "steps" and isinstance(value, int | float)
+        ]
+        self._write(report["steps"], summary={"value": scalars})
 
     def close(self) -> None:
         self._writer.close()
+
+    def _write(self, step: int, **content: Any) -> None:
+        self._writer.write_event(self._events.Event(wall_time=time.time(), step=step, **content))
+        self._writer.flush()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import time
 import weakref
 from pathlib import Path
@@ -13,14 +14,18 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mars_jax import migrations
 from mars_jax.agents.learner import locking, reports
-from mars_jax.agents.learner.plan import Plan, configure, optimizer_of
-from mars_jax.agents.learner.ppo import PPO, TrainState
+from mars_jax.agents.learner.model import of_policy
+from mars_jax.agents.learner.plan import Plan, configure, optimizer_of, teacher_of
+from mars_jax.agents.learner.ppo import PPO, TrainState, weights_of_policy
 from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.networks.checkpoints import POLICY_FILE, STATE_FILE, Checkpoint
-from mars_jax.core import level_sets
-from mars_jax.core.level import Level
+from mars_jax.agents.settings import Settings
+from mars_jax.core.level import Level, stack_levels
 from mars_jax.env import MarsExplorer
+from mars_jax.evaluation.playing.suites import named_levels
 from mars_jax.host import checks, devices, files, pytree
+from mars_jax.tasks import sources
+from mars_jax.tasks.setups import MapId
 
 _REPORTS = 100
 _STEPS_BETWEEN_SAVES = 2**17
@@ -33,27 +38,32 @@ class Run:
     """
 
     def __init__(self, folder: Path, plan: Plan, ppo: PPO, maps: Level | None) -> None:
-        self.folder, self.plan, self.ppo, self.maps = folder, plan, ppo, maps
+        self.folder = folder
+        self.plan = plan
+        self.ppo = ppo
+        self.maps = maps
         self.metrics: list[reports.Report] = []
         self.state: Any = None
         self.close: Any = lambda: None
         """Lets another process have the folder."""
 
     @classmethod
-    def of(cls, folder: Path, plan: Plan, network: Any, maps: Any, optimizer: Any) -> "Run":
+    def of(
+        cls, folder: Path, plan: Plan, network: Any, maps: Any, optimizer: Any, teacher: Any
+    ) -> "Run":
         """Check a plan, and fill in its default settings."""
         checks.integer("seeds", plan.seeds, 1, 1024)
+        env = MarsExplorer(configure(plan, maps), plan.env_id or sources.MAPS_ENV)
         ppo = PPO(
-            MarsExplorer(configure(plan, maps), plan.env_id),
+            env,
             plan.settings,
             network=checkpoints.module_of(plan.network, network, folder),
             optimizer=optimizer_of(plan, optimizer),
+            teacher=teacher_of(plan, teacher, env.game),
             axis=devices.AXIS,
         )
-        envs, count = ppo.settings.num_envs, _mesh_for(ppo).size
-        if envs % count and "num_envs" in plan.settings.given:
-            raise ValueError(f"num_envs must be a multiple of the {count} devices")
-        ppo = dataclasses.replace(ppo, settings=ppo.settings.replace(num_envs=envs + -envs % count))
+        num_envs = _num_envs(ppo, plan.settings)
+        ppo = dataclasses.replace(ppo, settings=ppo.settings.replace(num_envs=num_envs))
         _check_memory(ppo, plan.seeds)
         return cls(folder, dataclasses.replace(plan, settings=ppo.settings), ppo, maps)
 
@@ -65,15 +75,21 @@ class Run:
         network: Any = None,
         maps: Any = None,
         optimizer: Any = None,
+        teacher: Any = None,
     ) -> "Run":
         """Begin in a new or empty folder. Nothing is written unless the run can work."""
         folder = Path(folder).expanduser()
         locking.check_empty(folder)
         locking.check_unclaimed(folder)
-        if plan.init and not plan.network and "hidden" not in plan.settings.given:
+        if plan.init and not plan.network and plan.settings.hidden is None:
             hidden = checkpoints.read(plan.init).settings.hidden
             plan = dataclasses.replace(plan, settings=plan.settings.replace(hidden=hidden))
-        run = cls.of(folder, plan, network, maps and level_sets.as_set(maps), optimizer)
+        if maps:
+            named = named_levels(maps)
+            fingerprints = {name: MapId.of_level(x).fingerprint for name, x in named.items()}
+            plan = dataclasses.replace(plan, maps=fingerprints)
+            maps = stack_levels(named)
+        run = cls.of(folder, plan, network, maps, optimizer, teacher)
         run.begin(None)
         folder.mkdir(parents=True, exist_ok=True)
         run.lock()
@@ -88,6 +104,7 @@ class Run:
         network: Any = None,
         optimizer: Any = None,
         total_steps: int | None = None,
+        teacher: Any = None,
     ) -> "Run":
         """Go on from the last save, perhaps to a larger `total_steps`."""
         path = (folder := Path(folder).expanduser()) / STATE_FILE
@@ -110,7 +127,7 @@ class Run:
                 f"the run in {folder} used {header['devices']} device(s), "
                 f"not {jax.device_count()}; on a CPU, set JAX_NUM_CPU_DEVICES to match"
             )
-        run = cls.of(folder, Plan(**fields), network, saved.maps(), optimizer)
+        run = cls.of(folder, Plan(**fields), network, saved.maps(), optimizer, teacher)
         run.begin(saved)
         run.lock()
         if checkpoints.read(path).header != header:
@@ -126,17 +143,11 @@ class Run:
             state = dataclasses.replace(saved, arrays=arrays).restore(like)
             self.metrics = saved.header["metrics"]
         else:
-            state = self._with_given_weights(jax.jit(self._init)(*arguments))
+            state = jax.jit(self._init)(*arguments, self._given_weights())
         mesh = _mesh_for(self.ppo)
         shardings = jax.tree.map(functools.partial(NamedSharding, mesh), self._layout)
         self.state = jax.device_put(state, shardings)
-        try:
-            self._update.eval_shape(self._levels, self.state)
-        except TypeError as error:
-            if self.plan.optimizer is None:
-                raise
-            name = self.plan.optimizer
-            raise ValueError(f"the optimizer {name} cannot be used: {error}") from error
+        self._update.eval_shape(self._levels, self.state)
 
     def lock(self) -> None:
         self.close = weakref.finalize(self, locking.claim(self.folder).release)
@@ -148,7 +159,9 @@ class Run:
 
     def advance(self) -> reports.Report:
         """Make a few updates, save, and return their metrics."""
-        settings, seeds, began = self.plan.settings, self.plan.seeds, time.perf_counter()
+        settings = self.plan.settings
+        seeds = self.plan.seeds
+        began = time.perf_counter()
         updates = min(self._updates_per_report, settings.updates - self._updates_made)
         made = []
         for _ in range(updates):  # A loop in `jit` would compile again for a shorter last report.
@@ -168,17 +181,20 @@ class Run:
         return self.metrics[-1]
 
     def save(self) -> None:
-        state, plan = jax.device_get(self.state), self.plan
+        state = jax.device_get(self.state)
+        plan = self.plan
         header = dataclasses.asdict(plan) | checkpoints.describe(self.ppo.reader, plan.settings)
         header |= {"network": plan.network, "devices": _mesh_for(self.ppo).size}
         whole = state._asdict()
         if self.maps:
-            whole["maps"], header["map_shape"] = jax.device_get(self.maps), self.maps.shape
+            whole["maps"] = jax.device_get(self.maps)
+            header["map_shape"] = self.maps.shape
         # The whole state goes first: the other files can be made again from it.
         checkpoints.write(self.folder / STATE_FILE, header | {"metrics": self.metrics}, whole)
-        policies = {POLICY_FILE: state.weights}
+        playing = jax.device_get(weights_of_policy(state))
+        policies = {POLICY_FILE: playing}
         if plan.seeds > 1:
-            each = [pytree.take(state.weights, i) for i in range(plan.seeds)]
+            each = [pytree.take(playing, i) for i in range(plan.seeds)]
             policies = {f"policy-{seed}.npz": x for seed, x in enumerate(each, plan.seed)}
             policies[POLICY_FILE] = each[0]
         for name, weights in policies.items():
@@ -205,8 +221,9 @@ class Run:
         split = PartitionSpec(*[None] * (self.plan.seeds > 1), devices.AXIS)
         return TrainState(*[devices.WHOLE] * 4, split)  # type: ignore[call-arg, arg-type]
 
-    def _init(self, seeds: jax.Array, levels: Level | None) -> TrainState:
-        keys, start = jax.vmap(jax.random.key)(seeds), _with_levels(self.ppo, levels).init
+    def _init(self, seeds: jax.Array, levels: Level | None, weights: Any = None) -> TrainState:
+        keys = jax.vmap(jax.random.key)(seeds)
+        start = functools.partial(_with_levels(self.ppo, levels).init, weights=weights)
         return jax.vmap(start)(keys) if self.plan.seeds > 1 else start(keys[0])
 
     @functools.cached_property
@@ -217,7 +234,8 @@ class Run:
     @functools.cached_property
     def _update(self) -> Any:
         # It must not hold on to `self`, or a run that is dropped would keep its lock.
-        ppo, several = self.ppo, self.plan.seeds > 1
+        ppo = self.ppo
+        several = self.plan.seeds > 1
 
         def on_device(levels: Level | None, state: TrainState) -> tuple:
             update = functools.partial(_with_levels(ppo, levels).run, updates=1)
@@ -226,19 +244,33 @@ class Run:
         specs = (devices.WHOLE, self._layout), (self._layout, devices.WHOLE)
         return jax.jit(devices.shard_map(on_device, _mesh_for(ppo), *specs))
 
-    def _with_given_weights(self, state: TrainState) -> TrainState:
+    def _given_weights(self) -> Any:
         if not self.plan.init:
-            return state
-        one = pytree.take(state.weights, 0 if self.plan.seeds > 1 else ...)
-        given = checkpoints.read(self.plan.init).restore({"weights": one})["weights"]
-        shapes = jax.tree.map(np.shape, state.weights)
-        return state._replace(weights=jax.tree.map(np.broadcast_to, given, shapes))
+            return None
+        like = of_policy(jax.eval_shape(self.ppo.init, jax.random.key(0)).weights)
+        return checkpoints.read(self.plan.init).restore({"weights": like})["weights"]
 
 
 def _mesh_for(ppo: PPO) -> Mesh:
     """One life cannot be split between devices."""
     mesh = devices.mesh()
     return Mesh(mesh.devices[:1], mesh.axis_names) if ppo.settings.num_envs == 1 else mesh
+
+
+def _num_envs(ppo: PPO, given: Settings) -> int:
+    """The default is rounded up, so that each device's share divides into the minibatches."""
+    settings = ppo.settings
+    multiple = _mesh_for(ppo).size
+    if given.num_envs is not None:
+        if settings.num_envs % multiple:
+            raise ValueError(f"num_envs must be a multiple of the {multiple} devices")
+        return settings.num_envs
+    if settings.num_envs > 1 and given.minibatches is None:
+        samples = math.prod(ppo.env.game.action_shape)
+        if ppo.reader.memory is None:  # A recurrent network learns from whole rollouts.
+            samples *= settings.rollout_steps
+        multiple *= settings.minibatches // math.gcd(settings.minibatches, samples)
+    return multiple * math.ceil(settings.num_envs / multiple)
 
 
 def _with_levels(ppo: PPO, levels: Level | None) -> PPO:
@@ -250,7 +282,8 @@ def _check_memory(ppo: PPO, seeds: int) -> None:
     def features(key: jax.Array) -> Any:
         return ppo.reader.read(ppo.stepper.observe(ppo.stepper.reset(key, ppo.params)))
 
-    game, steps = ppo.env.game, ppo.settings.steps_per_update * seeds
+    game = ppo.env.game
+    steps = ppo.settings.steps_per_update * seeds
     state = game.cells * np.prod(game.action_shape) / ppo.settings.rollout_steps
     each = pytree.nbytes(jax.eval_shape(features, jax.random.key(0))) + state
     devices.check_memory(f"{steps:,} steps an update", steps * each)

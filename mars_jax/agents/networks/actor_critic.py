@@ -1,6 +1,6 @@
 """A small policy network with a rover-centred view at three scales, for maps of any size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 import flax.linen as nn
@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mars_jax.agents.navigation.known_map import KnownMap, read_map
+from mars_jax.agents.navigation.known_map import KnownMap
 from mars_jax.core.state import Action
-from mars_jax.kernels.bitmap import block_counts as packed
+from mars_jax.kernels.bitmap.block_counts import count_around
 
 SCALES = ((11, 1), (9, 3), (9, 9))
 """Blocks across each view, and cells across each of its blocks."""
@@ -36,9 +36,9 @@ def flat_features(observation: Any) -> Features:
 
 
 @jax.jit
-def map_features(observation: jax.Array, size: jax.Array | None = None) -> Features:
+def map_features(cells: jax.Array, size: jax.Array | None = None) -> Features:
     """The shares of unexplored and of free cells in blocks round the rover, and the coverage."""
-    known = read_map(observation)
+    known = KnownMap.of(cells)
     views = [block_view(known, blocks, block).reshape(-1) for blocks, block in SCALES]
     unexplored = known.unexplored_share(size)
     vector = jnp.concatenate([*views, 4 * jnp.stack([unexplored, jnp.sqrt(unexplored)])])
@@ -54,11 +54,8 @@ def block_shares(
     maps: Sequence[jax.Array], position: jax.Array, blocks: int, block: int
 ) -> jax.Array:
     """float32[maps, blocks, blocks] round (x, y). The square root keeps stray cells in sight."""
-    counts = packed.count_around(maps, position, blocks, block)
+    counts = count_around(maps, position, blocks, block)
     return jnp.sqrt(counts.astype(jnp.float32)) / block
-
-
-VIEWS: dict[str, Callable[..., Features]] = {"map": map_features, "flat": flat_features}
 
 
 class ActorCritic(nn.Module):

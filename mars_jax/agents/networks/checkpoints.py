@@ -11,21 +11,24 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import traverse_util
 
 from mars_jax import migrations
 from mars_jax.agents.networks.actor_critic import ActorCritic, Features
+from mars_jax.agents.networks.catalogue import encoder_named
 from mars_jax.agents.networks.encoders import Encoder
 from mars_jax.agents.networks.modules import NETWORKS
-from mars_jax.agents.networks.reader import NetworkStep, Reader, zeros_like_layout
-from mars_jax.agents.settings import Settings
+from mars_jax.agents.networks.reader import NetworkStep, Reader, is_nnx, zeros_like_layout
+from mars_jax.agents.settings import GENERAL, Filled, Settings
 from mars_jax.core.level import Level
 from mars_jax.core.policy import Policy
 from mars_jax.host import checks, files, reading
 
 FORMAT = "mars-jax-ppo"
-VERSION = 4
+VERSION = 6
 MAX_BYTES = 2**31
-POLICY_FILE, STATE_FILE = "policy.npz", "checkpoint.npz"
+POLICY_FILE = "policy.npz"
+STATE_FILE = "checkpoint.npz"
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, RuntimeError
 
@@ -36,7 +39,7 @@ class Checkpoint:
 
     path: Path
     header: dict[str, Any]
-    settings: Settings
+    settings: Filled
     encoder: Encoder
     arrays: dict[str, np.ndarray]
 
@@ -68,31 +71,50 @@ class Checkpoint:
             return None
         try:
             bits, start, size = (self.arrays[f"maps.{name}"] for name in ("bits", "start", "size"))
-            metres = self.arrays.get("maps.cell_metres")
-            return Level.packed(bits, start, self.header["map_shape"][1], size, metres)
+            levels = Level.packed(bits, start, self.header["map_shape"][1], size)
         except KeyError as error:
             raise ValueError(f"{self.path} is damaged: it lacks {error}") from None
+        scale: dict[str, Any] = {
+            name: self.arrays[f"maps.{name}"]
+            for name in ("cell_metres", "cell_skew")
+            if f"maps.{name}" in self.arrays
+        }
+        return dataclasses.replace(levels, **scale)
 
     def policy(self, network: Any = None) -> Policy:
-        header, encoder = self.header, self.encoder
+        header = self.header
         if header["seeds"] > 1 and "metrics" in header:
             raise ValueError(
                 f"{self.path} holds several seeds; load one of the policy files beside it"
             )
         module = module_of(header["network"], network, self.path, header["network_options"])
+        if module is None:
+            module = self.encoder.network(self.settings.hidden, self.settings.mask)
         layout = json.dumps(header["observation"])
-        reader = Reader.of(module or self.settings.network, encoder, layout, self.settings.history)
+        reader = Reader.of(module, self.encoder, layout, self.settings.history)
+        return reader.policy(self.restore({"weights": self._weights_like(reader)})["weights"])
 
-        def first_weights() -> Any:
-            if module is None:
-                inputs = self.arrays.get("weights.params.Dense_0.kernel", np.zeros(1)).shape[:1]
-                features = Features(jnp.zeros(inputs or 1), jnp.ones(encoder.actions, bool))
-            else:  # A team's features are a batch already.
-                features = encoder(zeros_like_layout(layout))
-                features = features if encoder.agents else jax.tree.map(lambda x: x[None], features)
-            return reader.init(jax.random.key(0), features)
+    def _weights_like(self, reader: Reader) -> Any:
+        """The shapes that the network needs, or else those stored, if no input can be made up."""
 
-        return reader.policy(self.restore({"weights": jax.eval_shape(first_weights)})["weights"])
+        def for_default_network() -> Features:
+            first_layer = self.arrays.get("weights.params.Dense_0.kernel", np.zeros(1))
+            return Features(
+                jnp.zeros(first_layer.shape[:1] or 1), jnp.ones(self.encoder.actions, bool)
+            )
+
+        def for_own_network() -> Features:
+            features = self.encoder(zeros_like_layout(self.header["observation"]))
+            is_batch = self.encoder.agents
+            return features if is_batch else jax.tree.map(lambda leaf: leaf[None], features)
+
+        if type(reader.module) is ActorCritic:
+            return jax.eval_shape(lambda: reader.init(jax.random.key(0), for_default_network()))
+        if self.header["observation"] is not None:
+            return jax.eval_shape(lambda: reader.init(jax.random.key(0), for_own_network()))
+        if is_nnx(reader.module):
+            return reader.init(jax.random.key(0), None)
+        return traverse_util.unflatten_dict(self.arrays, sep=".")["weights"]
 
 
 def load(path: files.StrPath, network: Any = None) -> Policy:
@@ -108,22 +130,25 @@ def save(path: files.StrPath, policy: Policy) -> None:
     """Write a policy from `PPO.policy` or from `load` to an `.npz` file that `load` reads."""
     if not isinstance(policy, Policy) or not isinstance(policy.step, NetworkStep):
         raise ValueError(f"only a policy from PPO.policy can be saved, not {checks.brief(policy)}")
-    no_run: dict = {"env_id": None, "overrides": {}, "levels": None, "seed": 0, "seeds": 1}
-    header = describe(policy.step.reader, Settings()) | no_run
-    path, arrays = files.check_output(path, [".npz"]), {"weights": policy.step.weights}
+    no_run: dict = dict.fromkeys(["env_id", "levels", "maps", "teacher"])
+    no_run |= {"overrides": {}, "seed": 0, "seeds": 1}
+    header = describe(policy.step.reader, GENERAL) | no_run
+    path = files.check_output(path, [".npz"])
+    arrays = {"weights": policy.step.weights}
     # Refuse what could not be loaded, such as the weights of several seeds at once.
     own = None if header["network"] in (None, *NETWORKS) else policy.step.reader.module
     _parse(path, _archive(header, arrays)).policy(own)
     write(path, header, arrays)
 
 
-def describe(reader: Reader, settings: Settings) -> dict[str, Any]:
+def describe(reader: Reader, settings: Filled) -> dict[str, Any]:
     """What a header must say for `load` to build this network again."""
     if not isinstance(reader.read, Encoder):
         raise ValueError("a policy with your own `features` cannot be saved, since that is code")
-    module, options = reader.module, dict[str, Any]()
+    module = reader.module
+    options = dict[str, Any]()
     name = next((name for name, kind in NETWORKS.items() if type(module) is kind), None)
-    if type(module) is ActorCritic:
+    if type(module) is type(reader.read.network((), False)):
         settings = settings.replace(hidden=module.hidden, mask=module.mask)
     elif name:
         fields = (x.name for x in dataclasses.fields(module) if x.name not in ("parent", "name"))
@@ -134,7 +159,7 @@ def describe(reader: Reader, settings: Settings) -> dict[str, Any]:
         "settings": dataclasses.asdict(settings.replace(history=reader.history)),
         "network": name,
         "network_options": options,
-        "encoder": dataclasses.asdict(reader.read),
+        "encoder": reader.read.stored(),
         "observation": json.loads(reader.observation),
     }
 
@@ -162,7 +187,7 @@ def module_of(name: Any, given: Any, path: Path, options: Any = ()) -> Any:
     if str(name) not in NETWORKS:
         raise ValueError(
             f"{path} was trained with the network {checks.brief(name)}, and no code is imported "
-            "because a file names it; pass it with --network, or network="
+            f"because a file names it; pass it with {checks.argument('network')}"
         )
     return NETWORKS[name](**_with_tuples(dict(options)))
 
@@ -185,14 +210,19 @@ def _parse(path: Path, content: bytes) -> Checkpoint:
         checks.choice("format", header["format"], [FORMAT])
         if header["version"] in range(1, VERSION + 1):
             header = migrations.upgrade_header(header)
-            encoder = Encoder(**_with_tuples(header["encoder"]))
-            return Checkpoint(path, header, Settings(**header["settings"]), encoder, arrays)
+            settings = Settings(**header["settings"]).filled()
+            return Checkpoint(path, header, settings, _encoder_of(header["encoder"]), arrays)
     except _DAMAGE as error:
         raise ValueError(f"{path} is damaged or is not a mars-jax checkpoint ({error})") from None
     raise ValueError(
         f"{path} has format version {checks.brief(header['version'])}, "
         f"but this mars-jax reads versions 1 to {VERSION}; upgrade it"
     )
+
+
+def _encoder_of(stored: dict[str, Any]) -> Encoder:
+    fields = _with_tuples(stored)
+    return encoder_named(fields.pop("name"))(**fields)
 
 
 def _storable(array: Any) -> Any:

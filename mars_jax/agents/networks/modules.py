@@ -7,12 +7,15 @@ Like all else, a module is written for one episode:
 """
 
 import dataclasses
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mars_jax.agents.networks.actor_critic import flat_features
 from mars_jax.core.state import Action
+from mars_jax.host import pytree
 
 
 class ConvNetwork(nn.Module):
@@ -24,6 +27,8 @@ class ConvNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, observation: jax.Array) -> tuple[jax.Array, jax.Array]:
+        if not pytree.is_array(observation):
+            raise ValueError("convolutions need a map, not an observation of several arrays")
         x = _channels(observation)
         if x.ndim != 3:
             raise ValueError(f"convolutions need a map, not an observation of shape {x.shape}")
@@ -40,7 +45,8 @@ class GRUNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, observation: jax.Array, memory: jax.Array) -> tuple[jax.Array, ...]:
-        x = nn.relu(nn.LayerNorm()(nn.Dense(self.width)(_channels(observation).reshape(-1))))
+        inputs = _flat(observation)
+        x = nn.relu(nn.LayerNorm()(nn.Dense(self.width)(inputs)))
         memory, recalled = nn.GRUCell(self.width)(memory, x)
         return *_heads(jnp.concatenate([x, recalled]), self.actions), memory
 
@@ -51,6 +57,12 @@ class GRUNetwork(nn.Module):
 
 NETWORKS = {"conv": ConvNetwork, "gru": GRUNetwork}
 """What `train --network` takes by name."""
+
+
+def _flat(observation: Any) -> jax.Array:
+    if pytree.is_array(observation):
+        return _channels(observation).reshape(-1)
+    return flat_features(observation).vector
 
 
 def _channels(observation: jax.Array) -> jax.Array:

@@ -13,8 +13,9 @@ from flax import struct
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder
 from mars_jax.agents.networks.modules import NETWORKS
-from mars_jax.core.policy import Policy
-from mars_jax.host import checks
+from mars_jax.core.contract import BaseGame
+from mars_jax.core.policy import Adaptive, Policy, Reads
+from mars_jax.host import checks, pytree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Reader:
 
     @classmethod
     def of(cls, module: Any, read: Callable[..., Features], *rest: Any) -> "Reader":
-        if not isinstance(module, nn.Module) and not _is_nnx(module):
+        if not isinstance(module, nn.Module) and not is_nnx(module):
             raise ValueError(f"network must be a flax module, not {checks.brief(module)}")
         if type(module) in NETWORKS.values() and isinstance(read, Encoder):
             module = module.clone(actions=read.actions)
@@ -52,10 +53,10 @@ class Reader:
     def memories(self, count: int) -> Any:
         return jax.vmap(lambda: self.memory, axis_size=count)()
 
-    def init(self, key: jax.Array, features: Features) -> Any:
+    def init(self, key: jax.Array, features: Any) -> Any:
         if isinstance(self.module, ActorCritic):
             return self.module.init(key, features)
-        if _is_nnx(self.module):
+        if is_nnx(self.module):
             from flax import nnx
 
             return nnx.to_pure_dict(nnx.state(self.module, nnx.Param))
@@ -64,7 +65,7 @@ class Reader:
 
     def trainable(self, weights: Any) -> Any:
         """A linen module's other variables, such as BatchNorm's statistics, stay as they are."""
-        return weights if _is_nnx(self.module) else {"params": weights["params"]}
+        return weights if is_nnx(self.module) else {"params": weights["params"]}
 
     def apply(self, weights: Any, features: Features, memory: Any) -> tuple:
         """For a batch: -> (logits, values, memory)."""
@@ -74,7 +75,7 @@ class Reader:
 
     def apply_one(self, weights: Any, features: Features, memory: Any) -> tuple:
         inputs = (features.vector,) if memory is None else (features.vector, memory)
-        if _is_nnx(self.module):
+        if is_nnx(self.module):
             from flax import nnx
 
             graph, trained, *rest = nnx.split(self.module, nnx.Param, ...)
@@ -94,33 +95,63 @@ class Reader:
         value = outputs[1].astype(jnp.float32).reshape(())
         return logits, value, None if memory is None else outputs[2]
 
+    def forget(self, ended: jax.Array, memory: Any) -> Any:
+        """A batch of memories, with a first one wherever an episode has ended."""
+        return jax.vmap(pytree.select, (0, None, 0))(ended, self.memory, memory)
+
+    @property
+    def encoder(self) -> Encoder:
+        """The plain one stands in for a user's own function."""
+        return self.read if isinstance(self.read, Encoder) else Encoder("raw")
+
+    def fitted(self, game: BaseGame | None) -> "Reader":
+        if not isinstance(self.read, Encoder):
+            return self
+        return dataclasses.replace(self, read=self.read.fitted(game))
+
     def policy(self, weights: Any) -> Policy:
-        agents = self.read.agents if isinstance(self.read, Encoder) else 0
+        agents = self.encoder.agents
         memory = self.memories(agents) if agents else self.memory
-        step = NetworkStep(weights, self)
-        return Policy(step, memory, reads_history=self.history, drives_team=bool(agents))
+        watch = self.encoder.watch
+        return Policy(
+            step=NetworkStep(weights, self.fitted(None)),
+            memory=memory if watch is None else (memory, watch),
+            reads=Reads.HISTORY if self.history else Reads.OBSERVATION,
+            drives_team=bool(agents),
+        )
 
 
 @struct.dataclass
-class NetworkStep:
-    """A policy's step that samples from a network. As a pytree, new weights recompile nothing."""
+class NetworkStep(Adaptive):
+    """A policy's step that asks a network. As a pytree, new weights recompile nothing."""
 
     weights: Any
     reader: Reader = struct.field(pytree_node=False)
 
+    def fitted(self, game: BaseGame) -> "NetworkStep":
+        return NetworkStep(self.weights, self.reader.fitted(game))
+
     @jax.jit
     def __call__(self, key: jax.Array, observation: Any, memory: Any, **options: Any) -> tuple:
         reader = self.reader
-        features, is_ours = reader.read(observation, **options), type(reader.module) is ActorCritic
-        if is_ours and features.vector.shape[-1] != _input_width(self.weights):
+        features = reader.read(observation, **options)
+        is_default = type(reader.module) is ActorCritic
+        if is_default and features.vector.shape[-1] != _input_width(self.weights):
             hint = "; it reads those of wrappers.ActionAndReward" if reader.history else ""
             shape = jax.tree.map(jnp.shape, observation)
             raise ValueError(f"this policy was not trained on observations of shape {shape}{hint}")
+        is_watched = reader.encoder.watch is not None
+        watch = None
+        if is_watched:
+            memory, watch = memory
         takes_batch = features.safe.ndim > 1 or isinstance(reader.module, ActorCritic)
         with jax.default_matmul_precision("highest"):  # An accelerator would round otherwise.
             apply = reader.apply if takes_batch else reader.apply_one
             logits, _, memory = apply(self.weights, features, memory)
-        return jax.random.categorical(key, logits).astype(jnp.int32), memory
+        action, watch = reader.encoder.choose(key, logits, observation, watch)
+        if is_watched:
+            memory = memory, watch
+        return action, memory
 
 
 def _input_width(weights: Any) -> int:
@@ -128,18 +159,19 @@ def _input_width(weights: Any) -> int:
 
 
 def layout_of(observation: Any) -> str:
-    """The shapes and types of an observation's arrays, as JSON."""
-    layout = jax.tree.map(lambda x: f"{x.dtype} {list(x.shape)}", observation)
-    return json.dumps(layout, default=str)
+    """An array's type and shape, as JSON. Any other pytree has none, since its class is code."""
+    if not isinstance(observation, jax.ShapeDtypeStruct):
+        return "null"
+    return json.dumps(f"{observation.dtype} {list(observation.shape)}")
 
 
-def zeros_like_layout(layout: str) -> Any:
+def zeros_like_layout(layout: Any) -> Any:
     def zeros(text: str) -> jax.Array:
         dtype, shape = text.split(" ", 1)
         return jnp.zeros(json.loads(shape), dtype)
 
-    return jax.tree.map(zeros, json.loads(layout))
+    return jax.tree.map(zeros, layout)
 
 
-def _is_nnx(module: Any) -> bool:
+def is_nnx(module: Any) -> bool:
     return any(base.__module__.startswith("flax.nnx") for base in type(module).__mro__)

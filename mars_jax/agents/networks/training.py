@@ -1,0 +1,139 @@
+"""What a checkpoint was trained on, and so what it plays unless the user says otherwise."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from mars_jax import tasks
+from mars_jax.agents.networks import checkpoints
+from mars_jax.agents.networks.checkpoints import Checkpoint
+from mars_jax.core.level import Level
+from mars_jax.evaluation.measures import Row
+from mars_jax.evaluation.playing.choice import Choice
+from mars_jax.host import checks
+from mars_jax.tasks.setups import MapId, Source
+from mars_jax.variants.config import MAP_KEYWORDS, MAX_SIDE, STEP_LIMITS
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """The env, the rules and the levels that a run has stored."""
+
+    checkpoint: Checkpoint
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Training | None":
+        """None for a policy that was saved on its own."""
+        header = checkpoint.header
+        return cls(checkpoint) if header["env_id"] or header["levels"] else None
+
+    @property
+    def env_id(self) -> str | None:
+        """None for the rules for maps."""
+        return self.checkpoint.header["env_id"]
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return self.checkpoint.header["overrides"]
+
+    @property
+    def levels(self) -> str | int | None:
+        """As in `Plan`: "maps", "tasks", a number of seeds, or None for fresh terrain."""
+        return self.checkpoint.header["levels"]
+
+    @property
+    def tier(self) -> str | None:
+        """The one whose terrain it was trained on, if any."""
+        tiers = {env_id: tier for tier, env_id in tasks.TIERS.items()}
+        return None if self.levels == "maps" else tiers.get(str(self.env_id))
+
+    def choice(self, given: Choice) -> Choice:
+        """The user's choice, with the run's own for all that it leaves open."""
+        choice = given if given.names_ground else self.on_own_ground(given)
+        if choice.levels is not None and choice.env_id is None and self.tier is None:
+            choice = dataclasses.replace(choice, env_id=self.env_id)
+
+        stored = dict(self.overrides)
+        if not self._is_own_ground(choice):
+            stored = {name: x for name, x in stored.items() if name not in MAP_KEYWORDS}
+        if given.overrides.keys() & STEP_LIMITS:
+            stored = {name: x for name, x in stored.items() if name not in STEP_LIMITS}
+        overrides = {**stored, **given.overrides}
+        return dataclasses.replace(choice, overrides=overrides, padded_to=self._grid)
+
+    def on_own_ground(self, given: Choice) -> Choice:
+        """Its maps, its tier's tasks or its env's terrain, made and started on as in training."""
+        shaping = ("start",) if self.levels == "maps" else ("start", *MAP_KEYWORDS)
+        of_ground = {name: x for name, x in self.overrides.items() if name in shaping}
+        given = dataclasses.replace(given, overrides={**of_ground, **given.overrides})
+        wants_tasks = given.per_tier is not None or bool(given.private_seeds)
+        if self.levels == "maps" and wants_tasks:
+            return given
+        if self.levels == "maps":
+            return dataclasses.replace(given, env_id=self.env_id, levels=self._own_maps())
+        has_tasks = given.episodes is None and of_ground.keys().isdisjoint({"terrain", "start"})
+        if self.tier and (wants_tasks or has_tasks):
+            return dataclasses.replace(given, tiers=[self.tier])
+        return dataclasses.replace(given, env_id=self.env_id)
+
+    def has_seen(self, row: Row) -> bool:
+        """Whether the row's map is one of the run's fixed levels."""
+        if self.levels == "maps":
+            return row.get("map") in self._fingerprints
+        if row["env"] != self.env_id or row.get("split") != "train":
+            return False
+        if row["source"] == Source.TASK:
+            return self.levels == "tasks"
+        return isinstance(self.levels, int) and row["terrain_seed"] < self.levels
+
+    def _is_own_ground(self, choice: Choice) -> bool:
+        if choice.levels is not None or self.levels == "maps":
+            return False
+        if choice.env_id is not None:
+            return choice.env_id == self.env_id
+        return {task.tier for task in choice.tasks()} == {self.tier}
+
+    @property
+    def _grid(self) -> tuple[int, int] | None:
+        """That of its maps with their padding, if its network reads no other size."""
+        header = self.checkpoint.header
+        has_aperture = self.overrides.get("aperture_size", -1) != -1
+        if self.levels != "maps" or self.checkpoint.encoder.view == "map" or has_aperture:
+            return None
+        size = self.overrides.get("grid_size", header["map_shape"])
+        return checks.pair("grid_size", size, 2, MAX_SIDE)
+
+    def _own_maps(self) -> dict[str, Level]:
+        if not self._stored_maps:
+            raise ValueError(
+                f"{self.checkpoint.path} was trained on your maps; "
+                f"give them with {checks.argument('levels')}"
+            )
+        numbered = [f"level/{i}" for i in range(len(self._stored_maps))]
+        return dict(zip(self.checkpoint.header["maps"] or numbered, self._stored_maps, strict=True))
+
+    @functools.cached_property
+    def _stored_maps(self) -> list[Level]:
+        path = self.checkpoint.path.with_name(checkpoints.STATE_FILE)
+        return list(checkpoints.read(path).maps() or ()) if path.exists() else []
+
+    @functools.cached_property
+    def _fingerprints(self) -> set[str | None]:
+        if named := self.checkpoint.header["maps"]:
+            return set(named.values())
+        return {MapId.of_level(level).fingerprint for level in self._stored_maps}
+
+
+def choices_for(trainings: Sequence[Training | None], given: Choice) -> list[Choice]:
+    """What each of several agents plays. Those that are no runs have None as their training.
+
+    If the user names no ground, they play on that of the first run, so that the rows pair. If a run
+    has trained on fixed levels of the `train` split, all play the `test` split.
+    """
+    runs = [training for training in trainings if training]
+    of_others = given if given.names_ground or not runs else runs[0].on_own_ground(given)
+    choices = [training.choice(given) if training else of_others for training in trainings]
+    if given.split is not None or all(run.levels in (None, "maps") for run in runs):
+        return choices
+    return [dataclasses.replace(x, split="test") if x.takes_split else x for x in choices]
