@@ -8,6 +8,7 @@ from .networks.modules import ConvNetwork as ConvNetwork
 from .networks.modules import GRUNetwork as GRUNetwork
 from .planners import frontier as frontier
 from .planners import random as random
+from .planners import tour as tour
 from .planners import utility as utility
 from .pretrained import ppo as ppo
 from .scouting import scout as scout

@@ -18,17 +18,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax import tasks
 from mars_jax.agents.navigation import sight
+from mars_jax.agents.navigation.bare import read_bare, usual_sensor
 from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
-from mars_jax.agents.navigation.known_map import KnownMap, read_map
+from mars_jax.agents.navigation.known_map import KnownMap
 from mars_jax.agents.navigation.paths import descent
 from mars_jax.agents.networks.actor_critic import ActorCritic, Features, block_view
+from mars_jax.agents.waypoints import shipped
+from mars_jax.agents.waypoints.joining import also_on_graphs
 from mars_jax.core.policy import Policy
 from mars_jax.core.sensor import Lidar, Sensor
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels import bitmap
-from mars_jax.kernels.bitmap import block_counts as packed
 
 NETWORK = ActorCritic((256, 128), mask=True, view="scout")
 WEIGHTS = Path(__file__).with_name("weights")
@@ -38,7 +39,9 @@ SIDES = {"small": 14, "medium": 26, "large": math.inf}
 SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
 # A frontier counts as this much further away if the unknown behind it is 3, 2 or 1 cells deep.
 _DETOURS = (0, 10, 40)
-_FLOOD_SIDE, _BANDS, _BAND = 63, 10, 4
+_FLOOD_SIDE = 63
+_BANDS = 10
+_BAND = 4
 _SIZE_LIMITS = *SIDES.values(), _FLOOD_SIDE + 1
 
 
@@ -56,7 +59,8 @@ class Outlook(NamedTuple):
 
 def look(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None) -> Outlook:
     """`size` is a padded map's own, and `visited` the packed cells that have been scanned from."""
-    position, ground = known.position, known.free | known.rover
+    position = known.position
+    ground = known.free | known.rover
     walls = known.obstacles
 
     def in_sight(place: jax.Array) -> jax.Array:
@@ -104,14 +108,17 @@ def _last_looks(
 
     def search(carry: tuple) -> tuple:
         # Reading the carry keeps XLA from lifting this work out of the loop.
-        blocking, wanted = (cells * carry[1] for cells in (walls, known.unexplored))
-        goals = untried * carry[1]
+        _, pending = carry
+        blocking, wanted = (cells * pending for cells in (walls, known.unexplored))
+        goals = untried * pending
         if isinstance(sensor, Lidar):
             goals &= sight.sees_any(sensor, blocking, wanted, known.shape)
-        return descent(known, goals[None], (0,))[0], jnp.bool_(False)
+        moves, _ = descent(known, goals[None], (0,))
+        return moves, jnp.bool_(False)
 
     # Under `vmap` a loop is skipped if no episode needs it, where a `cond` would not be.
-    return lax.while_loop(lambda carry: carry[1], search, (jnp.zeros(4, bool), needed))[0]
+    moves, _ = lax.while_loop(lambda carry: carry[1], search, (jnp.zeros(4, bool), needed))
+    return moves
 
 
 def _ahead(known: KnownMap) -> jax.Array:
@@ -120,46 +127,45 @@ def _ahead(known: KnownMap) -> jax.Array:
     Over free cells it counts frontiers, and over unexplored ones too it counts those: all of
     them, and the ones that no other neighbour leads to as soon.
     """
-    free, unexplored, position, shape = known.free, known.unexplored, known.position, known.shape
+    free = known.free
+    unexplored = known.unexplored
+    position = known.position
+    shape = known.shape
     if max(shape) > _FLOOD_SIDE + 1:
-        shape, middle = (_FLOOD_SIDE, _FLOOD_SIDE), jnp.full(2, _FLOOD_SIDE // 2, jnp.int32)
+        shape = (_FLOOD_SIDE, _FLOOD_SIDE)
+        middle = jnp.full(2, _FLOOD_SIDE // 2, jnp.int32)
         free, unexplored = (bitmap.crop(x, position - middle, shape) for x in (free, unexplored))
         position = middle
     passable = jnp.stack([free, free | unexplored])[:, None]
     wanted = jnp.stack([bitmap.grow(unexplored) & free, unexplored])[:, None]
 
     seeds = jax.vmap(lambda place: bitmap.single(place, shape))(position + DIRECTIONS) & passable
-    within, wanted = jnp.broadcast_to(passable, seeds.shape).ravel(), wanted.reshape(2, 1, -1)
+    within = jnp.broadcast_to(passable, seeds.shape).ravel()
+    wanted = wanted.reshape(2, 1, -1)
 
     def widen(flat: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        flat = lax.fori_loop(0, _BAND, lambda _, x: packed.grow_flat(x, seeds.shape) & within, flat)
+        flat = lax.fori_loop(0, _BAND, lambda _, x: bitmap.grow_flat(x, seeds.shape) & within, flat)
         found = flat.reshape(2, 4, -1) & wanted
         a, b, c, d = found.swapaxes(0, 1)
         alone = found & ~(a & b | c & d | (a | b) & (c | d))[:, None]
         return flat, jnp.stack([bitmap.count(cells[..., None]) for cells in (found, alone)])
 
-    return lax.scan(widen, seeds.ravel(), length=_BANDS)[1]
-
-
-def _usual_sensor(shape: bitmap.Shape) -> Sensor:
-    """That of the tier of this size, or else the one that maps are played with."""
-    tier = tasks.CONFIGS[tasks.nearest_tier(shape)]
-    return (tier if shape == tier.grid_size else tasks.CONFIGS["large"]).game().sensor
+    _, counts = lax.scan(widen, seeds.ravel(), length=_BANDS)
+    return counts
 
 
 @jax.jit(static_argnames="sensor")
 def act(
-    weights: Any, key: jax.Array, observation: jax.Array, sensor: Any = None, size: Any = None
+    weights: Any, key: jax.Array, cells: jax.Array, sensor: Sensor, size: Any = None
 ) -> jax.Array:
-    known = read_map(observation)
-    outlook = look(known, sensor or _usual_sensor(known.shape), size)
-    return _choose(weights, key, known, outlook)
+    known = KnownMap.of(cells)
+    return _choose(weights, key, known, look(known, sensor, size))
 
 
 def _act_and_remember(
-    weights: Any, key: jax.Array, observation: jax.Array, visited: jax.Array, sensor: Sensor
+    weights: Any, key: jax.Array, cells: jax.Array, visited: jax.Array, sensor: Sensor
 ) -> tuple[jax.Array, jax.Array]:
-    known = read_map(observation)
+    known = KnownMap.of(cells)
     visited |= known.rover
     outlook = look(known, sensor, visited=visited)
     # Once all is tried, begin again: a ray that was lost by chance may get through next time.
@@ -193,16 +199,21 @@ def weights_for(shape: tuple[int, ...]) -> dict[str, Any]:
 
 
 def _scout(key: jax.Array, observation: jax.Array, sensor: Any = None) -> jax.Array:
-    return act(weights_for(observation.shape), key, observation, sensor)
+    cells = read_bare(observation)
+    return act(weights_for(cells.shape), key, cells, sensor or usual_sensor(cells.shape))
 
 
 def _scout_in(game: Any) -> Policy:
-    weights, sensor = weights_for(game.view.aperture or game.shape), game.sensor
+    weights = weights_for(game.view.aperture or game.shape)
+    sensor = game.sensor
     if game.view.aperture or (isinstance(sensor, Lidar) and sight.shows_neighbours(sensor)):
         return bind_map_size(functools.partial(act, weights, sensor=sensor), game, _SIZE_LIMITS)
     step = functools.partial(_act_and_remember, weights, sensor=sensor)
     return Policy(step, bitmap.pack_on_host(np.zeros(game.shape, bool)))
 
 
-scout = for_one_rover(_scout_in, _scout, steers=False)
-"""A network chooses among the moves that reveal a cell or lead towards a frontier."""
+scout = also_on_graphs(for_one_rover(_scout_in, _scout, steers=False), shipped.scout)
+"""A network chooses among the moves that reveal a cell or lead towards a frontier.
+
+In a waypoint game, a network scores the moves on offer, and `utility` takes over if it circles.
+"""

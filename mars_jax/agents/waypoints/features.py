@@ -1,0 +1,171 @@
+"""What the default network reads of a graph. Lengths are in units of the sensor's range."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.agents.waypoints.groups import DEPTHS, GROUPS, PATCH, Groups, groups_of
+from mars_jax.agents.waypoints.nearby import Nearby
+from mars_jax.agents.waypoints.nearest import head_for
+from mars_jax.kernels import batching
+from mars_jax.kernels.bitmap import morphology
+from mars_jax.variants.waypoints import routes
+from mars_jax.variants.waypoints.blocks import REACH, Layers, Sight
+from mars_jax.variants.waypoints.graph import Graph
+
+CLOSE_GROUPS = 5
+
+_FAR = 30.0
+_SHALLOW = 5
+# A robot's map may have more unknown ground at its edges, which must make no difference.
+_MARGIN = PATCH * (max(DEPTHS) + 1)
+
+
+class Outlook(NamedTuple):
+    """For the 20 moves and G groups of frontiers. All are float32.
+
+    Attributes:
+        moves: [20, n], about each move.
+        groups: [G, n], about each group.
+        is_group: [G], 1 where there is one that can be reached.
+        progress: [20, G], how much nearer a move comes to a group, for each unit of its length.
+        pairs: [20, CLOSE_GROUPS, n], about what a move does for each of the first few groups.
+        advice: [20], high for the moves towards the goal that `utility` has.
+    """
+
+    moves: jax.Array
+    groups: jax.Array
+    is_group: jax.Array
+    progress: jax.Array
+    pairs: jax.Array
+    advice: jax.Array
+
+
+@batching.one_at_a_time
+def outlook_of(graph: Graph) -> Outlook:
+    unit = jnp.float32(graph.lidar_range)
+    offered = graph.moves >= 0
+    targets = jnp.where(offered, graph.moves, graph.current)
+    lengths = jnp.where(offered, routes.lengths_from(graph, graph.current), unit) / unit
+
+    layers = Layers.of(graph.blocks, _MARGIN)
+    groups = groups_of(graph, layers)
+    planned = head_for(graph, graph.utility)
+    is_goal = np.arange(len(graph.nodes)) == planned.goal
+    goals = jnp.concatenate([groups.at_node, is_goal[:, None]], 1)
+    fields = jnp.minimum(routes.distances_to(graph, goals) / unit, _FAR)
+    progress = jnp.clip((fields[graph.current] - fields[targets]) / lengths[:, None], -1, 1)
+    to_goal = progress[:, -1]
+    fields = fields[:, :-1]
+    is_group = fields[graph.current] < _FAR
+
+    places = graph.nodes[jnp.append(targets, graph.current)] // graph.block
+    sight = Sight.of(layers.walls, places)
+    nearby = Nearby.of(layers.frontiers, places[-1], groups)
+    close = slice(CLOSE_GROUPS)
+    prospects = [x[:-1] for x in nearby.of_first(CLOSE_GROUPS).prospects(sight, unit / graph.block)]
+
+    is_planned = jnp.float32(np.arange(len(targets)) == planned.action)
+    of_moves = [
+        lengths,
+        jnp.log(lengths) / 2,
+        is_planned,
+        to_goal,
+        graph.visited[targets],
+        jnp.log1p(jnp.float32(graph.utility[targets])) / 3,
+        jnp.minimum(graph.utility[targets] / lengths / 50, 3),
+        *_in_sight(layers, sight, lengths),
+        jnp.broadcast_to(REACH * graph.block / unit, lengths.shape),
+    ]
+    of_groups = [
+        *_of_routes(groups, fields, is_group, graph.current),
+        *nearby.shapes(),
+        jnp.log1p(groups.sizes) / 2,
+        fields[planned.goal] < 0.25,
+    ]
+    of_pairs = [progress[:, close], *prospects, jnp.exp(-2 * fields[targets, close])]
+    return Outlook(
+        moves=jnp.stack(of_moves, -1, dtype=jnp.float32),
+        groups=jnp.stack(of_groups, -1, dtype=jnp.float32) * is_group[:, None],
+        is_group=jnp.float32(is_group),
+        progress=progress[:, :-1] * is_group,
+        pairs=jnp.stack(of_pairs, -1, dtype=jnp.float32) * is_group[close, None],
+        advice=is_planned + 2 * to_goal,
+    )
+
+
+def _in_sight(layers: Layers, sight: Sight, lengths: jax.Array) -> list[jax.Array]:
+    """float32[20] each: the ground that each move may show, and the walls round its end.
+
+    The last place in `sight` is the rover's own.
+    """
+    shallow = morphology.spread(layers.frontiers, layers.unexplored, _SHALLOW)
+    kinds = jnp.stack([layers.unexplored, shallow, layers.walls, layers.free])
+    unexplored, just_behind, walls, ground = jnp.float32(jax.vmap(sight.count)(kinds)) / 200
+    gained = unexplored[:-1] - unexplored[-1]
+    return [
+        jnp.sqrt(unexplored[:-1]),
+        gained,
+        jnp.clip(gained / lengths / 2, -3, 3),
+        jnp.sqrt(2 * just_behind[:-1]),
+        5 * walls[:-1],
+        ground[:-1] / 2,
+        (ground[:-1] - ground[-1]) / 2,
+    ]
+
+
+def _of_routes(
+    groups: Groups, fields: jax.Array, is_group: jax.Array, current: jax.Array
+) -> list[jax.Array]:
+    """float32[G] each, from the float32[N, G] distances of the nodes to the groups."""
+    distances = fields[current]
+    between = fields[groups.at_node.argmax(0)]
+    between = jnp.minimum(between, between.T)
+    others = is_group & ~np.eye(GROUPS, dtype=bool)
+    apart = (between * others).sum(1) / jnp.maximum(others.sum(1), 1)
+    usual_apart = (apart * is_group).sum() / jnp.maximum(is_group.sum(), 1)
+    tours = distances + _tours_from(between, is_group)
+
+    # Two groups with the same ground behind them may be the ends of one loop.
+    depths = jnp.diagonal(groups.behind, axis1=1, axis2=2)
+    shared = groups.behind * others / jnp.maximum(depths, 1)[..., None]
+    short_cut = jnp.minimum(between * (shared[-1] > 0), 6).max(1)
+
+    def past_the_least(values: jax.Array) -> jax.Array:
+        return jnp.minimum(values - jnp.where(is_group, values, jnp.inf).min(), 6).clip(0)
+
+    return [
+        jnp.log1p(distances),
+        jnp.exp(-2 * distances),
+        past_the_least(distances) / 2,
+        past_the_least(tours) / 2,
+        *jnp.log1p(depths) / 3,
+        *shared.max(2),
+        short_cut / 2,
+        apart / 4,
+        (apart - usual_apart) / 2,
+        jnp.where(others, between, 8).min(1) / 3,
+        jnp.broadcast_to(is_group.sum() / 5, GROUPS),
+    ]
+
+
+def _tours_from(between: jax.Array, is_group: jax.Array) -> jax.Array:
+    """float32[G]: the length of a tour from each group, which always goes on to the nearest."""
+
+    def go_on(_: int, carry: tuple) -> tuple:
+        here, left, length = carry
+        ahead = jnp.where(left, between[here], jnp.inf)
+        there = ahead.argmin(1).astype(jnp.int32)
+        length += jnp.where(left.any(1), ahead.min(1), 0)
+        return there, left & (np.arange(GROUPS) != there[:, None]), length
+
+    first = (
+        batching.vary_with(between[0, 0], np.arange(GROUPS, dtype=np.int32)),
+        is_group & ~np.eye(GROUPS, dtype=bool),
+        0 * between[0],
+    )
+    _, _, length = lax.fori_loop(0, GROUPS - 1, go_on, first)
+    return length

@@ -1,0 +1,95 @@
+"""The frontiers near the rover, block by block, and what each move would make of their groups."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mars_jax.agents.waypoints.groups import Groups
+from mars_jax.kernels import bitmap
+from mars_jax.kernels.fusion import stored
+from mars_jax.variants.waypoints.blocks import REACH, Sight
+
+_WINDOW = 128
+_LISTED = 192
+
+
+class Nearby(NamedTuple):
+    """Up to F frontiers in a window round the rover. Of more than that, it has an even sample.
+
+    Attributes:
+        places: int32[F, 2], in blocks.
+        members: float32[G, F], how many frontiers of each group it stands for.
+        low, high: float32[G, 2], the corners of the box round a group, or 0 if it is not nearby.
+    """
+
+    places: jax.Array
+    members: jax.Array
+    low: jax.Array
+    high: jax.Array
+
+    @classmethod
+    def of(cls, frontiers: jax.Array, rover: jax.Array, groups: Groups) -> "Nearby":
+        """From the packed frontiers and the rover's block."""
+        corner = rover - _WINDOW // 2
+        window = stored(bitmap.crop(frontiers, corner, (_WINDOW, _WINDOW)))
+        total = bitmap.count(window)
+        spread_over = jnp.maximum(total, _LISTED)
+        ranks = jnp.arange(_LISTED, dtype=jnp.int32) * spread_over // _LISTED
+        places = stored(corner + jax.vmap(bitmap.nth_cell, (None, 0))(window, ranks))
+
+        is_member = groups.of_blocks(places).T & (ranks < total)
+        is_nearby = is_member.any(1, keepdims=True)
+        along_axes = jnp.float32(places.T)
+        low = jnp.where(is_member[:, None], along_axes, jnp.inf).min(-1)
+        high = jnp.where(is_member[:, None], along_axes, -jnp.inf).max(-1)
+        return cls(
+            places=places,
+            members=is_member * (jnp.float32(spread_over) / _LISTED),
+            low=jnp.where(is_nearby, low, 0),
+            high=jnp.where(is_nearby, high, 0),
+        )
+
+    def of_first(self, count: int) -> "Nearby":
+        """For only so many groups."""
+        return Nearby(self.places, self.members[:count], self.low[:count], self.high[:count])
+
+    @property
+    def sizes(self) -> jax.Array:
+        """float32[G], in blocks."""
+        return self.members.sum(1)
+
+    def shapes(self) -> list[jax.Array]:
+        """float32[G] each. A wide box often holds a corner, and a thin one crosses a hall."""
+        sides = self.high - self.low
+        return [
+            self.sizes > 0,
+            jnp.log1p(self.sizes) / 3,
+            jnp.log1p(sides.min(1)) / 2,
+            jnp.log1p(sides.max(1)) / 2,
+        ]
+
+    def prospects(self, sight: Sight, reach: jax.Array) -> list[jax.Array]:
+        """float32[n, G] each, for a scan from each of n places by a sensor of this many blocks."""
+        offsets = jnp.float32(self.places[:, None] - sight.places)
+        distances = jnp.sqrt(jnp.square(offsets[..., 0]) + jnp.square(offsets[..., 1]))
+        shows = sight.shows(self.places)
+
+        def total(values: jax.Array) -> jax.Array:
+            return jnp.dot(self.members, jnp.float32(values), precision="highest").T
+
+        shown = total(shows)
+        left = self.sizes - shown
+        is_shown = shown > 0
+        past_them = total(shows * (1 - distances / reach)) / jnp.maximum(shown, 1)
+        places = jnp.float32(sight.places[:, None])
+        to_far_corner = jnp.maximum(abs(self.low - places), abs(self.high - places))
+        to_spare = 1 - jnp.linalg.norm(to_far_corner, axis=-1) / reach
+        return [
+            shown / jnp.maximum(self.sizes, 1),
+            total(shows & (distances < 0.7 * REACH)) / jnp.maximum(self.sizes, 1),
+            is_shown & (left < 0.5),
+            is_shown * jnp.log1p(jnp.maximum(left, 0)) / 2,
+            2 * past_them,
+            is_shown * jnp.clip(4 * to_spare, -1, 2),
+        ]

@@ -1,0 +1,37 @@
+"""The planners that head for one node at a time."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from mars_jax.variants.waypoints import routes
+from mars_jax.variants.waypoints.graph import Graph
+
+# With no frontier in sight from any node, one that is not visited may still show a few cells.
+_LAST_RESORT = 1e-6
+
+
+@jax.jit
+def random(key: jax.Array, graph: Graph) -> jax.Array:
+    """Any of the moves on offer."""
+    scores = (1 + jax.random.uniform(key, graph.moves.shape, jnp.float32)) * (graph.moves >= 0)
+    return scores.argmax().astype(jnp.int32)
+
+
+def frontier(key: jax.Array, graph: Graph) -> jax.Array:
+    return _action(graph, by_utility=False)
+
+
+def utility(key: jax.Array, graph: Graph) -> jax.Array:
+    return _action(graph, by_utility=True)
+
+
+@jax.jit(static_argnames="by_utility")
+def _action(graph: Graph, by_utility: bool) -> jax.Array:
+    return head_for(graph, graph.utility if by_utility else graph.utility > 0).action
+
+
+def head_for(graph: Graph, worth: ArrayLike) -> routes.Choice:
+    """The node with the most worth for its distance."""
+    unvisited = graph.known & ~graph.visited
+    return routes.most_for_the_distance(graph, jnp.maximum(worth, _LAST_RESORT * unvisited))

@@ -1,0 +1,94 @@
+"""The default network of the waypoint games, and the encoder that feeds it."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
+from mars_jax.agents.networks.encoders import Encoder, Request
+from mars_jax.agents.waypoints import takeover
+from mars_jax.agents.waypoints.features import CLOSE_GROUPS, outlook_of
+from mars_jax.variants.waypoints.graph import SLOTS, Graph
+
+_WEIGHTINGS = 8
+_GROUP_WIDTH = 32
+_PAIR_WIDTH = 16
+_TRUST_IN_ADVICE = 0.8
+
+
+class MoveScorer(ActorCritic):
+    """Scores each move on offer. With its first weights it leans towards `utility`.
+
+    It weighs the groups of frontiers in several ways, and reads each move's progress under each.
+    """
+
+    @nn.compact
+    def __call__(self, features: Features) -> tuple[jax.Array, jax.Array]:
+        seen: Any = features.vector
+        is_group = seen.is_group[..., None] > 0
+        groups = nn.relu(nn.Dense(_GROUP_WIDTH)(seen.groups))
+        groups = nn.relu(nn.Dense(_GROUP_WIDTH)(groups) + _of_all(groups, is_group, _GROUP_WIDTH))
+        weightings = nn.softmax(jnp.where(is_group, nn.Dense(_WEIGHTINGS)(groups), FORBIDDEN), -2)
+        progress = seen.progress @ weightings
+        of_group = nn.Dense(_PAIR_WIDTH)(groups[..., None, :CLOSE_GROUPS, :])
+        pairs = nn.relu(nn.Dense(_PAIR_WIDTH, use_bias=False)(seen.pairs) + of_group)
+        # Only what a move changes counts, so that groups far away add nothing.
+        effects = (pairs - nn.relu(of_group)).sum(-2) / 2
+        moves = [seen.moves, progress, effects]
+
+        offered = features.safe[..., None]
+        x = nn.relu(nn.Dense(self.hidden[0])(jnp.concatenate(moves, -1)))
+        for width in self.hidden[1:]:
+            x = nn.relu(nn.Dense(width)(x) + _of_all(x, offered, width))
+        zeros = nn.initializers.zeros
+        logits = nn.Dense(1, kernel_init=zeros)(jnp.concatenate([x, 4 * progress], -1))[..., 0]
+        logits += _TRUST_IN_ADVICE * seen.advice
+
+        whole = [(groups * is_group).sum(-2) / 4, (x * offered).max(-2)]
+        value = nn.relu(nn.Dense(self.hidden[-1])(jnp.concatenate(whole, -1)))
+        value = nn.Dense(1, kernel_init=zeros)(value)[..., 0]
+        return jnp.where(features.safe, logits, FORBIDDEN) if self.mask else logits, value
+
+
+def _of_all(items: jax.Array, present: jax.Array, width: int) -> jax.Array:
+    """[..., n, features] -> [..., 1, width]: what each item is told of the others."""
+    return nn.Dense(width, use_bias=False)((items * present).max(-2, keepdims=True))
+
+
+@dataclasses.dataclass(frozen=True)
+class GraphEncoder(Encoder):
+    """For the waypoint games. Under the view "raw", a user's network gets the `Graph` itself.
+
+    A trained policy takes its best move, and `utility` takes over if it starts to circle.
+    """
+
+    mask: bool = True
+
+    name: ClassVar[str] = "graph"
+
+    @classmethod
+    def of(cls, game: Any, request: Request) -> Encoder:
+        if not isinstance(request.observation, Graph) or request.view == "flat":
+            return Encoder.of(game, request)
+        return cls(request.view, SLOTS, mask=request.mask)
+
+    def network(self, hidden: tuple[int, ...], mask: bool) -> ActorCritic:
+        return MoveScorer(hidden, mask, self.view)
+
+    def of_one(self, observation: Any, identity: jax.Array | None, size: Any = None) -> Features:
+        if not isinstance(observation, Graph):
+            raise ValueError("this policy was trained on a waypoint game, and reads its graph")
+        seen: Any = observation if self.view == "raw" else outlook_of(observation)
+        return Features(seen, (observation.moves >= 0) | (not self.mask))
+
+    @property
+    def watch(self) -> takeover.Watch:
+        return takeover.FIRST_WATCH
+
+    def choose(
+        self, key: jax.Array, logits: jax.Array, observation: Graph, watch: Any
+    ) -> tuple[jax.Array, Any]:
+        return takeover.guarded(observation, logits.argmax().astype(jnp.int32), watch)

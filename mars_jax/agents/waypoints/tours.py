@@ -1,0 +1,138 @@
+"""`tour`: sample sets of viewpoints that cover the frontiers, and begin the shortest tour of any.
+
+It plans again whenever a scan has added to the known map, and otherwise keeps its goal.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.agents.waypoints.nearest import head_for
+from mars_jax.core.policy import Policy
+from mars_jax.kernels import batching
+from mars_jax.variants.waypoints import blocks, routes
+from mars_jax.variants.waypoints.blocks import Block, Sight
+from mars_jax.variants.waypoints.graph import Graph
+
+_SAMPLES = 10
+_STOPS = 16
+# With more than these, each plan is made for a random choice of them.
+_VIEWPOINTS = 64
+_FRONTIERS = 512
+_GREED = 4.0
+_FAR = 1e7
+
+
+class Memory(NamedTuple):
+    """The node that it heads for, and the most free blocks that it has known."""
+
+    goal: jax.Array
+    free_blocks: jax.Array
+
+
+def step(key: jax.Array, graph: Graph, memory: Memory) -> tuple[jax.Array, Memory]:
+    return _step(key, graph, memory)  # Unlike that, this can be pickled.
+
+
+@jax.jit
+@batching.one_at_a_time
+def _step(key: jax.Array, graph: Graph, memory: Memory) -> tuple[jax.Array, Memory]:
+    free_blocks = graph.free_blocks
+    found = routes.to_all(graph)
+    is_wanted = (graph.utility > 0) & (found.distances < jnp.inf)
+    keeps_goal = (free_blocks <= memory.free_blocks) & is_wanted[memory.goal]
+    goal = lax.cond(
+        keeps_goal, lambda: memory.goal, lambda: _first_stop(key, graph, found.distances, is_wanted)
+    )
+    action = lax.cond(
+        is_wanted[goal], lambda: found.first_moves[goal], lambda: head_for(graph, 0.0).action
+    )
+    return action, Memory(goal, jnp.maximum(free_blocks, memory.free_blocks))
+
+
+POLICY = Policy(step, Memory(np.int32(0), np.int32(-1)))  # type: ignore[arg-type]
+
+
+def _first_stop(
+    key: jax.Array, graph: Graph, distances: jax.Array, is_wanted: jax.Array
+) -> jax.Array:
+    nodes_key, frontiers_key, covers_key = jax.random.split(key, 3)
+    viewpoints, is_viewpoint = _some_of(nodes_key, is_wanted, _VIEWPOINTS)
+    places, is_frontier = _some_of(
+        frontiers_key, graph.blocks.ravel() == Block.FRONTIER, _FRONTIERS
+    )
+    y, x = jnp.divmod(places, graph.blocks.shape[1])
+    sight = Sight.of(blocks.opaque(graph.blocks), graph.nodes[viewpoints] // graph.block)
+    shows = sight.shows(jnp.stack([x, y], 1)) & is_frontier[:, None] & is_viewpoint
+
+    is_goal = np.arange(len(graph.nodes))[:, None] == viewpoints
+    between = jnp.minimum(routes.distances_to(graph, is_goal)[viewpoints], _FAR)
+    from_rover = jnp.minimum(distances[viewpoints], _FAR)
+
+    def sample(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        stops, is_stop = _cover(key, jnp.float32(shows))
+        first, length = _short_tour(from_rover[stops], between[stops][:, stops], is_stop)
+        return stops[first], length
+
+    firsts, lengths = jax.vmap(sample)(jax.random.split(covers_key, _SAMPLES))
+    return viewpoints[firsts[lengths.argmin()]]
+
+
+def _some_of(key: jax.Array, wanted: jax.Array, most: int) -> tuple[jax.Array, jax.Array]:
+    """-> the int32[most] places of a random choice of the wanted, and which of those are real."""
+    luck = (1 + jax.random.uniform(key, wanted.shape, jnp.float32)) * wanted
+    scores, places = lax.top_k(luck, min(most, len(luck)))
+    return places, scores > 0
+
+
+def _cover(key: jax.Array, shows: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Draw viewpoints until their float32[frontiers, viewpoints] `shows` cover all that they can.
+
+    A viewpoint is the likelier, the more it shows of what is left.
+    """
+
+    def add(left: jax.Array, noise: jax.Array) -> tuple[jax.Array, tuple]:
+        gains = jnp.dot(left, shows, precision="highest")
+        stop = (_GREED * jnp.log(gains) + noise).argmax()
+        return left * (1 - shows[:, stop]), (stop, gains[stop] > 0)
+
+    noise = jax.random.gumbel(key, (_STOPS, shows.shape[1]), jnp.float32)
+    _, (stops, is_stop) = lax.scan(add, shows.max(1), noise)
+    return stops, is_stop
+
+
+def _short_tour(
+    from_rover: jax.Array, between: jax.Array, is_stop: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """-> the first stop and the length of an open tour: nearest first, improved by reversals.
+
+    The stops that are real come before the others, which cost nothing to go to.
+    """
+    count = len(is_stop)
+    rover = count
+    costs = jnp.concatenate([(between + between.T) / 2, from_rover[None]]) * is_stop
+    costs = jnp.pad(costs, ((0, 0), (0, 1)))  # Nor does the way back to the rover.
+
+    def go_to_nearest(carry: tuple, _: None) -> tuple[tuple, jax.Array]:
+        here, taken = carry
+        there = jnp.where(taken, jnp.inf, jnp.where(is_stop, costs[here, :-1], 2 * _FAR)).argmin()
+        return (there.astype(jnp.int32), taken.at[there].set(True)), there.astype(jnp.int32)
+
+    _, order = lax.scan(go_to_nearest, (jnp.int32(rover), is_stop & False), length=count)
+    first, last = np.indices((count, count), np.int32)
+    places = np.arange(count, dtype=np.int32)
+
+    def reverse_best(_: int, order: jax.Array) -> jax.Array:
+        before = jnp.append(rover, order[:-1])[first]
+        after = jnp.append(order[1:], rover)[last]
+        saved = costs[before, order[first]] + costs[order[last], after]
+        saved -= costs[before, order[last]] + costs[order[first], after]
+        saved = jnp.where((first < last) & is_stop[last], saved, 0)
+        start, end = jnp.divmod(saved.argmax(), count)
+        return order[jnp.where((places >= start) & (places <= end), start + end - places, places)]
+
+    order = lax.fori_loop(0, count // 2, reverse_best, order)
+    return order[0], costs[jnp.append(rover, order[:-1]), order].sum()

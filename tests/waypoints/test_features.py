@@ -1,0 +1,89 @@
+"""What the default network reads, on a corridor that is drawn by hand."""
+
+import chex
+import jax
+import numpy as np
+import pytest
+from helpers import DUNGEON, KEY
+from scipy.sparse import csgraph
+
+import mars_jax
+from mars_jax.agents.waypoints import features
+from mars_jax.agents.waypoints.groups import groups_of
+from mars_jax.agents.waypoints.nearby import Nearby
+from mars_jax.variants.waypoints import Graph, routes
+from mars_jax.variants.waypoints.blocks import Block, Layers, Sight
+
+pytestmark = pytest.mark.slow
+
+
+def corridor():
+    """It is open at x = 10 and x = 50. A block is a cell, and the rover stands at x = 24."""
+    blocks = np.full((24, 64), Block.UNEXPLORED, np.uint8)
+    blocks[[7, 16], 10:51] = Block.WALL
+    blocks[8:16, 10:51] = Block.FREE
+    blocks[8:16, [10, 50]] = Block.FRONTIER
+    nodes = np.int32([(x, 12) for x in (12, 24, 36, 48)])
+    neighbours = np.full((4, 20), -1, np.int32)
+    neighbours[:, :2] = [(1, -1), (0, 2), (1, 3), (2, -1)]
+    graph = Graph(
+        nodes=nodes,
+        known=np.ones(4, bool),
+        visited=np.arange(4) == 1,
+        utility=np.int32([8, 0, 8, 8]),
+        neighbours=neighbours,
+        current=np.int32(1),
+        blocks=blocks,
+        block=np.int32(1),
+        lidar_range=np.int32(20),
+    )
+    return jax.device_put(graph)
+
+
+def test_each_end_is_a_group_that_the_move_towards_it_nears():
+    outlook = features.outlook_of(corridor())
+    assert outlook.is_group.tolist() == [1, 1] + [0] * 13
+    np.testing.assert_allclose(outlook.progress[:2, :2], [[1, -1], [-1, 1]], atol=1e-6)
+    assert not outlook.progress[2:].any()
+
+
+def test_a_wall_hides_its_share_of_a_group():
+    graph = corridor()
+    graph = graph._replace(blocks=graph.blocks.at[8:12, 49].set(Block.WALL))
+
+    @jax.jit
+    def look(graph):
+        layers = Layers.of(graph.blocks, 0)
+        nearby = Nearby.of(layers.frontiers, graph.nodes[1], groups_of(graph, layers)).of_first(2)
+        shares, *_ = nearby.prospects(Sight.of(layers.walls, graph.nodes[:3]), 20)
+        return nearby, shares
+
+    nearby, shares = look(graph)
+    assert nearby.sizes.tolist() == [8, 8]
+    assert (nearby.low.tolist(), nearby.high.tolist()) == ([[10, 8], [50, 8]], [[10, 15], [50, 15]])
+    assert shares.tolist() == [[1, 0], [1, 0], [0, 0.5]]
+
+
+def test_more_unknown_ground_at_the_edges_changes_nothing():
+    graph = corridor()
+    larger = graph._replace(blocks=np.pad(graph.blocks, ((0, 37), (0, 70))))
+    chex.assert_trees_all_close(features.outlook_of(graph), features.outlook_of(larger), atol=1e-6)
+
+
+def test_routes_to_sets_of_goals_are_dijkstras():
+    env = mars_jax.make(DUNGEON)
+    graph, state = env.reset(KEY)
+    for _ in range(25):
+        graph, state, *_ = env.step_env(KEY, state, mars_jax.agents.utility(KEY, graph))
+    known = np.flatnonzero(graph.known)
+    assert len(known) > 64  # More than one chunk.
+
+    count = len(graph.nodes)
+    lengths = np.asarray(routes.lengths_from(graph, np.arange(count)))
+    sources, slots = np.nonzero(np.asarray(graph.neighbours) >= 0)
+    edges = np.zeros((count, count))
+    edges[sources, np.asarray(graph.neighbours)[sources, slots]] = lengths[sources, slots]
+    sets = known[:3], known[-1:]
+    goals = np.stack([np.isin(np.arange(count), each) for each in sets], 1)
+    expected = [csgraph.dijkstra(edges.T, indices=each, min_only=True) for each in sets]
+    np.testing.assert_allclose(routes.distances_to(graph, goals).T, expected, rtol=1e-5)

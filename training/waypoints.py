@@ -1,0 +1,93 @@
+"""Train scout's network for both waypoint games, on the folder of maps DUNGEONS and on buildings.
+
+Each game has a device and a critic of its own. After every update they average the network.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import click
+import jax
+import numpy as np
+
+import mars_jax
+from mars_jax import agents
+
+BUILDING = "MarsWaypoints-v0"
+SHAPE = 180, 264
+"""Small buildings have short episodes, so more of them end in a run."""
+
+ENVS = {"dungeons": 32, "buildings": 20}
+"""With these, an update of either game takes about as long."""
+
+ROLLOUT_STEPS = 64
+REPORT_EVERY = 20
+
+
+def hall(rng: np.random.Generator) -> mars_jax.Level:
+    """One room of any size, with pillars, crates and thin partitions."""
+    height, width = rng.integers(50, SHAPE, endpoint=True)
+    walls = np.zeros((height, width), bool)
+    for _ in range(rng.poisson(walls.size / rng.uniform(600, 3000))):
+        sides = rng.integers(2, [[6, 6], [20, 20], [4, 60]][rng.integers(3)])
+        tall, wide = rng.permutation(sides)
+        y, x = rng.integers(walls.shape)
+        walls[y : y + tall, x : x + wide] = True
+    walls[[0, -1]] = True
+    walls[:, [0, -1]] = True
+    y, x = np.argwhere(~walls)[0]
+    return mars_jax.Level(walls, (int(x), int(y))).with_scale(0.1, 0.1)
+
+
+def buildings(each: int) -> list[mars_jax.Level]:
+    """So many each of halls, rooms, caves and mazes."""
+    rng = np.random.default_rng(0)
+    levels = [hall(rng) for _ in range(each)]
+    keys = jax.random.split(jax.random.key(2**30), each)
+    for terrain in "rooms", "caves", "maze":
+        env = mars_jax.make(BUILDING, terrain=terrain, grid_size=SHAPE)
+        levels += jax.device_get(jax.lax.map(env.sample_level, keys))
+    return levels
+
+
+@click.command(help=__doc__)
+@click.argument("dungeons")
+@click.argument("out")
+@click.option("--init", help="Weights to start from.")
+@click.option("--updates", default=520)
+@click.option("--rate", default=2e-3, help="The first learning rate; it falls to zero.")
+def main(dungeons: str, out: str, init: str | None, updates: int, rate: float) -> None:
+    jax.config.update("jax_num_cpu_devices", len(ENVS))
+    maps = mars_jax.load_maps(dungeons)
+    envs = {
+        "dungeons": mars_jax.make("MarsWaypoints-Dungeon-v0", levels=maps, start="random"),
+        "buildings": mars_jax.make(BUILDING, levels=buildings(300), start="random"),
+    }
+    network = agents.load(init).step.weights if init else None
+    trainers = {}
+    states = {}
+    for (name, count), device in zip(ENVS.items(), jax.devices("cpu"), strict=True):
+        steps = updates * count * ROLLOUT_STEPS
+        settings = agents.Settings(total_steps=steps, num_envs=count, learning_rate=rate)
+        trainers[name] = agents.PPO(envs[name], settings)
+        states[name] = jax.device_put(trainers[name].init(jax.random.key(2**30), network), device)
+
+    def learn(name: str) -> tuple:
+        return jax.device_get(trainers[name].run(states[name], 1))
+
+    returns = []
+    for update in range(1, updates + 1):
+        with ThreadPoolExecutor() as pool:
+            learned, metrics = zip(*pool.map(learn, ENVS), strict=True)
+        networks = [state.weights["params"] for state in learned]
+        mean = {"params": jax.tree.map(lambda *each: np.mean(each, 0), *networks)}
+        for name, state, device in zip(ENVS, learned, jax.devices("cpu"), strict=True):
+            states[name] = jax.device_put(state._replace(weights=state.weights | mean), device)
+
+        returns.append([each["episode_return"][0] for each in metrics])
+        if update % REPORT_EVERY == 0 or update == updates:
+            print(update, np.nanmean(returns[-REPORT_EVERY:], 0).round(2), flush=True)
+            agents.save(out, trainers["dungeons"].policy(states["dungeons"]))
+
+
+if __name__ == "__main__":
+    main()
