@@ -17,7 +17,7 @@ from mars_jax.host import files
     "batches",
     most=2**26,
     multiple=True,
-    help="Episodes at once. Repeatable.  [default: 1024 on a CPU, else 131072]",
+    help="Episodes at once. Repeatable.  [default: by the device and the map]",
 )
 @click.option(
     "--actions",
@@ -53,14 +53,16 @@ def command(
     played = tasks.check_tiers(tiers or None) if tiers or not env_ids else []
     ids = {tier: tasks.TIERS[tier] for tier in played}
     ids |= {env_id: env_id for env_id in env_ids}
+    envs = {name: registry.make(env_id, **overrides) for name, env_id in ids.items()}
     subjects = {
-        (name, stream): throughput.subject(registry.make(env_id, **overrides), stream)
-        for name, env_id in ids.items()
+        (name, stream): throughput.subject(env, stream)
+        for name, env in envs.items()
         for stream in streams or throughput.STREAMS
     }
-    batches = batches or (throughput.usual_batch(),)
+    batches = batches or (throughput.usual_batch(max(env.game.cells for env in envs.values())),)
     cases = list(itertools.product(subjects, batches))
-    rows, hardware = [], throughput.hardware()
+    rows = []
+    hardware = throughput.hardware()
     with runtime.progress(cases, lambda case: f"{' '.join(case[0])} × {case[1]}") as pending:
         for (name, stream), batch in pending:
             found = throughput.measure(subjects[name, stream], batch, steps, runs)

@@ -2,14 +2,21 @@
 
 import functools
 import itertools
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mars_jax.cli import options, runtime
-from mars_jax.cli.players import Lineup, lineup_options
+from mars_jax.cli.players import Lineup, choices_of, lineup_options
 from mars_jax.cli.selection import Selection, selection_options
 from mars_jax.host import files
+
+if TYPE_CHECKING:
+    from mars_jax.evaluation.measures import Row
+    from mars_jax.evaluation.playing.choice import Choice
+
+_ONLY_THE_TASKS = "--transcripts is for one agent on the tasks, without --env or --map"
 
 
 @click.command("eval")
@@ -17,6 +24,7 @@ from mars_jax.host import files
 @options.tiers
 @options.split
 @options.per_tier
+@options.private_seeds("--private")
 @selection_options
 @options.rows_out
 @click.option("--no-curves", is_flag=True, help="Leave each episode's curve out of the rows.")
@@ -54,8 +62,8 @@ def command(
     wording = {name: more.pop(name) for name in ("style", "history", "view", "layout")}
     if moves and out is None:
         raise ValueError("--moves needs --out FILE")
-    if transcripts and (selection.env_id or selection.maps.paths or len(lineup.names) > 1):
-        raise ValueError("--transcripts is for one agent on the tasks, without --env or --map")
+    if transcripts and len(lineup.agents) > 1:
+        raise ValueError(_ONLY_THE_TASKS)
     if not transcripts:
         options.unused("it is for --transcripts", *wording)
     if out is None:
@@ -66,37 +74,56 @@ def command(
     from mars_jax.evaluation.study import table
 
     players = lineup.load()
-    suites = [selection.suites(player.checkpoint) for player in players]
-    if transcripts:
-        from mars_jax.adapters.transcripts import transcripts as chats_of
-
-        first = suites[0][0].episodes[0]
-        chats: Any = functools.partial(chats_of, **wording, **first.columns.get("rules", {}))
-        chats(first.name, "")  # Bad options fail before the long work.
-    count = sum(
-        len(suite.episodes) * len(player.policies)
-        for player, each in zip(players, suites, strict=True)
-        for suite in each
-    )
+    choices = choices_of(players, selection)
+    suites = [choice.suites() for choice in choices]
+    chats_of = _chats(choices[0], wording) if transcripts else None
     recorded = {
         "record_moves": moves or bool(transcripts),
         "curves": out is not None and not no_curves,
         "milestones": milestones,
     }
-    rows: list[Any] = []
+    count = sum(
+        len(suite.episodes) * len(player.policies)
+        for player, each in zip(players, suites, strict=True)
+        for suite in each
+    )
+
+    rows: list[Row] = []
     with runtime.episode_progress(count) as progress:
         for player, each in zip(players, suites, strict=True):
             play = functools.partial(player.play, each, lineup.key, progress=progress, **recorded)
-            rows += runtime.interruptible(play).episodes
+            rows += runtime.interruptible(play)
+            if out is not None and runtime.is_first_process():  # The next agent may fail.
+                _save(out, rows, moves)
     if not runtime.is_first_process():
         return
-    if out is not None:
-        kept = [{k: v for k, v in row.items() if moves or k != "moves"} for row in rows]
-        files.write_rows(out, kept)
-    if transcripts:
+    if transcripts and chats_of:
         with runtime.progress(rows, lambda row: row["task"]) as played:
-            each_chats = (chats(row["task"], row["moves"]) for row in played)
-            files.write_rows(transcripts, itertools.chain.from_iterable(each_chats))
+            files.write_rows(transcripts, itertools.chain.from_iterable(map(chats_of, played)))
     # Last, so that a closed pipe loses nothing.
     results = Results(rows)
     click.echo(results if len(players) == 1 else table(results, measures=measures_of(rows)))
+
+
+def _save(out: str, rows: list["Row"], with_moves: bool) -> None:
+    from mars_jax.evaluation import row_files
+
+    unwanted = () if with_moves else ("moves",)
+    row_files.write(out, ({k: v for k, v in row.items() if k not in unwanted} for row in rows))
+
+
+def _chats(choice: "Choice", wording: dict[str, Any]) -> Callable[["Row"], list["Row"]]:
+    """A function from a row to its transcripts. Bad options fail now, before the long work."""
+    from mars_jax.adapters.transcripts import transcripts
+
+    if choice.env_id is not None or choice.levels is not None:
+        raise ValueError(_ONLY_THE_TASKS)
+    options: dict[str, Any] = {**wording, **choice.overrides}
+    write: Callable[..., list[Row]] = functools.partial(transcripts, **options)
+    write(choice.tasks()[0], "")
+
+    def chats_of(row: "Row") -> list["Row"]:
+        played = {name: row[name] for name in ("agent", "run", "rules", "seed") if name in row}
+        return [chat | played for chat in write(row["task"], row["moves"])]
+
+    return chats_of

@@ -15,6 +15,6 @@ def command(out: str | None, **settings: Any) -> None:
     """Serve the move tool over MCP, on stdio."""
     runtime.start_jax(cpu_only=True)
     server = checks.extra("mars_jax.text.mcp_server", "mcp")
-    from mars_jax.evaluation.row_files import RowLog
+    from mars_jax.evaluation.row_log import RowLog
 
     server.create_server(**settings, on_end=RowLog(out).add if out else None).run()

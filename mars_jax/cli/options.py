@@ -18,6 +18,8 @@ def keywords(
         name, equals, text = pair.partition("=")
         if not equals:
             raise click.BadParameter(f"write KEYWORD=VALUE, not {checks.brief(pair)}")
+        if name in found:
+            raise click.BadParameter(f"{checks.brief(name)} is given twice; give it once")
         try:
             found[name] = ast.literal_eval(text)
         except (ValueError, SyntaxError):
@@ -54,6 +56,17 @@ def together(*options: Callable) -> Callable:
     return lambda command: functools.reduce(lambda done, x: x(done), reversed(options), command)
 
 
+def private_seeds(*names: str) -> Callable:
+    return click.option(
+        *names,
+        "private_seeds",
+        multiple=True,
+        type=click.IntRange(0, 2**32 - 1),
+        metavar="N",
+        help="Play the private task of this seed in each tier. Repeatable.",
+    )
+
+
 def was_given(name: str) -> bool:
     source = click.get_current_context().get_parameter_source(name)
     return source == click.core.ParameterSource.COMMANDLINE
@@ -85,7 +98,16 @@ tiers = click.option(
     metavar="TIER",
     help="small, medium or large. Repeat it for several.  [default: all]",
 )
-split = click.option("--split", default="train", metavar="SPLIT", help="train or test.")
+split = click.option(
+    "--split",
+    metavar="SPLIT",
+    help="train or test.  [default: train, unless a run has trained on it]",
+)
+film = together(
+    click.option("--mode", default="world", metavar="MODE", help="A picture mode of env.render."),
+    click.option("--scale", type=click.IntRange(1, 64), help="Pixels to a cell."),
+    click.option("--fps", default=12, type=click.IntRange(1, 50), help="Frames a second."),
+)
 seed = click.option(
     "--seed",
     default=0,

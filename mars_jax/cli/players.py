@@ -17,15 +17,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mars_jax.cli import options
+from mars_jax.cli.selection import Selection
 from mars_jax.host import checks, files
 
 if TYPE_CHECKING:
-    from mars_jax.agents.networks.checkpoints import Checkpoint
+    from mars_jax.agents.networks.training import Training
+    from mars_jax.evaluation.measures import Row
+    from mars_jax.evaluation.playing.choice import Choice
     from mars_jax.evaluation.playing.suites import Suite
-    from mars_jax.evaluation.results import Results
 
-AGENTS: tuple[str, ...] = ("random", "frontier", "utility", "ppo", "scout", "minpos", "coordinated")
-AGENTS += ("greedy", "search_nearest", "search_oracle", "search_any")
+AGENTS = (
+    *("random", "frontier", "utility", "tour", "ppo", "scout"),
+    *("minpos", "coordinated"),
+    *("greedy", "search_nearest", "search_oracle", "search_any"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,15 +38,18 @@ class Player:
     """An agent on the command line.
 
     Attributes:
+        name: what rows, tables and figures call it.
+        source: the built-in name, the checkpoint or the `FILE.py:NAME` that it was loaded from.
         policies: one, or one for each seed of a run.
-        checkpoint: the file that it came from, which has the rules that it was trained by.
         drives_team: it takes all the rovers' observations. If not, each rover runs it.
+        training: what it was trained on, if it is a run.
     """
 
     name: str
+    source: str
     policies: list[Any]
     drives_team: bool
-    checkpoint: "Checkpoint | None" = None
+    training: "Training | None" = None
 
     def policy_for(self, suite: "Suite", seed: int = 0) -> Any:
         from mars_jax import agents
@@ -49,25 +57,29 @@ class Player:
         policy = self.policies[seed]
         return agents.each(policy) if suite.game.action_shape and not self.drives_team else policy
 
-    def play(self, suites: list["Suite"], key: Any, **options: Any) -> "Results":
+    def play(self, suites: list["Suite"], key: Any, **options: Any) -> list["Row"]:
         """Every seed on every episode. The options are those of `play_all`."""
         from mars_jax.evaluation.playing.play import play_all
-        from mars_jax.evaluation.results import Results
 
         rows = []
         for seed in range(len(self.policies)):
-            columns = {"agent": self.name} | ({"run": seed} if len(self.policies) > 1 else {})
-            with blaming(self.name):
+            with blaming(self.source):
                 results = play_all(self.policy_for(suites[0], seed), suites, key, **options)
-            rows += [row | columns for row in results.episodes]
-        return Results(rows)
+            for row in results.rows():
+                row["agent"] = self.name
+                if len(self.policies) > 1:
+                    row["run"] = seed
+                if self.training and self.training.has_seen(row):
+                    row["trained_on"] = True
+                rows.append(row)
+        return rows
 
 
 @dataclasses.dataclass(frozen=True)
 class Lineup:
     """The values of `--agent`, `--network`, `--team` and `--seed`."""
 
-    names: tuple[str, ...]
+    agents: tuple[str, ...]
     network: str | None
     team: bool
     seed: int
@@ -79,14 +91,44 @@ class Lineup:
         return jax.random.key(self.seed)
 
     def load(self) -> list[Player]:
-        if len(set(self.names)) < len(self.names):
+        sources = dict(map(_name_and_source, self.agents))
+        if len(sources) < len(self.agents):
             raise ValueError("an agent is named twice")
-        players = [_load_player(name, self.network, self.team) for name in self.names]
-        if not any(player.checkpoint for player in players):
+        if not any(map(_is_checkpoint, sources.values())):
             options.unused("it is for a checkpoint", "network")
-        if not any(":" in name for name in self.names):
+        if not any(":" in source for source in sources.values()):
             options.unused("it is for your own FILE.py:NAME", "team")
-        return players
+        return [
+            _load_checkpoint(name, source, self.network)
+            if _is_checkpoint(source)
+            else _load_policy(name, source, self.team)
+            for name, source in sources.items()
+        ]
+
+
+def choices_of(players: list[Player], selection: Selection) -> list["Choice"]:
+    """What each player plays."""
+    from mars_jax.agents.networks.training import choices_for
+
+    choices = choices_for([player.training for player in players], selection.choice())
+    if not selection.maps.paths:
+        return choices
+    # A run may bring its own env, which may start elsewhere on a map.
+    return [dataclasses.replace(x, levels=selection.maps.for_env(x.env_id)) for x in choices]
+
+
+def one_episode_each(players: list[Player], selection: Selection) -> list["Choice"]:
+    """For pictures: the ground must be named, and an env gives one episode unless told more."""
+    choices = []
+    for choice in choices_of(players, selection):
+        if not choice.names_ground:
+            raise ValueError("give a TASK, such as mars_small_0000, or --map FILE, or --env ID")
+        if choice.tiers:  # A run's own.
+            choice = dataclasses.replace(choice, per_tier=1)
+        elif choice.episodes is None and not choice.task_ids:
+            choice = dataclasses.replace(choice, episodes=1)
+        choices.append(choice)
+    return choices
 
 
 def lineup_options(command: Callable) -> Callable:
@@ -97,7 +139,7 @@ def lineup_options(command: Callable) -> Callable:
         "agents",
         multiple=True,
         default=["frontier"],
-        metavar="NAME",
+        metavar="[LABEL=]AGENT",
         help=f"{', '.join(AGENTS)}; a checkpoint; or your FILE.py:NAME. Repeat it for several.",
     )
     @click.option("--network", metavar="FILE.py:NAME", help="Your flax module, for its checkpoint.")
@@ -110,34 +152,48 @@ def lineup_options(command: Callable) -> Callable:
     return with_lineup
 
 
-def _load_player(name: str, network: str | None, team: bool) -> Player:
+def _name_and_source(agent: str) -> tuple[str, str]:
+    """`NAME=SOURCE`, or a source that is its own name. A path that exists is never split."""
+    paths = agent, agent.rpartition(":")[0]
+    if "=" not in agent or any(path and Path(path).expanduser().exists() for path in paths):
+        return agent, agent
+    name, _, source = agent.partition("=")
+    if not name or not source:
+        raise ValueError(f"write --agent LABEL=AGENT, not {checks.brief(agent)}")
+    return name, source
+
+
+def _is_checkpoint(source: str) -> bool:
+    return source not in AGENTS and (source.endswith(".npz") or Path(source).expanduser().exists())
+
+
+def _load_policy(name: str, source: str, team: bool) -> Player:
     from mars_jax import agents
     from mars_jax.core.policy import Agent, Policy, PythonPolicy
 
-    if name in AGENTS:
-        found, team = getattr(agents, name), False
-    elif name.endswith(".npz") or Path(name).expanduser().exists():
-        return _load_checkpoint(name, network)
-    elif ":" in name:
-        found = load_object(name)
+    if ":" in source:
+        found = load_object(source)
     else:
         try:
-            checks.choice("agent", name, AGENTS)
+            found = getattr(agents, checks.choice("agent", source, AGENTS))
         except ValueError as error:
             raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
-    declared = isinstance(found, Agent | Policy) and found.drives_team
-    return Player(name, [PythonPolicy(found) if _is_planner(found) else found], team or declared)
+    is_declared = isinstance(found, Agent | Policy) and found.drives_team
+    policy = PythonPolicy(found) if _is_planner(found) else found
+    return Player(name, source, [policy], is_declared or (team and ":" in source))
 
 
-def _load_checkpoint(name: str, network: str | None) -> Player:
+def _load_checkpoint(name: str, source: str, network: str | None) -> Player:
     from mars_jax.agents.networks import checkpoints
+    from mars_jax.agents.networks.training import Training
 
-    each = [first := checkpoints.read(name)]
-    seed, seeds = first.header["seed"], first.header["seeds"]
-    if seeds > 1 and Path(name).expanduser().is_dir():
-        each = [checkpoints.read(Path(name, f"policy-{seed + i}.npz")) for i in range(seeds)]
+    first = checkpoints.read(source)
+    each = [first]
+    if first.header["seeds"] > 1 and Path(source).expanduser().is_dir():
+        seeds = range(first.header["seed"], first.header["seed"] + first.header["seeds"])
+        each = [checkpoints.read(Path(source, f"policy-{seed}.npz")) for seed in seeds]
     policies = [found.policy(load_network(network)) for found in each]
-    return Player(name, policies, policies[0].drives_team, first)
+    return Player(name, source, policies, policies[0].drives_team, Training.of(first))
 
 
 def _is_planner(found: Any) -> bool:
@@ -179,7 +235,8 @@ def load_object(name: str) -> Any:
 
 def _import_file(file: Path) -> types.ModuleType:
     """Under a name of its own, and with the modules beside it, whatever others are so named."""
-    name, before = f"{file.stem}_{zlib.crc32(bytes(file)):08x}", set(sys.modules)
+    name = f"{file.stem}_{zlib.crc32(bytes(file)):08x}"
+    before = set(sys.modules)
     spec: Any = importlib.util.spec_from_file_location(name, file)
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(file.parent))

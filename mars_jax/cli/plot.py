@@ -1,11 +1,12 @@
 """`mars-jax plot`."""
 
+import functools
 from typing import Any
 
 import click
 
 from mars_jax.cli import options, runtime
-from mars_jax.cli.players import Lineup, lineup_options
+from mars_jax.cli.players import Lineup, choices_of, lineup_options
 from mars_jax.cli.selection import Selection, selection_options
 from mars_jax.host import checks
 
@@ -18,6 +19,7 @@ _DRAWING = ("paths_of_rows", "out", "by", "metres", "size", "dpi")
 @options.tiers
 @options.split
 @options.per_tier
+@options.private_seeds("--private")
 @selection_options
 @options.by
 @click.option("--metres", is_flag=True, help="Plot the area explored against the distance driven.")
@@ -51,17 +53,14 @@ def command(
     runtime.start_jax(all_cores=True)
     from mars_jax.evaluation import comparison, plotting
 
-    def play() -> Any:
-        return {
-            player.name: player.play(suites[player.name], lineup.key, curves=True)
-            for player in players
-        }
-
     if paths_of_rows:
-        results = comparison.join_files(paths_of_rows)
+        results: Any = comparison.join_files(paths_of_rows)
     else:
         players = lineup.load()
-        suites = {player.name: selection.suites(player.checkpoint) for player in players}
-        results = runtime.interruptible(play)
+        suites = [choice.suites() for choice in choices_of(players, selection)]
+        results = {}
+        for player, each in zip(players, suites, strict=True):
+            play = functools.partial(player.play, each, lineup.key, curves=True)
+            results[player.name] = runtime.interruptible(play)
     plotting.plot(results, out, **drawing)
     click.echo(f"Wrote {out}")

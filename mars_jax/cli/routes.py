@@ -1,11 +1,9 @@
 """`mars-jax routes`."""
 
-import dataclasses
-
 import click
 
 from mars_jax.cli import options, runtime
-from mars_jax.cli.players import Lineup, blaming, lineup_options
+from mars_jax.cli.players import Lineup, blaming, lineup_options, one_episode_each
 from mars_jax.cli.selection import Selection, selection_options
 
 
@@ -17,17 +15,16 @@ from mars_jax.cli.selection import Selection, selection_options
 @click.option("--width", type=click.FloatRange(1, 50), help="In inches.  [default: a column's]")
 def command(lineup: Lineup, selection: Selection, out: str, width: float | None) -> None:
     """Draw the route that each agent takes on one map."""
-    selection.check_one_source()
     if len(selection.task_ids) > 1 or selection.episodes not in (None, 1):
         raise ValueError("a figure of routes shows one episode, on one map")
     runtime.start_jax()
     from mars_jax.evaluation.playing.route_figure import draw_routes
 
-    selection = dataclasses.replace(selection, episodes=None if selection.task_ids else 1)
+    players = lineup.load()
     panels = {}
-    for player in lineup.load():
-        (suite,) = selection.suites(player.checkpoint)
+    for player, choice in zip(players, one_episode_each(players, selection), strict=True):
+        (suite,) = choice.suites()
         panels[player.name] = player.policy_for(suite), suite
-    with blaming(*lineup.names):
+    with blaming(*(player.source for player in players)):
         draw_routes(panels, out, lineup.key, width)
     click.echo(f"Wrote {out}")

@@ -8,18 +8,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-import platformdirs
 
 from mars_jax.host import checks
 
 Item = TypeVar("Item")
 
-_CACHE_ENTRY_SECONDS = 0.05
-_CACHE_BYTES = 2**28
 _SECONDS_A_LINE = 60
 # Importing and tracing make many objects that last, and Python would search them again and again.
 _OBJECTS_A_COLLECTION = 200_000
@@ -39,24 +35,21 @@ def start_jax(
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     import jax
 
-    settings = jax.config.values
-    if cache and settings["jax_compilation_cache_dir"] is None and (folder := _cache_folder()):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", _CACHE_ENTRY_SECONDS)
-        if settings["jax_compilation_cache_max_size"] < 0:
-            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+    from mars_jax.cli import cache as compilation_cache
+    from mars_jax.cli import cluster as clusters
+
+    in_cluster = clusters.is_asked_for(cluster or {})
+    if cache and not in_cluster:  # Only process 0 would write it, and then alone skip compiling.
+        compilation_cache.turn_on()
     if cpu_only:
         jax.config.update("jax_platforms", "cpu")
         jax.config.update("jax_cpu_enable_async_dispatch", False)  # A thread hop per move.
-    chosen = settings["jax_num_cpu_devices"] >= 0 or "device_count" in os.getenv("XLA_FLAGS", "")
-    if all_cores and not chosen:
+    in_flags = "device_count" in os.getenv("XLA_FLAGS", "")
+    if all_cores and not in_flags and jax.config.values["jax_num_cpu_devices"] < 0:
         with contextlib.suppress(RuntimeError):  # JAX is running already, in a caller's process.
             jax.config.update("jax_num_cpu_devices", _cores())
-    given = {name: value for name, value in (cluster or {}).items() if value is not None}
-    if given.pop("distributed", False) or "coordinator_address" in given:
-        jax.distributed.initialize(**given)
-    elif given:
-        raise ValueError("--num-processes and --process-id need --coordinator or --distributed")
+    if in_cluster:
+        clusters.join(cluster or {})
 
 
 def interruptible(work: Callable[[], Item]) -> Item:
@@ -138,14 +131,6 @@ def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
     ) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, label: bar.update(task, completed=done, description=label)
-
-
-def _cache_folder() -> Path | None:
-    # JAX compresses entries differently from Python 3.14 on, but gives them the same keys.
-    folder = platformdirs.user_cache_path("mars-jax") / "compiled" / sys.implementation.cache_tag
-    with contextlib.suppress(OSError):  # Without a cache the command is slower, no worse.
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder if folder.is_dir() and os.access(folder, os.W_OK) else None
 
 
 def _cores() -> int:

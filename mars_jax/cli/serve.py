@@ -34,7 +34,7 @@ def command(host: str, port: int, out: str | None, **settings: Any) -> None:
     os.environ.setdefault("OPENREWARD_LOG_LEVEL", "ERROR")
     runtime.start_jax(cpu_only=True)
     ors = checks.extra("mars_jax.text.ors", "serve")
-    from mars_jax.evaluation.row_files import RowLog
+    from mars_jax.evaluation.row_log import RowLog
     from mars_jax.text.guard import is_loopback
 
     limits = {field.name: settings.pop(field.name) for field in dataclasses.fields(ors.Limits)}

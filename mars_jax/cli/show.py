@@ -20,10 +20,11 @@ def command(
     """Print the first view of TASK, such as mars_small_0000."""
     runtime.start_jax(cpu_only=True)
     from mars_jax.render import render
-    from mars_jax.tasks import setups
+    from mars_jax.tasks import sources
 
-    _, config, level = setups.set_up(maps.task_or_level(task), **maps.keywords(overrides))
-    state = config.game().reset_level(level)
+    episode = sources.set_up(maps.task_or_level(task), **maps.keywords(overrides))
+    config = episode.config
+    state = config.game().reset_level(episode.level)
     if reveal:
         options.unused("--reveal prints the bare map", "layout")
         click.echo("\n".join(state.map_lines(reveal=True)))

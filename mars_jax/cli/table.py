@@ -19,7 +19,7 @@ from mars_jax.cli import options
 def command(paths: tuple[str, ...], by: str, measures: tuple[str, ...], out: str | None) -> None:
     """Put the agents in files of rows side by side.
 
-    Files in which one agent plays the same tasks are taken as its seeds.
+    Where an agent has played the same episodes by the same rules, those are its seeds.
     """
     from mars_jax.evaluation import comparison, study
 

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +11,75 @@ from mars_jax.cli import options, runtime
 from mars_jax.cli.players import blaming, load_network, load_object
 from mars_jax.cli.selection import Maps, map_options
 from mars_jax.host import checks
+
+if TYPE_CHECKING:
+    from mars_jax.agents.learner.plan import Plan
+    from mars_jax.agents.learner.runs import Run
+
+
+@dataclasses.dataclass(frozen=True)
+class _Asked:
+    """The options that decide a run's result."""
+
+    tier: str | None
+    env_id: str | None
+    maps: Maps
+    on_tasks: bool
+    levels: int | None
+    network: str | None
+    seeds: int
+    steps: int | None
+    tuning: dict[str, Any]
+    optimizer: str | None
+    teacher: str | None
+    init: str | None
+    seed: int
+    overrides: dict[str, Any]
+
+    def check(self) -> None:
+        if self.tier and self.env_id:
+            raise ValueError("give --tier or --env, not both")
+        if bool(self.maps.paths) + self.on_tasks + (self.levels is not None) > 1:
+            raise ValueError("give one of --map, --tasks and --levels")
+        if self.steps is not None and "total_steps" in self.tuning:
+            raise ValueError("give --steps or --ppo total_steps, not both")
+
+    @property
+    def usual_folder(self) -> str:
+        name = self.env_id or self.tier or ("maps" if self.maps.paths else "small")
+        return f"runs/{name}"
+
+    @property
+    def own_code(self) -> list[str]:
+        names = self.network, self.optimizer, self.teacher
+        return [name for name in names if name and ":" in name]
+
+    def plan(self) -> "Plan":
+        from mars_jax import tasks
+        from mars_jax.agents.learner.plan import Plan
+        from mars_jax.agents.settings import Settings
+
+        env_id = self.env_id
+        if self.tier or not (env_id or self.maps.paths):
+            env_id = tasks.TIERS[checks.choice("tier", self.tier or "small", tasks.TIERS)]
+        overrides = self.maps.keywords(self.overrides)
+        if self.tier and self.maps.paths:
+            overrides = {"coverage_of": "reachable"} | overrides
+        levels: str | int | None = self.levels
+        if self.maps.paths or self.on_tasks:
+            levels = "tasks" if self.on_tasks else "maps"
+        return Plan(
+            env_id=env_id,
+            overrides=overrides,
+            settings=Settings(total_steps=self.steps).replace(**self.tuning),
+            seed=self.seed,
+            init=self.init,
+            network=self.network,
+            seeds=self.seeds,
+            levels=levels,
+            optimizer=self.optimizer,
+            teacher=self.teacher,
+        )
 
 
 @click.command("train")
@@ -38,6 +107,9 @@ from mars_jax.host import checks
     metavar="NAME",
     help="One of optax's, such as adamw, or yours as FILE.py:NAME.  [default: Adam]",
 )
+@click.option(
+    "--teacher", metavar="AGENT", help="Imitate this agent at first: ours, or your FILE.py:NAME."
+)
 @click.option("--init", metavar="PATH", help="Start from the weights of this run or checkpoint.")
 @click.option(
     "--resume", is_flag=True, help="Go on with the run in --out, perhaps to more --steps."
@@ -45,65 +117,52 @@ from mars_jax.host import checks
 @click.option("--tensorboard", is_flag=True, help="Also write the metrics for TensorBoard.")
 @options.seed
 @options.overrides
-def command(
-    tier: str | None,
-    env_id: str | None,
-    maps: Maps,
-    on_tasks: bool,
-    levels: int | None,
-    network: str | None,
-    seeds: int,
-    out: str | None,
-    steps: int | None,
-    tuning: dict[str, Any],
-    optimizer: str | None,
-    init: str | None,
-    resume: bool,
-    tensorboard: bool,
-    seed: int,
-    overrides: dict[str, Any],
-) -> None:
+def command(out: str | None, resume: bool, tensorboard: bool, **given: Any) -> None:
     """Train PPO on fresh terrain, or on fixed levels."""
-    if tier and env_id:
-        raise ValueError("give --tier or --env, not both")
-    sources = ["maps"] * bool(maps.paths) + ["tasks"] * on_tasks + [levels] * (levels is not None)
-    if len(sources) > 1:
-        raise ValueError("give one of --map, --tasks and --levels")
+    asked = _Asked(**given)
+    asked.check()
     if tensorboard:
         checks.extra("tensorboardX", "tensorboard")
     runtime.start_jax(all_cores=True)
-    from mars_jax import tasks
-    from mars_jax.agents.learner import reports
-    from mars_jax.agents.learner.plan import Plan
-    from mars_jax.agents.learner.runs import Run
-    from mars_jax.agents.settings import Settings
-    from mars_jax.core.level import stack_levels
 
-    usual = "large" if maps.paths else "small"
-    chosen = env_id or tasks.TIERS[checks.choice("tier", tier or usual, tasks.TIERS)]
-    folder = out or f"runs/{env_id or tier or ('maps' if maps.paths else usual)}"
-    tuning |= {} if steps is None else {"total_steps": steps}
-    stacked = stack_levels(maps.levels) if maps.paths else None
-    overrides, module = maps.keywords(overrides), load_network(network)
-    own_optimizer = load_object(optimizer) if optimizer and ":" in optimizer else None
-    source = next(iter(sources), None)
-    plan = Plan(
-        chosen, overrides, Settings(**tuning), seed, init, network, seeds, source, optimizer
-    )
-    with blaming(*filter(None, [network, optimizer])):
+    folder = out or asked.usual_folder
+    run = _open_run(folder, asked, resume)
+    _finish(run, tensorboard)
+    words = ["mars-jax", "eval", "--agent", folder]
+    if asked.network in asked.own_code:
+        words += ["--network", str(asked.network)]
+    click.echo(f"{_status(run.metrics)}\nEvaluate it with: {shlex.join(words)}")
+
+
+def _open_run(folder: str, asked: _Asked, resume: bool) -> "Run":
+    from mars_jax.agents.learner.runs import Run
+
+    plan = asked.plan()
+    maps = asked.maps.for_env(plan.env_id) if asked.maps.paths else None
+    network = load_network(asked.network)
+    optimizer = _own_object(asked.optimizer)
+    teacher = _own_object(asked.teacher)
+    with blaming(*asked.own_code):
         if resume:
-            run = Run.resume(folder, module, own_optimizer, tuning.get("total_steps"))
-            _check_unchanged(run, plan, stacked)
+            run = Run.resume(folder, network, optimizer, plan.settings.total_steps, teacher)
+            _check_unchanged(run, plan, maps)
             run.save()  # A kill may have come between the checkpoint and the other files.
-        else:
-            if network and (idle := tuning.keys() & {"hidden", "view"}):
-                checks.refuse_unused(f"--ppo {min(idle)}", "--network replaces the default network")
-            if stacked and not env_id:
-                rules = _with_map_rules(overrides, stacked, tier)
-                plan = dataclasses.replace(plan, overrides=rules)
-            run = Run.start(folder, plan, module, stacked, own_optimizer)
-    board_folder = run.folder / "tensorboard"
-    board = reports.TensorBoard(board_folder, run.plan.seed, run.metrics) if tensorboard else None
+            return run
+        if asked.network and (idle := asked.tuning.keys() & {"hidden", "view"}):
+            checks.refuse_unused(f"--ppo {min(idle)}", "--network replaces the default network")
+        return Run.start(folder, plan, network, maps, optimizer, teacher)
+
+
+def _own_object(name: str | None) -> Any:
+    return load_object(name) if name and ":" in name else None
+
+
+def _finish(run: "Run", tensorboard: bool) -> None:
+    from mars_jax.agents.learner.reports import TensorBoard
+
+    board = None
+    if tensorboard:
+        board = TensorBoard(run.folder / "tensorboard", run.plan.seed, run.metrics)
     with runtime.progress(range(run.reports_left), lambda _: _status(run.metrics)) as pending:
         for _ in pending:
             report = run.advance()
@@ -113,23 +172,12 @@ def command(
         board.close()
     run.plot()
     run.close()
-    words = ["mars-jax", "eval", "--agent", folder]
-    words += ["--network", network] if network and ":" in network else []
-    click.echo(f"{_status(run.metrics)}\nEvaluate it with: {shlex.join(words)}")
-
-
-def _with_map_rules(overrides: dict[str, Any], maps: Any, tier: str | None) -> dict[str, Any]:
-    from mars_jax.tasks import setups
-    from mars_jax.variants.config import STEP_LIMITS
-
-    has_limit = tier or overrides.keys() & STEP_LIMITS
-    limit = {} if has_limit else {"max_steps": setups.map_steps(maps.shape)}
-    return {"coverage_of": "reachable"} | limit | overrides
 
 
 def _check_unchanged(run: Any, asked: Any, maps: Any) -> None:
     """The first command may be repeated with --resume, but it may ask for nothing else."""
-    plan, given = run.plan, options.was_given
+    plan = run.plan
+    given = options.was_given
     same = {
         "environment": not (given("tier") or given("env_id")) or asked.env_id == plan.env_id,
         "--set": json.loads(json.dumps(asked.overrides)).items() <= plan.overrides.items(),
@@ -137,6 +185,7 @@ def _check_unchanged(run: Any, asked: Any, maps: Any) -> None:
         "--seed": not given("seed") or asked.seed == plan.seed,
         "--seeds": not given("seeds") or asked.seeds == plan.seeds,
         "--optimizer": asked.optimizer in (None, plan.optimizer),
+        "--teacher": asked.teacher in (None, plan.teacher),
         "--init": asked.init in (None, plan.init),
         "set of levels": asked.levels in (None, plan.levels) and _same_maps(maps, run.maps),
     }
@@ -148,7 +197,7 @@ def _check_unchanged(run: Any, asked: Any, maps: Any) -> None:
 
 
 def _same_maps(given: Any, stored: Any) -> bool:
-    return given is None or list(map(repr, given)) == list(map(repr, stored))
+    return given is None or list(map(repr, given.values())) == list(map(repr, stored))
 
 
 def _status(metrics: list[dict[str, Any]]) -> str:

@@ -31,7 +31,10 @@ def test_eval_prints_a_table_and_writes_rows(cli, tmp_path):
     assert (status, err) == (0, "")
     assert out.splitlines()[1].split()[:3] == ["small", "100.0%", "22.0"]
     lines = (tmp_path / "rows.csv").read_text().splitlines()
-    assert lines[0] == "task,tier,return,steps,coverage,termination,goal,curve,agent"
+    assert lines[0] == (
+        "task,tier,return,steps,coverage,termination,split,env,"
+        "source,map,terrain_seed,start,rules,seed,goal,curve,agent,format"
+    )
     assert len(list(csv.DictReader(lines))) == 334
 
 

@@ -22,6 +22,7 @@ from PIL import Image
 import mars_jax
 from mars_jax import TextEpisode, agents, tasks, wrappers
 from mars_jax.agents.learner import runs
+from mars_jax.cli import cluster
 from mars_jax.host import files
 from mars_jax.kernels import bitmap
 from mars_jax.render import media
@@ -247,10 +248,35 @@ def test_the_compilation_cache_is_bounded(tmp_path):
     program = """
 import os
 del os.environ["JAX_COMPILATION_CACHE_DIR"]
-from mars_jax.cli import main, runtime
-runtime._CACHE_BYTES = 60_000
+from mars_jax.cli import cache, main
+cache._MOST_BYTES = 60_000
 for task in "mars_small_0000", "mars_medium_0000", "mars_large_0000":
     main(["show", task])
 """
     python("-c", program, XDG_CACHE_HOME=str(tmp_path))
     assert 0 < sum(path.stat().st_size for path in tmp_path.rglob("*-cache")) <= 60_000
+
+
+@pytest.mark.slow
+def test_a_cache_that_a_kill_has_spoilt_heals(tmp_path):
+    def show():
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")}
+        command = [*MARS_JAX, "show", "mars_small_0000", "--set", "start=random"]
+        environment["XDG_CACHE_HOME"] = str(tmp_path)
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    shown = show()
+    first, second, *_ = sorted(tmp_path.rglob("*-cache"), key=lambda path: -path.stat().st_size)
+    sizes = [entry.stat().st_size for entry in (first, second)]
+    for entry in first, second:
+        entry.write_bytes(entry.read_bytes()[:100])
+    first.with_name(first.name.replace("-cache", "-atime")).unlink()
+    assert show() == shown
+    assert [entry.stat().st_size for entry in (first, second)] == pytest.approx(sizes, rel=0.1)
+
+
+def test_processes_that_share_gpus_are_numbered_apart():
+    ranks = [cluster.local_rank(["a", "b", "a", "c", "a"], process) for process in range(5)]
+    assert ranks == [0, None, 1, None, 2]
