@@ -3,7 +3,7 @@
 import sys
 
 from mars_jax import agents, evaluation
-from mars_jax.evaluation.playing import films
+from mars_jax.evaluation import films
 from mars_jax.render.media import save_film
 from mars_jax.variants.forager import CONFIGS, Biome, Delay, Kind, Sine
 

@@ -7,7 +7,7 @@ none of the paper's numbers, so this repeats its method and claims no match.
 import sys
 
 from mars_jax import agents, evaluation
-from mars_jax.evaluation.playing import films
+from mars_jax.evaluation import films
 
 episodes = int(sys.argv[1]) if len(sys.argv) > 1 else 16
 suites = [

@@ -3,7 +3,7 @@
 import sys
 
 from mars_jax import agents, evaluation, tasks
-from mars_jax.evaluation.playing import films
+from mars_jax.evaluation import films
 from mars_jax.render import media
 
 tier = sys.argv[1] if len(sys.argv) > 1 else "medium"

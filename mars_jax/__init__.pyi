@@ -28,4 +28,6 @@ from .evaluation.study import table as table
 from .maps.loading import load_map as load_map
 from .maps.loading import load_maps as load_maps
 from .registry import make as make
+from .robots.explorer import Explorer as Explorer
+from .robots.occupancy import OccupancyGrid as OccupancyGrid
 from .text.episode import TextEpisode as TextEpisode

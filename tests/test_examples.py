@@ -25,6 +25,9 @@ CASES = {
     "tour_planner": (["small"], "100.0%"),
     "tree_search": (["4"], "Against frontier"),
     "team_ippo": (["2"], "update 2"),
+    "graph_attention": (["64"], "path_cells"),
+    "robot_sim": (["--agent=utility"], "seen and no collision"),
+    "robot_bag": ([], "Wrote plans.png"),
     "forager_paper": (["--steps=10240", "--seeds=1", "--aperture=3"], "Wrote forager_paper.png"),
 }
 NEEDS = {
@@ -32,8 +35,10 @@ NEEDS = {
     "forager_paper": "rejax",
     "tree_search": "mctx",
     "team_ippo": "jaxmarl",
+    "robot_sim": "irsim",
+    "robot_bag": "rosbags",
 }
-LONGEST = {"forager_paper", "paper_scaling", "generalisation"}
+LONGEST = {"forager_paper", "paper_scaling", "generalisation", "graph_attention"}
 RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo", "small_model"}
 RUN_ELSEWHERE |= {"own_game", "own_sensor", "forager_life"}
 

@@ -1,0 +1,145 @@
+"""An occupancy grid as ROS has it, and the frame that places it in the world."""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mars_jax.host import checks, reading
+from mars_jax.host.files import StrPath
+from mars_jax.maps import formats
+
+MAX_SIDE = 2048
+UNKNOWN = -1
+
+# As ROS's map saver has them. What lies between is taken to be unknown.
+_FREE_UP_TO = 25
+_OCCUPIED_FROM = 65
+_MOST_TILT = 0.01
+
+
+class Frame(NamedTuple):
+    """Where the corner of cell (0, 0) lies, which way its rows run, and the side of a cell."""
+
+    x: float
+    y: float
+    yaw: float
+    resolution: float
+
+    def to_cells(self, points: Any) -> np.ndarray:
+        """float[..., 2] metres in the map's frame -> float[..., 2] columns and rows."""
+        return np.subtract(points, (self.x, self.y)) @ self._rotation / self.resolution
+
+    def cell_of(self, points: Any) -> np.ndarray:
+        return np.floor(self.to_cells(points)).astype(np.int64)
+
+    def middle_of(self, cells: Any) -> np.ndarray:
+        """int[..., 2] columns and rows -> float[..., 2] metres."""
+        return (np.add(cells, 0.5) * self.resolution) @ self._rotation.T + (self.x, self.y)
+
+    @property
+    def _rotation(self) -> np.ndarray:
+        cosine = math.cos(self.yaw)
+        sine = math.sin(self.yaw)
+        return np.array([[cosine, -sine], [sine, cosine]])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class OccupancyGrid:
+    """A robot's map, of up to 2,048 cells a side.
+
+    Attributes:
+        values: int8[H, W], with row 0 at the origin. −1 is unknown, up to 25 is free and from 65 to
+            100 is occupied. Values between those count as unknown.
+        resolution: metres to a cell's side.
+        origin: the (x, y, yaw) of the corner of cell (0, 0), in metres and radians.
+    """
+
+    values: np.ndarray
+    resolution: float
+    origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", _checked_values(self.values))
+        object.__setattr__(self, "resolution", checks.number("resolution", self.resolution, 1e-6))
+        object.__setattr__(self, "origin", numbers("origin", self.origin, "x, y, yaw"))
+
+    @classmethod
+    def from_message(cls, message: Any) -> "OccupancyGrid":
+        """From anything with the fields of a `nav_msgs/OccupancyGrid`."""
+        try:
+            info = message.info
+            position = info.origin.position
+            turn = info.origin.orientation
+            origin = position.x, position.y, yaw_of((turn.x, turn.y, turn.z, turn.w))
+            height = checks.integer("the map's height", info.height, 1, MAX_SIDE)
+            width = checks.integer("the map's width", info.width, 1, MAX_SIDE)
+            resolution = info.resolution
+            data = message.data
+        except AttributeError as error:
+            raise ValueError(f"this is no OccupancyGrid message: {error}") from None
+        values = np.frombuffer(data, np.int8) if isinstance(data, bytes) else np.asarray(data)
+        if values.size != height * width:
+            raise ValueError(
+                f"the message has {values.size:,} values, but its {height}×{width} cells need "
+                f"{height * width:,}"
+            )
+        return cls(values.reshape(height, width), resolution, origin)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "OccupancyGrid":
+        """From the YAML of a saved map. Its unknown ground stays unknown."""
+        with reading.blaming(path):
+            values, ros = formats.read_occupancy(Path(path).expanduser())
+            if ros.metres_per_pixel is None or ros.origin is None:
+                raise ValueError("the YAML must give a resolution and an origin")
+            origin = [reading.to_number("origin", part) for part in np.ravel(ros.origin).tolist()]
+            return cls(values[::-1], ros.metres_per_pixel, numbers("origin", origin, "x, y, yaw"))
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(*self.origin, self.resolution)
+
+    @property
+    def free(self) -> np.ndarray:
+        """bool[H, W]."""
+        return (self.values >= 0) & (self.values <= _FREE_UP_TO)
+
+    @property
+    def occupied(self) -> np.ndarray:
+        """bool[H, W]."""
+        return self.values >= _OCCUPIED_FROM
+
+
+def yaw_of(quaternion: Any) -> float:
+    """(x, y, z, w) -> radians. All zeros, as in a message whose pose was never set, give 0."""
+    x, y, z, w = numbers("the origin's orientation", quaternion, "x, y, z, w")
+    if math.hypot(x, y) > _MOST_TILT * math.hypot(z, w):
+        raise ValueError("the map's origin is tilted, but a map must lie flat in its frame")
+    return math.atan2(2 * w * z, w * w - z * z)
+
+
+def numbers(name: str, given: Any, parts: str) -> Any:
+    """A tuple of finite floats, one for each of the parts that are named."""
+    count = len(parts.split(","))
+    if (not isinstance(given, list | tuple) and np.shape(given) != (count,)) or len(given) != count:
+        raise ValueError(f"{name} must be ({parts}), not {checks.brief(given)}")
+    return tuple(checks.number(name, part) for part in given)
+
+
+def _checked_values(given: Any) -> np.ndarray:
+    values = np.asarray(given)
+    if values.ndim != 2 or values.dtype.kind not in "iu":
+        raise ValueError(
+            f"a grid's values are integers of shape [H, W], not {values.dtype}{list(values.shape)}"
+        )
+    for name, side in zip(("height", "width"), values.shape, strict=True):
+        checks.integer(f"the map's {name}", side, 1, MAX_SIDE)
+    if values.min() < UNKNOWN or values.max() > 100:
+        raise ValueError(
+            f"a grid's values are from -1 to 100, but these go from {values.min()} to "
+            f"{values.max()}; a cost map or an image is not an occupancy grid"
+        )
+    return values.astype(np.int8)

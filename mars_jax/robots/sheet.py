@@ -1,0 +1,145 @@
+"""A grid laid on a sheet of one of a few sizes, so that a growing map seldom compiles anew."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mars_jax.kernels import bitmap
+from mars_jax.robots.occupancy import Frame, OccupancyGrid
+from mars_jax.robots.past import Past, Point
+from mars_jax.variants.waypoints import lines, routes
+from mars_jax.variants.waypoints.config import check_nodes
+from mars_jax.variants.waypoints.graph import Graph, survey
+from mars_jax.variants.waypoints.layouts import Known, Tiles
+
+_SIDES = 448, 832, 1280, 2560
+
+
+class Sheet(NamedTuple):
+    """Round the grid, all is unknown. `frame` is that of the sheet's own cells."""
+
+    layout: Tiles
+    frame: Frame
+    known: Known
+    trail: np.ndarray
+    given_up: np.ndarray
+
+    @classmethod
+    def of(cls, grid: OccupancyGrid, position: Point, tiles: Tiles, past: Past) -> "Sheet":
+        """`tiles` is the layout for the grid's resolution, of any shape."""
+        assert past.anchor is not None
+        free = grid.free
+        left, top = _margins(free, grid.frame, past.anchor, tiles)
+        height, width = free.shape
+        needed = max(top + height, left + width) + tiles.leeway
+        side = next((side for side in _SIDES if side >= needed), needed + -needed % _SIDES[0])
+        layout = check_nodes(dataclasses.replace(tiles, shape=(side, side)))
+        x, y = grid.frame.middle_of(np.array([-left, -top]) - 0.5)
+        frame = grid.frame._replace(x=x, y=y)
+
+        widths = (top, side - top - height), (left, side - left - width)
+        free = np.pad(free, widths)
+        walls = np.pad(grid.occupied, widths)
+        _clear_footprint(free, walls, frame.cell_of(position), tiles.radius)
+        return cls(
+            layout=layout,
+            frame=frame,
+            known=Known(*map(jnp.asarray, map(bitmap.pack_on_host, (free, walls)))),
+            trail=_marked(frame.cell_of(past.anchor.middle_of(past.visited)), side),
+            given_up=frame.cell_of(np.reshape(past.given_up, (-1, 2))),
+        )
+
+    def graph(self, position: Point) -> Graph:
+        """On the host, for a robot at this position, without the nodes that it has given up."""
+        graph = jax.device_get(_graph(self.layout, self.known, self.cell(position), self.trail))
+        is_out = np.zeros(len(graph.nodes), bool)
+        for cell in self.given_up:
+            is_out |= np.hypot(*(graph.nodes - cell).T) <= self.layout.spacing / 2
+        is_out[graph.current] = False
+        return graph._replace(
+            known=graph.known & ~is_out,
+            utility=graph.utility * ~is_out,
+            neighbours=np.where(is_out[graph.neighbours] | is_out[:, None], -1, graph.neighbours),
+        )
+
+    def is_clear(self, start: Point, end: Point) -> bool:
+        """Whether the robot has room all along the straight line."""
+        return bool(_is_clear(self.layout, self.known.free, self.cell(start), self.cell(end)))
+
+    def cell(self, point: Point) -> np.ndarray:
+        return self.frame.cell_of(point).clip(0, self.layout.shape[0] - 1).astype(np.int32)
+
+    def point(self, cell: Any) -> Point:
+        x, y = self.frame.middle_of(cell).tolist()
+        return x, y
+
+
+def route(graph: Graph, goal: int) -> list[int] | None:
+    """The nodes of the shortest route from the rover, or None if there is none."""
+    onward = np.asarray(_onward(graph, np.int32(goal)))
+    nodes = [int(graph.current)]
+    while nodes[-1] != goal:
+        if onward[nodes[-1]] < 0:
+            return None
+        nodes.append(int(onward[nodes[-1]]))
+    return nodes[1:]
+
+
+@jax.jit(static_argnums=0)
+def _graph(layout: Tiles, known: Known, position: jax.Array, trail: jax.Array) -> Graph:
+    return survey(layout, known, position, trail).graph
+
+
+@jax.jit(static_argnums=0)
+def _is_clear(layout: Tiles, free: jax.Array, start: jax.Array, end: jax.Array) -> jax.Array:
+    passable = layout.passable(free)
+    clear = lines.are_clear(passable, layout.shape[1], start[None], end[None])
+    return clear[0] & bitmap.get(passable, end)
+
+
+@jax.jit
+def _onward(graph: Graph, goal: jax.Array) -> jax.Array:
+    """int32[N]: each node's next on the way to the goal, or -1."""
+    numbers = jnp.arange(len(graph.nodes), dtype=jnp.int32)
+    distances = routes.distances_to(graph, (numbers == goal)[:, None])[:, 0]
+    totals = routes.lengths_from(graph, numbers) + distances[graph.neighbours]
+    return jnp.where(distances < jnp.inf, graph.neighbours[numbers, totals.argmin(1)], -1)
+
+
+def _margins(free: np.ndarray, frame: Frame, anchor: Frame, tiles: Tiles) -> tuple[int, int]:
+    """The columns and rows to add before the grid, which keep tiles and blocks where they were.
+
+    Where free ground touches the grid's edge, there must also be room for the unknown beyond it.
+    """
+    period = math.lcm(tiles.spacing, tiles.block)
+    shifts = -np.rint(frame.to_cells(anchor[:2])).astype(int) % period
+    is_open = np.array([free[:, 0].any(), free[0].any()])
+    lacking = np.maximum(tiles.leeway - shifts, 0) * is_open
+    left, top = (shifts + lacking + -lacking % period).tolist()
+    return left, top
+
+
+def _clear_footprint(free: np.ndarray, walls: np.ndarray, cell: np.ndarray, radius: float) -> None:
+    """The robot's own cell is free whatever the map says, and so is a LIDAR's blind spot."""
+    x, y = cell
+    free[y, x] = True
+    walls[y, x] = False
+    reach = math.ceil(radius)
+    square = np.s_[max(0, y - reach) : y + reach + 1, max(0, x - reach) : x + reach + 1]
+    rows, columns = np.ogrid[square]
+    height, width = free[square].shape
+    under = np.hypot(columns[:, :width] - x, rows[:height] - y) <= radius
+    if not walls[square][under].any():
+        free[square] |= under
+
+
+def _marked(cells: np.ndarray, side: int) -> np.ndarray:
+    """int[n, 2] cells, of which some may be off the sheet -> the others, packed."""
+    x, y = cells[((cells >= 0) & (cells < side)).all(1)].T
+    marked = np.zeros((side, side), bool)
+    marked[y, x] = True
+    return bitmap.pack_on_host(marked)
