@@ -72,7 +72,10 @@ def evaluation_loop(batch: int) -> Program:
     program, shared, idle = rollout.prepared
     slots = jax.tree.map(lambda x: jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype), idle)
     inputs = slots, rollout.start_of(np.arange(batch)), np.ones(batch, bool)
-    return jax.jit(program.play_on_device), ((*jax.device_get(shared), np.int32(1)), inputs)
+    return jax.jit(program.play_on_device), (
+        jax.device_get(shared)._replace(steps=np.int32(1)),
+        inputs,
+    )
 
 
 def ppo_update(batch: int) -> Program:

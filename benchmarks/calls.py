@@ -8,7 +8,7 @@ import numpy as np
 import mars_jax
 from benchmarks.timing import in_turns, keep_to_one_core
 from mars_jax import agents, tasks
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import throughput
 
 MOVES = 1000
 

@@ -21,7 +21,7 @@ from benchmarks.plain import Plain
 from benchmarks.timing import keep_to_one_core
 from mars_jax import agents, tasks
 from mars_jax.cli import runtime
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import throughput
 from mars_jax.evaluation.tables import text_table
 from tests import classic_oracle, oracle
 

@@ -1,6 +1,6 @@
 """Write the manual's leaderboard: `python -m benchmarks.leaderboard DUNGEONS ROWS`.
 
-DUNGEONS is a folder with the `easy`, `medium` and `complex` test sets of DungeonMaps. ROWS is a
+DUNGEONS is a folder with the `easy`, `medium`, `complex` and `test` sets of DungeonMaps. ROWS is a
 folder for the results. Those that it has already are not played again.
 """
 
@@ -28,13 +28,18 @@ agent to see it beside them. `moves` is the mean over all episodes, won or not.
 
 
 class Section(NamedTuple):
-    """`rows` has the options of `mars-jax eval` for each label."""
+    """`rows` has the options of `mars-jax eval` for each label.
+
+    Attributes:
+        rivals: two agents, whose ratio on each line is shown too.
+    """
 
     title: str
     text: str
     agents: str
     measures: str
     rows: dict[str, str]
+    rivals: tuple[str, str] | None = None
 
 
 SECTIONS = [
@@ -54,10 +59,21 @@ SECTIONS = [
         {x: f"--env MarsExplorer-{x}-v0" for x in ("Maze", "Rooms", "Caves", "Mixed")},
     ),
     Section(
-        "DungeonMaps",
-        "These are the three test sets of 100 maps from RobustFieldAutonomyLab's "
-        "DRL_robot_exploration, as ARiADNE (marmotlab) publishes them. Those papers measure "
-        "straight paths between waypoints, so only the ratios between agents compare with theirs.",
+        "Waypoints",
+        "These are the test sets of 100 DungeonMaps each, from RobustFieldAutonomyLab's "
+        "DRL_robot_exploration, as ARiADNE (marmotlab) publishes them. They are played by "
+        "[ARiADNE's rules](waypoints.md#ariadnes-rules), and `path_cells` is in pixels.",
+        "frontier utility tour scout",
+        "success path_cells",
+        {
+            x: f"--env MarsWaypoints-Dungeon-v0 --map DUNGEONS/{x}"
+            for x in ("easy", "medium", "complex", "test")
+        },
+        rivals=("utility", "scout"),
+    ),
+    Section(
+        "DungeonMaps on the grid",
+        "The same maps in cells of 8 pixels, with moves of one cell.",
         SINGLE,
         "success moves",
         {
@@ -109,7 +125,21 @@ def markdown(section: Section, dungeons: str, folder: str) -> str:
         rows += [row | {"tier": label} for row in play(arguments, out)]
     table = mars_jax.table(mars_jax.Results(rows), measures=section.measures.split())
     listing = "\n".join(["```console", f"agents='{agents}'", *commands, "```"])
-    return "\n\n".join([f"## {section.title}", section.text, table.markdown(), listing]) + "\n"
+    ratios = [paired_ratios(section, rows)] if section.rivals else []
+    parts = [f"## {section.title}", section.text, table.markdown(), *ratios, listing]
+    return "\n\n".join(parts) + "\n"
+
+
+def paired_ratios(section: Section, rows: list[dict]) -> str:
+    measure = section.measures.split()[-1]
+    together = [row | {"tier": "all"} for row in rows]
+    lines = []
+    for each in rows, together:
+        sides = ([row for row in each if row["agent"] == name] for name in section.rivals)
+        for label, found in mars_jax.compare(*sides).ratios.items():
+            lines.append("| {} | {:.3f} | {:.3f} to {:.3f} |".format(label, *found[measure]))
+    head = "| maps | {1} ÷ {0}, in `{2}` | paired 95% interval |".format(*section.rivals, measure)
+    return "\n".join([head, "|---|---|---|", *lines])
 
 
 def main(dungeons: str, folder: str) -> None:

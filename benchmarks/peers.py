@@ -14,15 +14,16 @@ from pathlib import Path
 
 import jax
 
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import throughput
 
 ROOT = Path(__file__).parent.parent
 REQUIREMENTS = {
     "xminigrid": ["xminigrid==0.9.3"],
     "navix": ["navix==0.7.4", "matplotlib"],
     "gymnax": ["gymnax==1.1.0"],
-    "foragax": ["continual-foragax==0.55.0", "gymnax==0.0.9", "six"],
+    "foragax": ["continual-foragax==0.58.0", "gymnax==0.0.9", "six"],
 }
+TO_IMPORT_OURS = ["filelock", "lazy-loader", "psutil", "wrapt"]
 
 
 def xminigrid_subject(env_id: str) -> throughput.Subject:
@@ -85,9 +86,7 @@ def run(package: str, env_id: str, batch: int) -> throughput.Measurement:
     extra = {"gpu": "[cuda13]", "tpu": "[tpu]"}.get(jax.default_backend(), "")
     requirements = [
         *REQUIREMENTS[package],
-        "wrapt",
-        "psutil",
-        "filelock",
+        *TO_IMPORT_OURS,
         f"jax{extra}=={jax.__version__}",
     ]
     command = [

@@ -4,7 +4,9 @@ It uses JAX's default devices, as a notebook does. Name some of the groups to ru
 """
 
 import functools
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 import jax
@@ -16,8 +18,9 @@ from benchmarks import workloads
 from benchmarks.plain import Plain
 from benchmarks.timing import in_turns
 from mars_jax import tasks
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import throughput
 from mars_jax.evaluation.playing.throughput import Subject, subject
+from mars_jax.evaluation.row_log import RowLog
 from mars_jax.evaluation.tables import text_table
 
 LARGE = tasks.TIERS["large"]
@@ -89,7 +92,21 @@ def lives() -> Ratios:
     yield "rate of PPO on four lives of Unending against one", four / one, "≥ 0.9"
 
 
-GROUPS = {each.__name__: each for each in (plain, batches, sides, levels, families, teams, lives)}
+def logs() -> Ratios:
+    (row,) = mars_jax.evaluate(mars_jax.agents.random, tiers="small", num_tasks=1).rows()
+    for suffix in ".jsonl", ".csv":
+        with tempfile.TemporaryDirectory() as folder:
+            short, long = (RowLog(Path(folder, name + suffix)) for name in ("short", "long"))
+            for log, count in (short, 9), (long, 9_999):
+                for _ in range(count):
+                    log.add(row)
+            early, late = in_turns([functools.partial(log.add, row) for log in (short, long)])
+        yield f"cost of logging row 10,000 against row 10, {suffix}", late / early, "≤ 2"
+
+
+GROUPS = {
+    each.__name__: each for each in (plain, batches, sides, levels, families, teams, lives, logs)
+}
 
 
 @click.command(help=__doc__)

@@ -6,7 +6,7 @@ import matplotlib.figure
 import mars_jax
 from mars_jax import tasks
 from mars_jax.cli import runtime
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import throughput
 from mars_jax.evaluation.tables import text_table
 
 

@@ -16,7 +16,7 @@ from benchmarks.timing import in_turns, keep_to_one_core
 from mars_jax.agents.learner import PPO
 from mars_jax.agents.networks.actor_critic import ActorCritic, Features, map_features
 from mars_jax.agents.settings import Settings
-from mars_jax.evaluation.playing import throughput
+from mars_jax.evaluation import throughput
 from mars_jax.wrappers import Wrapper
 
 

@@ -13,16 +13,22 @@ from collections.abc import Callable
 from typing import Any
 
 LARGE = "MarsExplorer-Large-v0"
+COSTLY = {
+    "rooms": "MarsExplorer-Rooms-v0",
+    "mixed": "MarsExplorer-Mixed-v0",
+    "unending": "MarsForager-Unending-v1",
+}
 Work = tuple[Callable[[], Any], int]
 """A function, and how many steps, moves or commands a call of it makes."""
 
 
-def step(**keywords: Any) -> Work:
+def step(env_id: str = LARGE, batch: int = 1024, **keywords: Any) -> Work:
     import jax
 
     import mars_jax
 
-    env, batch, steps = mars_jax.make(LARGE, **keywords), 1024, 40
+    env = mars_jax.make(env_id, **keywords)
+    steps = 40
     keys = jax.random.split(jax.random.key(0), (steps, batch))
 
     def advance(carry: tuple, keys: jax.Array) -> tuple:
@@ -30,12 +36,35 @@ def step(**keywords: Any) -> Work:
         # A random cell of each observation decides the action, so each is written in full.
         cells = jax.vmap(lambda seen, at: seen.ravel()[at % seen.size])(carry[0], probes)
         seen, states, rewards, *_ = jax.vmap(env.step)(
-            keys, carry[1], ((bits ^ cells) % 4).astype(int)
+            keys, carry[1], ((bits ^ cells.astype(bits.dtype)) % 4).astype(int)
         )
         return (seen, states), rewards.sum()
 
     run = jax.jit(lambda carry, keys: jax.lax.scan(advance, carry, keys))
     return functools.partial(run, jax.vmap(env.reset)(keys[0]), keys), batch * steps
+
+
+def compiling(env_id: str) -> Work:
+    """A user's own `jit` of a reset and a scan of steps, for a batch."""
+    import jax
+
+    import mars_jax
+
+    env = mars_jax.make(env_id)
+
+    def advance(state: Any, key: jax.Array) -> tuple:
+        seen, state, reward, *_ = env.step(key, state, jax.random.randint(key, (), 0, 4))
+        return state, reward + seen.sum()
+
+    def play(key: jax.Array) -> jax.Array:
+        return jax.lax.scan(advance, env.reset(key)[1], jax.random.split(key, 100))[1]
+
+    def run() -> None:
+        jax.clear_caches()
+        jax.jit(jax.vmap(play)).lower(keys).compile()
+
+    keys = jax.random.split(jax.random.key(0), 64)
+    return run, 1
 
 
 def ppo() -> Work:
@@ -114,6 +143,8 @@ def lives(count: int) -> Work:
 WORKLOADS: dict[str, tuple[Callable[[], Work], int]] = {
     "step": (step, 31),
     "step-aperture": (functools.partial(step, aperture_size=11), 31),
+    **{f"step-{name}": (functools.partial(step, x, 256), 15) for name, x in COSTLY.items()},
+    **{f"compile-{name}": (functools.partial(compiling, x), 2) for name, x in COSTLY.items()},
     "ppo": (ppo, 11),
     **{name: (functools.partial(moves, name), 7) for name in ("frontier", "utility", "scout")},
     **{

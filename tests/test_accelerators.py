@@ -8,12 +8,13 @@ from helpers import KEY, SMALL, python
 
 import mars_jax
 from mars_jax import agents
-from mars_jax.core.policy import bind
+from mars_jax.core.policy import Reads, bind
 
 AS_ON_A_TPU_VM = 'import jax; jax.config.update("jax_platforms", "tpu,cpu")\n'
 PRINT_PLATFORMS = "\nprint(jax.config.jax_platforms)"
 PLAY = """
 import mars_jax
+from mars_jax.core.policy import Reads
 episode = mars_jax.TextEpisode("mars_small_0000", start="random", coverage_of="reachable", slip=0.1)
 print(episode.move("down").text.count("Step: "), end=" ")
 """
@@ -25,7 +26,7 @@ jax.config.update("jax_platforms", "other")
 jax.devices()
 """
 SPAWN = """
-import os, gymnasium, jax, mars_jax
+import multiprocessing, os, gymnasium, jax, mars_jax
 
 class Told(gymnasium.Wrapper):
     def settings(self):
@@ -34,9 +35,13 @@ class Told(gymnasium.Wrapper):
 def make():
     return Told(gymnasium.make("MarsExplorer-Small-v0"))
 
+def job():
+    return make().settings()
+
 if __name__ == "__main__":
     envs = gymnasium.vector.AsyncVectorEnv([make], context="spawn")
-    print(*envs.call("settings"), make().settings())
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(*envs.call("settings"), pool.apply(job), job())
     envs.close()
 """
 
@@ -63,7 +68,7 @@ def test_a_vector_envs_workers_leave_the_gpu_to_the_learner(tmp_path, monkeypatc
     for name in "JAX_PLATFORMS", "XLA_PYTHON_CLIENT_PREALLOCATE":
         monkeypatch.delenv(name, raising=False)
     (tmp_path / "spawn.py").write_text(SPAWN)
-    assert python(tmp_path / "spawn.py") == "('cpu', 'false') (None, None)\n"
+    assert python(tmp_path / "spawn.py") == "('cpu', 'false') (None, 'false') (None, None)\n"
 
 
 def trained(network):
@@ -77,6 +82,7 @@ def trained(network):
     [
         *((name, SMALL, {}) for name in ("frontier", "utility", "ppo", "scout", "conv")),
         *((x, SMALL, {"num_rovers": 3, "radio_range": 4}) for x in ("minpos", "coordinated")),
+        ("scout", "MarsWaypoints-Dungeon-v0", {}),
         ("greedy", "MarsForager-TwoBiome-v0", {}),
         ("search_oracle", "MarsForager-Unending-v0", {}),
     ],
@@ -88,7 +94,7 @@ def test_no_product_that_decides_a_move_is_rounded(name, env_id, options):
 
     def move(key):
         obs, state = env.reset(key)
-        action, _ = policy.step(key, state if policy.sees_state else obs, policy.memory)
+        action, _ = policy.step(key, state if policy.reads is Reads.STATE else obs, policy.memory)
         return env.step(key, state, action)
 
     text = jax.export.export(jax.jit(move), platforms=["cuda"])(KEY).mlir_module()

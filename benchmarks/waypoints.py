@@ -1,0 +1,141 @@
+"""The waypoint games' speed targets, on one core: `python -m benchmarks.waypoints [GROUP]...`."""
+
+import functools
+import tracemalloc
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import jax
+import numpy as np
+
+import mars_jax
+from benchmarks.timing import in_turns, keep_to_one_core
+from mars_jax import agents
+from mars_jax.core.policy import bind
+from mars_jax.evaluation import throughput
+from mars_jax.evaluation.tables import text_table
+from mars_jax.host import pytree
+
+DUNGEON = "MarsWaypoints-Dungeon-v0"
+BUILDING = "MarsWaypoints-v0"
+ARIADNE_STEPS_A_SECOND = 1.7
+"""Its environment on one core. It needs old packages, so it is not run here."""
+
+Figures = Iterator[tuple[str, float, str]]
+
+
+def exploring(env: Any, batch: int, steps: int) -> tuple[functools.partial, Any]:
+    """-> a call that takes the steps which `utility` chose, and the graphs that they lead to."""
+    keys = jax.random.split(jax.random.key(0), (steps, batch))
+
+    @jax.jit
+    def play(first: tuple, actions: jax.Array) -> tuple:
+        """An action of -1 is left to `utility`."""
+
+        def advance(carry: tuple, inputs: tuple) -> tuple:
+            graphs, states = carry
+            keys, given = inputs
+            chosen = jax.lax.cond(
+                given[0] < 0, lambda: jax.vmap(agents.utility)(keys, graphs), lambda: given
+            )
+            return jax.vmap(env.step)(keys, states, chosen)[:2], chosen
+
+        return jax.lax.scan(advance, first, (keys, actions))
+
+    first = jax.jit(jax.vmap(env.reset))(keys[0])
+    last, actions = play(first, np.full(keys.shape, -1, np.int32))
+    return functools.partial(play, first, actions), last
+
+
+def dungeon() -> Figures:
+    env = mars_jax.make(DUNGEON)
+    work, (graphs, _) = exploring(env, batch=32, steps=30)
+    (seconds,) = in_turns([work], runs=3)
+    rate = 32 * 30 / seconds
+    yield "dungeon steps a second, batch 32", rate, ""
+    yield "the same against ARiADNE's environment", rate / ARIADNE_STEPS_A_SECOND, "≥ 300"
+
+    def decisions(agent: Any) -> functools.partial:
+        policy = bind(agent, env.game)
+        decide = jax.jit(jax.vmap(lambda x: policy.step(jax.random.key(0), x, policy.memory)[0]))
+        return functools.partial(decide, graphs)
+
+    utility, scout = in_turns([decisions(agents.utility), decisions(agents.scout)])
+    yield "ms for a decision of utility", 1000 * utility / 32, ""
+    yield "ms for a decision of scout", 1000 * scout / 32, ""
+    yield "cost of scout's decision against utility's", scout / utility, "≤ 5"
+
+
+def area() -> Figures:
+    envs = [mars_jax.make(BUILDING, grid_size=side, metres_per_cell=0.05) for side in (324, 1024)]
+    works, lasts = zip(*(exploring(env, batch=1, steps=40) for env in envs), strict=True)
+    small, large = in_turns(works, runs=3)
+    yield "ms a step at 5 cm and 10 m, side 1,024", 1000 * large / 40, ""
+    yield "cost of that against a tenth of the area", large / small, "≤ 3"
+    yield "its state against the same", pytree.nbytes(lasts[1]) / pytree.nbytes(lasts[0]), "≤ 10"
+
+
+def robot() -> Figures:
+    env = mars_jax.make(BUILDING, grid_size=1024, metres_per_cell=0.05)
+    level = env.sample_level(jax.random.key(0))
+    values = np.where(level.obstacles, 100, 0)
+    values[:, 900:] = -1
+    position = 0.05 * np.argwhere(values[400:, 400:] == 0)[0][::-1] + 20.025
+    grid = mars_jax.OccupancyGrid(values, 0.05)
+    for name in "utility", "scout":
+
+        def new_plan(name: str = name) -> Any:
+            return mars_jax.Explorer(getattr(agents, name)).plan(grid, position)
+
+        yield f"seconds for a plan of {name}, side 1,024", in_turns([new_plan])[0], "< 0.2"
+
+
+def memory() -> Figures:
+    values = np.pad(np.zeros((60, 60), np.int8), 1, constant_values=100)
+    values[-10:] = -1
+    grid = mars_jax.OccupancyGrid(values, 0.1)
+    explorer = mars_jax.Explorer(agents.utility)
+    tracemalloc.start()
+    used = []
+    for position in np.random.default_rng(0).uniform((0.5, 0.5), (5.5, 2), (10_000, 2)):
+        explorer.plan(grid, position)
+        used.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    yield "MB gained from plan 1,000 to plan 10,000", (used[-1] - used[999]) / 1e6, "< 1"
+
+
+def takeovers() -> Figures:
+    env = mars_jax.make(DUNGEON)
+    policy = bind(agents.scout, env.game)
+
+    def advance(carry: tuple) -> tuple:
+        state, memory, taken = carry
+        action, memory = policy.step(jax.random.key(0), state.graph, memory)
+        _, watch = memory
+        return env.step_env(jax.random.key(0), state, action)[1], memory, taken + watch.taken_over
+
+    def play(key: jax.Array) -> tuple:
+        first = env.reset(key)[1], policy.memory, np.int32(0)
+        state, _, taken = jax.lax.while_loop(lambda carry: ~carry[0].done, advance, first)
+        return state.time, taken
+
+    moves, taken = jax.lax.map(play, jax.random.split(jax.random.key(1), 100))
+    yield "% of 100 generated dungeons in which utility takes over", (taken > 0).sum(), ""
+    yield "% of the moves that it makes", 100 * taken.sum() / moves.sum(), ""
+
+
+GROUPS = {each.__name__: each for each in (dungeon, area, robot, memory, takeovers)}
+
+
+@click.command(help=__doc__)
+@click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
+def main(groups: tuple[str, ...]) -> None:
+    keep_to_one_core()
+    found = (figure for name in groups or GROUPS for figure in GROUPS[name]())
+    lines = [(name, f"{value:,.3f}", target) for name, value, target in found]
+    print(text_table([("", "measured", "target"), *lines]), throughput.hardware(), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
