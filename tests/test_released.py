@@ -1,12 +1,14 @@
 """What was released keeps its dynamics, and what users stored with it still opens."""
 
+import json
 import pickle
+import shutil
 
 import jax
 import numpy as np
 import pytest
 from flax import serialization
-from helpers import DATA, KEY, SMALL, recordings
+from helpers import DATA, KEY, LARGE, SMALL, read_jsonl, recordings, ros_map
 from trajectories import fingerprint
 
 import mars_jax
@@ -123,3 +125,103 @@ def test_a_new_env_pickles_as_its_id_and_keywords():
     env = mars_jax.make(SMALL, lidar_range=2, levels=[level])
     assert b"Config" not in pickle.dumps(env) and (copy := pickle.loads(pickle.dumps(env))) == env
     assert repr(copy.sample_level(KEY)) == repr(level)
+
+
+@pytest.fixture(scope="module")
+def stored_v4():
+    return pickle.loads((DATA / "pickles_v4.pkl").read_bytes())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["rover", "team", "forager", "gru"])
+def test_pickled_trainers_of_every_kind_go_on(stored_v4, name):
+    then = stored_v4["trainers"][name]
+    ppo = then["ppo"]
+    params = ppo.env.default_params.replace(max_steps_in_episode=12)
+    for policy in then["policy"], ppo.policy(then["state"]):
+        played = mars_jax.evaluate(
+            policy, env=ppo.env, params=params, episodes=2, record_moves=True
+        )
+        assert [row["moves"] for row in played.rows()] == then["moves"]
+    assert ppo.run(then["state"], 1)[1]["reward"][0] == pytest.approx(then["next_reward"])
+
+
+@pytest.mark.slow
+def test_pickled_agents_play_as_they_do_now(stored_v4):
+    forager = {"env_id": "MarsForager-TwoBiome-v0", "episodes": 1, "max_steps": 9}
+    for name, then in stored_v4["agents"].items():
+        options = {"tiers": "small", "num_tasks": 2} if name == "scout" else forager
+        now = getattr(mars_jax.agents, name)
+        assert mars_jax.evaluate(then, **options) == mars_jax.evaluate(now, **options)
+
+
+def test_pickled_tables_settings_and_episodes_go_on(stored_v4):
+    assert "hall.yaml" in stored_v4["table"].latex() and len(stored_v4["table"].rows()) == 8
+    assert "path_m" in repr(stored_v4["comparison"]) and "n=1" in repr(stored_v4["results"])
+    assert stored_v4["episode"].row() == stored_v4["row"]
+    assert stored_v4["episode"].move("up").metadata["position"] == [2, 0]
+    assert stored_v4["steps"].obs.shape == (2, 1, 11, 11)
+    large = mars_jax.agents.PPO(mars_jax.make(LARGE), stored_v4["settings"]).settings
+    assert (large.num_envs, large.hidden, large.minibatches) == (256, (4,), 32)
+
+
+STUDY = DATA / "study_v1"
+
+
+@pytest.mark.parametrize("name", ["maps level", "maps tier", "tasks tier", "fresh tier"])
+def test_a_stored_study_gives_the_table_that_it_gave(name):
+    file, by = name.split()
+    assert mars_jax.Results.load(STUDY / f"{file}.jsonl").rows() == read_jsonl(
+        STUDY / f"{file}.jsonl"
+    )
+    table = mars_jax.table(STUDY / f"{file}.jsonl", by)
+    expected = json.loads((STUDY / "tables.json").read_text())[name]
+    for row, then in zip(table.rows(), expected, strict=True):
+        assert {column: row[column] for column in then} == pytest.approx(then)
+    assert "cannot be checked" in repr(table)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "options"),
+    [
+        ("maps", ["--map", STUDY, "--set=lidar_range=3"]),
+        ("tasks", ["--tier=small", "--per-tier=3", "--set=num_obstacles=7"]),
+        ("fresh", ["--env", SMALL, "--episodes=3"]),
+    ],
+)
+def test_a_stored_study_replays_and_pairs_with_new_rows(cli, tmp_path, file, options):
+    maps = options[:2] if file == "maps" else []
+    status, out, _ = cli("replay", STUDY / f"{file}.jsonl", *maps, "--out", tmp_path / "again.csv")
+    assert status == 0 and "\n0 of " in out
+    if not maps:  # Random starts on a user's maps are drawn in another way now.
+        assert cli("eval", *options, "--out", tmp_path / "again.csv")[0] == 0
+    then, now = (
+        mars_jax.Results.load(path).by_agent()["frontier"]
+        for path in (STUDY / f"{file}.jsonl", tmp_path / "again.csv")
+    )
+    comparison = mars_jax.compare(then, now)
+    ((_, gains),) = comparison.values()
+    assert gains["moves"] == (0, 0, 0) and not comparison.left_out
+    older, *others = comparison.notes
+    assert "cannot be checked" in older
+    # Without a seed to draw them from, the starts are replayed as fixed ones.
+    assert others == (["The rules differ: start is random in A, off in B."] if maps else [])
+
+
+def test_rows_of_format_2_give_their_table():
+    rows = mars_jax.table(DATA / "rows_v2.csv", "level", "path_m").rows()
+    assert [(row["level"], row["episodes"]) for row in rows] == [("hall.yaml", 2), ("lab.yaml", 2)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [4, 5, 6])
+def test_a_stored_run_on_maps_resumes_and_plays_by_the_rules_for_maps(cli, tmp_path, version):
+    run = shutil.copytree(DATA / f"run_v{version}", tmp_path / "run")
+    assert cli("train", "--resume", "--steps=48", "--out", run)[0] == 0
+    large = ros_map(tmp_path / "large.yaml", shape=(38, 38))
+    maps = "--map", large, "--map", STUDY / "hall.yaml"
+    assert cli("eval", "--agent", run, *maps, "--out", tmp_path / "rows.jsonl")[0] == 0
+    rows = read_jsonl(tmp_path / "rows.jsonl")
+    assert [row["rules"]["max_steps_in_episode"] for row in rows] == [1600, 1000]
+    assert ["trained_on" in row for row in rows] == [False, True]
