@@ -54,10 +54,8 @@ def on_a_small_budget(command, *words):
             words[words.index(option) + 1] = value
     if command == "train" and "--resume" not in words:
         words += ["--steps=64"] * ("--steps" not in words) + ["--ppo=rollout_steps=32"]
-    if command in ("eval", "plot") and not {"--map", "--env", "rows.csv"} & {
-        *words[:1],
-        *words[:-1],
-    }:
+    is_chosen = {"--map", "--env", "--private", "rows.csv"} & {*words[:1], *words[:-1]}
+    if command in ("eval", "plot") and not is_chosen:
         words += ["--per-tier=2"]
     if command == "bench":
         words += ["--batch=4", "--steps=2", "--runs=1"]
@@ -75,6 +73,11 @@ def readers_folder(tmp_path, monkeypatch):
         (folder / "map.yaml").write_text(
             "image: map.pgm\nresolution: 0.05\nfree_thresh: 0.196\noccupied_thresh: 0.65\n"
         )
+    dungeon = np.full((480, 640, 3), 127, np.uint8)
+    dungeon[64:128, 64:400] = 195, 195, 194
+    dungeon[80:96, 80:96] = 255, 216, 0
+    (tmp_path / "dungeons").mkdir()
+    Image.fromarray(dungeon).save(tmp_path / "dungeons" / "img_1.png")
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from PIL import Image
 import mars_jax
 from mars_jax import evaluation, tasks
 from mars_jax.core.observations import COLORS
-from mars_jax.evaluation.playing import films
+from mars_jax.evaluation import films
 
 
 def test_only_world_true_shows_what_lies_under_the_fog():
