@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -47,6 +48,17 @@ def drawn(*rows, env_id=SMALL, **overrides):
 def small_building(**keywords):
     """One shape for all tests, so that they share its compiled code."""
     return mars_jax.make(BUILDING, grid_size=(96, 132), lidar_range_m=4, **keywords)
+
+
+def rooms_with_a_tight_passage():
+    """For `small_building`: the passage bends six times, and its rover has no cell to spare."""
+    walls = np.ones((96, 132), bool)
+    walls[10:50, 5:35] = walls[40:90, 75:125] = False
+    corners = [(30, 19), (42, 19), (42, 25), (51, 25), (51, 13), (61, 13), (61, 53), (80, 53)]
+    for ends in itertools.pairwise(corners):
+        (left, right), (top, bottom) = np.sort(ends, 0).T
+        walls[top - 2 : bottom + 3, left - 2 : right + 3] = False
+    return mars_jax.Level(walls, (12, 40)).with_scale(0.1, 0.1)
 
 
 def walk(env, state, letters, params=None):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import DATA, KEY, small_building
+from helpers import DATA, KEY, rooms_with_a_tight_passage, small_building
 from PIL import Image
 from scipy import ndimage
 from test_compilations import compilations
@@ -93,11 +93,13 @@ def test_a_bad_map_is_named(make, error):
 
 @slow
 @pytest.mark.parametrize("name", ["utility", "scout"])
-def test_on_the_games_known_map_it_makes_the_games_moves(name):
+@pytest.mark.parametrize("is_tight", [False, True])
+def test_on_the_games_known_map_it_makes_the_games_moves(name, is_tight):
     env = small_building()
     policy = bind(getattr(agents, name), env.game)
     explorer = explorer_of(getattr(agents, name))
-    seen, state = env.reset_level(env.sample_level(KEY))
+    level = rooms_with_a_tight_passage() if is_tight else env.sample_level(KEY)
+    seen, state = env.reset_level(level)
     memory = policy.memory
     while not state.done:
         grid = OccupancyGrid(np.int8([-1, 0, 100])[np.asarray(env.known_map(state))], CELL)

@@ -11,7 +11,7 @@ import numpy as np
 from mars_jax.kernels import bitmap
 from mars_jax.robots.occupancy import Frame, OccupancyGrid
 from mars_jax.robots.past import Past, Point
-from mars_jax.variants.waypoints import lines, routes
+from mars_jax.variants.waypoints import lines, routes, stepping_stones
 from mars_jax.variants.waypoints.config import check_nodes
 from mars_jax.variants.waypoints.graph import Graph, survey
 from mars_jax.variants.waypoints.layouts import Known, Tiles
@@ -20,13 +20,18 @@ _SIDES = 448, 832, 1280, 2560
 
 
 class Sheet(NamedTuple):
-    """Round the grid, all is unknown. `frame` is that of the sheet's own cells."""
+    """Round the grid, all is unknown.
+
+    Attributes:
+        frame: that of the sheet's own cells.
+        trail, ruled_out: the packed cells that the robot has been on, and that it has given up.
+    """
 
     layout: Tiles
     frame: Frame
     known: Known
     trail: np.ndarray
-    given_up: np.ndarray
+    ruled_out: np.ndarray
 
     @classmethod
     def of(cls, grid: OccupancyGrid, position: Point, tiles: Tiles, past: Past) -> "Sheet":
@@ -45,26 +50,19 @@ class Sheet(NamedTuple):
         free = np.pad(free, widths)
         walls = np.pad(grid.occupied, widths)
         _clear_footprint(free, walls, frame.cell_of(position), tiles.radius)
+        given_up = frame.cell_of(np.reshape(past.given_up, (-1, 2)))
         return cls(
             layout=layout,
             frame=frame,
             known=Known(*map(jnp.asarray, map(bitmap.pack_on_host, (free, walls)))),
             trail=_marked(frame.cell_of(past.anchor.middle_of(past.visited)), side),
-            given_up=frame.cell_of(np.reshape(past.given_up, (-1, 2))),
+            ruled_out=_marked(_within(tiles.spacing / 2, given_up), side),
         )
 
     def graph(self, position: Point) -> Graph:
         """On the host, for a robot at this position, without the nodes that it has given up."""
-        graph = jax.device_get(_graph(self.layout, self.known, self.cell(position), self.trail))
-        is_out = np.zeros(len(graph.nodes), bool)
-        for cell in self.given_up:
-            is_out |= np.hypot(*(graph.nodes - cell).T) <= self.layout.spacing / 2
-        is_out[graph.current] = False
-        return graph._replace(
-            known=graph.known & ~is_out,
-            utility=graph.utility * ~is_out,
-            neighbours=np.where(is_out[graph.neighbours] | is_out[:, None], -1, graph.neighbours),
-        )
+        cell = self.cell(position)
+        return jax.device_get(_graph(self.layout, self.known, cell, self.trail, self.ruled_out))
 
     def is_clear(self, start: Point, end: Point) -> bool:
         """Whether the robot has room all along the straight line."""
@@ -90,8 +88,22 @@ def route(graph: Graph, goal: int) -> list[int] | None:
 
 
 @jax.jit(static_argnums=0)
-def _graph(layout: Tiles, known: Known, position: jax.Array, trail: jax.Array) -> Graph:
-    return survey(layout, known, position, trail).graph
+def _graph(
+    layout: Tiles, known: Known, position: jax.Array, trail: jax.Array, ruled_out: jax.Array
+) -> Graph:
+    found = survey(layout, known, position, trail)
+    found = found._replace(graph=_without(found.graph, ruled_out))
+    return stepping_stones.with_stone(layout, found, known.free & ~ruled_out).graph
+
+
+def _without(graph: Graph, cells: jax.Array) -> Graph:
+    """Less its nodes on some packed cells, but for the rover's own."""
+    is_out = bitmap.get(cells, graph.nodes).at[graph.current].set(False)
+    return graph._replace(
+        known=graph.known & ~is_out,
+        utility=graph.utility * ~is_out,
+        neighbours=jnp.where(is_out[graph.neighbours] | is_out[:, None], -1, graph.neighbours),
+    )
 
 
 @jax.jit(static_argnums=0)
@@ -135,6 +147,14 @@ def _clear_footprint(free: np.ndarray, walls: np.ndarray, cell: np.ndarray, radi
     under = np.hypot(columns[:, :width] - x, rows[:height] - y) <= radius
     if not walls[square][under].any():
         free[square] |= under
+
+
+def _within(radius: float, cells: np.ndarray) -> np.ndarray:
+    """int[n, 2] cells -> int[m, 2], the discs round them."""
+    reach = int(radius)
+    offsets = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
+    disc = offsets[np.hypot(*offsets.T) <= radius]
+    return (cells[:, None] + disc).reshape(-1, 2)
 
 
 def _marked(cells: np.ndarray, side: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import chex
 import jax
 import numpy as np
 import pytest
-from helpers import BUILDING, KEY, ros_map, small_building
+from helpers import BUILDING, KEY, rooms_with_a_tight_passage, ros_map, small_building
 from scipy import ndimage
 from waypoint_oracle import line
 
@@ -50,23 +50,40 @@ def test_the_rays_leave_no_gap_and_stop_at_the_first_cell_of_a_wall():
 
 
 @slow
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, 1, "tight"])
 def test_utility_wins_keeps_its_radius_clear_and_sees_the_whole_maps_graph(seed):
     env = small_building()
-    level = env.sample_level(jax.random.key(seed))
+    is_tight = seed == "tight"
+    level = rooms_with_a_tight_passage() if is_tight else env.sample_level(jax.random.key(seed))
     _, before = env.reset_level(level)
     passable = with_room(~np.asarray(level.obstacles), 2)
-    survey = jax.jit(graph.survey, static_argnums=0)
+
+    @jax.jit
+    def whole_graph(state):
+        found = graph.survey(env.game.layout, known_of(state), state.position, state.trail_bits)
+        return env.game.bridged(found, known_of(state)).graph
+
+    stones = 0
     for state in play(env, before):
         known = with_room(np.asarray(env.known_map(before)) == mars_jax.Cell.FREE, 2)
         assert all(known[y, x] for x, y in line(before.position.tolist(), state.position.tolist()))
-        whole = survey(env.game.layout, known_of(state), state.position, state.trail_bits)
-        chex.assert_trees_all_equal(whole.graph, state.graph)
+        chex.assert_trees_all_equal(whole_graph(state), state.graph)
+        stones += state.graph.known[env.game.layout.stone]
         before = state
+    assert stones or not is_tight
     assert state.outcome == Outcome.EXPLORATION_COMPLETE
     regions, _ = ndimage.label(passable)
     reachable = regions == regions[level.start[1], level.start[0]]
     assert state.coverage == pytest.approx(np.asarray(state.explored)[reachable].mean())
+
+
+@slow
+@pytest.mark.parametrize("name", ["frontier", "tour", "scout"])
+@pytest.mark.in_ci("scout")
+def test_every_planner_gets_through_a_tight_passage(name):
+    levels = [rooms_with_a_tight_passage()]
+    (row,) = mars_jax.evaluate(getattr(agents, name), env=small_building(), levels=levels).rows()
+    assert row["termination"] == "exploration_complete"
 
 
 @slow

@@ -312,6 +312,13 @@ def single(position: jax.Array, shape: Shape) -> jax.Array:
     return jnp.where(row, np.uint32(1) << columns.astype(jnp.uint32), EMPTY)
 
 
+def of_cells(places: jax.Array, is_set: jax.Array, shape: Shape) -> jax.Array:
+    """Of some int32[n, 2] (x, y), those that bool[n] `is_set`, packed. They must be distinct."""
+    x, y = places.T
+    bits = jnp.uint32(is_set) << jnp.uint32(x % WORD)
+    return jnp.zeros((shape[0], words(shape[1])), jnp.uint32).at[y, x // WORD].add(bits)
+
+
 def only_cell(packed: jax.Array) -> jax.Array:
     """int32[2], the (x, y) of the one cell that is set."""
     y, word = np.indices(packed.shape, np.int32).reshape(2, -1)

@@ -180,9 +180,10 @@ class BuildingConfig(WaypointConfig):
 
 
 def check_nodes(layout: Tiles) -> Tiles:
-    if layout.count - 1 > MOST_NODES:
+    nodes = math.prod(layout.tiles)
+    if nodes > MOST_NODES:
         raise ValueError(
-            f"this map would have {layout.count - 1:,} nodes, and the most is {MOST_NODES:,}; "
+            f"this map would have {nodes:,} nodes, and the most is {MOST_NODES:,}; "
             "take a wider spacing_m"
         )
     return layout

@@ -20,11 +20,11 @@ from mars_jax.core.terrain import Terrain
 from mars_jax.host import pytree
 from mars_jax.kernels import batching, bitmap, regions
 from mars_jax.kernels.bitmap import Shape, morphology
-from mars_jax.variants.waypoints import routes
+from mars_jax.variants.waypoints import routes, stepping_stones
 from mars_jax.variants.waypoints.blocks import REACH, Block
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
-from mars_jax.variants.waypoints.graph import SLOTS, Graph, resurvey, survey
-from mars_jax.variants.waypoints.layouts import Known, Layout
+from mars_jax.variants.waypoints.graph import SLOTS, Graph, Survey, resurvey, survey
+from mars_jax.variants.waypoints.layouts import Known, Layout, Tiles
 from mars_jax.variants.waypoints.scanner import Scanner
 from mars_jax.variants.waypoints.truth import unseen_ground
 
@@ -119,6 +119,10 @@ class WaypointGame(BaseGame):
     def counted(self, free: jax.Array, start: jax.Array) -> jax.Array:
         """Packed free cells and the start alone -> the cells that coverage counts."""
         return free
+
+    def bridged(self, found: Survey, known: Known) -> Survey:
+        """With any node that the rover needs to get through a tight gap."""
+        return found
 
     def has_nothing_left(self, graph: Graph) -> Any:
         """Whether the episode ends for want of anything to see."""
@@ -243,7 +247,8 @@ class WaypointGame(BaseGame):
             trail_bits=trail,
             path=jnp.float32(0),
         )
-        return state.replace(survey=survey(self.layout, known_of(state), start, trail))
+        known = known_of(state)
+        return state.replace(survey=self.bridged(survey(self.layout, known, start, trail), known))
 
     def _arrive(
         self, state: WaypointState, place: jax.Array, scans: jax.Array
@@ -255,7 +260,9 @@ class WaypointGame(BaseGame):
         after = state.replace(
             position=place, explored_bits=state.explored_bits | revealed, trail_bits=trail
         )
-        found = resurvey(self.layout, state.survey, known_of(after), place, trail, revealed)
+        known = known_of(after)
+        found = resurvey(self.layout, state.survey, known, place, trail, revealed)
+        found = self.bridged(found, known)
         removed = (state.graph.blocks == Block.FRONTIER) & (found.graph.blocks != Block.FRONTIER)
         return after.replace(survey=found), bitmap.count(bitmap.pack(removed))
 
@@ -277,6 +284,7 @@ class DungeonGame(WaypointGame):
 class BuildingGame(WaypointGame):
     """The rules in metres, for a rover with a radius."""
 
+    layout: Tiles
     metres_per_cell: float = 0.1
 
     @jit_method
@@ -308,6 +316,9 @@ class BuildingGame(WaypointGame):
         return regions.flood(
             morphology.spread_until(start, free, passable, self.layout.leeway), passable
         )
+
+    def bridged(self, found: Survey, known: Known) -> Survey:
+        return stepping_stones.with_stone(self.layout, found, known.free)
 
     def has_nothing_left(self, graph: Graph) -> jax.Array:
         return ~routes.has_anything_to_see(graph)

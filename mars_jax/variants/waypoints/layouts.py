@@ -26,7 +26,7 @@ class Known(NamedTuple):
 class Nodes(NamedTuple):
     """int32[N, 2] `places`, of which those that are bool[N] `known` are in the graph.
 
-    The last is the one node that may lie off the layout's lattice or tiles.
+    The last may lie off the layout's lattice or tiles, and no move leads to it.
     """
 
     places: jax.Array
@@ -136,9 +136,10 @@ class Lattice(Layout):
 
 @dataclasses.dataclass(frozen=True)
 class Tiles(Layout):
-    """For any map: each square tile has a node on its best cell, and the last is the rover's place.
+    """For any map: each square tile has a node on its best cell.
 
-    A node moves within its tile as the map becomes known.
+    A node moves within its tile as the map becomes known. Two more follow those of the tiles: a
+    stepping stone, and the rover's place.
     """
 
     spacing: int = 8
@@ -152,7 +153,12 @@ class Tiles(Layout):
 
     @property
     def count(self) -> int:
-        return math.prod(self.tiles) + 1
+        return self.stone + 2
+
+    @property
+    def stone(self) -> int:
+        """The stepping stone's number, which is also the count of tiles."""
+        return math.prod(self.tiles)
 
     @property
     def block(self) -> int:
@@ -175,7 +181,10 @@ class Tiles(Layout):
         places = places.reshape(-1, 2)
         known = known.ravel()
         is_on_node = (known & (places == position).all(1)).any()
-        return Nodes(jnp.concatenate([places, position[None]]), jnp.append(known, ~is_on_node))
+        return Nodes(
+            places=jnp.concatenate([places, position[None], position[None]]),
+            known=jnp.append(known, jnp.array([False, ~is_on_node])),
+        )
 
     def rivals(self, nodes: Nodes, chosen: jax.Array) -> jax.Array:
         rows, columns = self.tiles
@@ -211,8 +220,8 @@ class Tiles(Layout):
         furthest = np.subtract(self.tiles, window, dtype=np.int32)[::-1]
         first = jnp.clip(position // self.spacing - around, 0, furthest)
         places, known = self._doorways.choose(passable, first, window)
-        old_places = before.places[:-1].reshape(*self.tiles, 2)
-        old_known = before.known[:-1].reshape(self.tiles)
+        old_places = before.places[: self.stone].reshape(*self.tiles, 2)
+        old_known = before.known[: self.stone].reshape(self.tiles)
         return (
             lax.dynamic_update_slice(old_places, places, (first[1], first[0], np.int32(0))),
             lax.dynamic_update_slice(old_known, known, (first[1], first[0])),

@@ -74,7 +74,18 @@ def most_for_the_distance(graph: Graph, worth: jax.Array) -> Choice:
 
 def has_anything_to_see(graph: Graph) -> jax.Array:
     """Whether a node in reach has a frontier in sight."""
-    return most_for_the_distance(graph, jnp.float32(graph.utility > 0)).exists
+    is_useful = graph.utility > 0
+    return (is_useful & (to_any(graph, is_useful).distances < jnp.inf)).any()
+
+
+@batching.one_at_a_time
+def to_any(graph: Graph, wanted: jax.Array) -> Routes:
+    """A search that stops once it has found a way to one of the bool[N] wanted nodes."""
+
+    def goes_on(routes: Routes) -> jax.Array:
+        return routes.pending.any() & ~(wanted & (routes.distances < jnp.inf)).any()
+
+    return lax.while_loop(goes_on, lambda x: _advanced(graph, x), _first_moves(graph))
 
 
 @batching.one_at_a_time

@@ -1,0 +1,77 @@
+"""A spare node, which leads the rover through a gap that is too tight for the tiles' nodes.
+
+It is in the graph only while no node in reach has a frontier in sight, but one past such a gap has.
+Each stone is nearer to that one than any node in reach, so a rover that follows them gets through.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mars_jax.kernels import bitmap
+from mars_jax.kernels.bitmap import morphology
+from mars_jax.variants.waypoints import lines, routes
+from mars_jax.variants.waypoints.graph import Survey
+from mars_jax.variants.waypoints.layouts import Tiles
+
+
+def with_stone(layout: Tiles, survey: Survey, free: jax.Array) -> Survey:
+    """The survey, with a stone on the packed `free` cells if the rover needs one."""
+    graph = survey.graph
+    is_useful = graph.utility > 0
+    is_reached = routes.to_any(graph, is_useful).distances < jnp.inf
+    is_stuck = ~(is_useful & is_reached).any()
+
+    def lay_stone() -> Survey:
+        passable = layout.passable(free)
+        # An accelerator takes both branches, so with no goals it is spared the searches.
+        goals = passable & bitmap.of_cells(graph.nodes, is_useful & is_stuck, layout.shape)
+        in_reach = is_reached.at[graph.current].set(True)
+        source, has_way = _nearest(layout, passable, goals, graph.nodes, in_reach)
+        places, is_clear = _round(layout, passable, graph.nodes[source])
+        nearest, _ = _nearest(layout, passable, goals, places, is_clear)
+        laid = _joined(survey, layout.stone, places[nearest], source)
+        return jax.tree.map(lambda new, old: jnp.where(has_way, new, old), laid, survey)
+
+    return lax.cond(is_stuck, lay_stone, lambda: survey)
+
+
+def _nearest(
+    layout: Tiles, passable: jax.Array, goals: jax.Array, places: jax.Array, counts: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Of the int32[n, 2] places that bool[n] `counts`, the one with the shortest way to a goal.
+
+    Returns:
+        Its number, and whether any has a way.
+    """
+    targets = bitmap.of_cells(places, counts, layout.shape)
+    reached = morphology.spread_until(goals, passable, targets, math.prod(layout.shape))
+    is_nearest = counts & bitmap.get(reached, places)
+    return is_nearest.argmax(), is_nearest.any()
+
+
+def _round(layout: Tiles, passable: jax.Array, centre: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """-> the int32[n, 2] cells within a spacing, and bool[n] for those with a clear line."""
+    side = 2 * layout.spacing + 1
+    offsets = np.indices((side, side), np.int32).reshape(2, -1).T - layout.spacing
+    places = centre + offsets
+    on_map = ((places >= 0) & (places < np.array(layout.shape[::-1], np.int32))).all(1)
+    starts = jnp.broadcast_to(centre, places.shape)
+    return places, on_map & lines.are_clear(passable, layout.shape[1], starts, places)
+
+
+def _joined(survey: Survey, stone: int, place: jax.Array, source: jax.Array) -> Survey:
+    """With the stone in place, and a move to it from `source`. Its utility of 1 draws planners."""
+    graph = survey.graph
+    empty_slot = graph.neighbours[source].argmin()
+    graph = graph._replace(
+        nodes=graph.nodes.at[stone].set(place),
+        known=graph.known.at[stone].set(True),
+        utility=graph.utility.at[stone].set(1),
+        neighbours=graph.neighbours.at[source, empty_slot].set(stone),
+    )
+    # With an endless span, the source's moves are worked out anew after the next scan.
+    return Survey(graph, survey.spans.at[source].set(jnp.inf))
