@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 @functools.partial(jax.jit, static_argnums=0)
 def graph_of(layout, free, position):
-    known = Known(bitmap.pack(free), bitmap.pack(~free))
+    known = Known(bitmap.pack(free), bitmap.pack(~free), np.int32(free.shape))
     return graph.survey(layout, known, position, known.free & known.walls).graph
 
 

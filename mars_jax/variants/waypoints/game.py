@@ -325,9 +325,8 @@ class BuildingGame(WaypointGame):
 
 
 def known_of(state: EnvState) -> Known:
-    """What the rover knows. It is told that the padding round a small level is wall."""
-    padding = bitmap.padding(state.size, state.shape)
     return Known(
         free=state.explored_bits & ~state.obstacle_bits,
-        walls=state.explored_bits & state.obstacle_bits | padding,
+        walls=state.explored_bits & state.obstacle_bits,
+        size=state.size,
     )

@@ -17,10 +17,14 @@ from mars_jax.variants.waypoints import blocks, doorways
 
 
 class Known(NamedTuple):
-    """The packed cells that are known to be free, and to be wall."""
+    """The packed cells that are known to be free, and to be wall.
+
+    Past the map's int32[2] `size` lies padding, which must make no difference to the graph.
+    """
 
     free: jax.Array
     walls: jax.Array
+    size: jax.Array
 
 
 class Nodes(NamedTuple):
@@ -90,15 +94,23 @@ class Layout(abc.ABC):
         """
 
     @abc.abstractmethod
+    def kinds(self, known: Known) -> jax.Array:
+        """uint8[h, w] of `Block` values, of which those in the padding may be any."""
+
     def blocks(self, known: Known) -> jax.Array:
-        """uint8[h, w] of `Block` values."""
+        """The same with the padding unexplored, as all is that lies off a map."""
+        top, left = (self.block * x for x in np.indices(self.block_shape, np.int32, sparse=True))
+        height, width = known.size
+        on_map = (top < height) & (left < width)
+        return jnp.where(on_map, self.kinds(known), np.uint8(blocks.Block.UNEXPLORED))
 
     def visited(self, trail: jax.Array) -> jax.Array:
         """The packed cells that the rover has stood on -> those whose nodes count as visited."""
         return trail
 
     def unexplored(self, known: Known) -> jax.Array:
-        return bitmap.complement(known.free | known.walls, self.shape[1])
+        padding = bitmap.padding(known.size, self.shape)
+        return bitmap.complement(known.free | known.walls | padding, self.shape[1])
 
     def any_in_blocks(self, cells: jax.Array) -> jax.Array:
         return any_in_blocks(cells, self.block, self.shape[1])
@@ -124,7 +136,7 @@ class Lattice(Layout):
     def rivals(self, nodes: Nodes, chosen: jax.Array) -> None:
         return None
 
-    def blocks(self, known: Known) -> jax.Array:
+    def kinds(self, known: Known) -> jax.Array:
         walls = self.any_in_blocks(known.walls)
         unexplored = self.any_in_blocks(self.unexplored(known)) & ~walls
         height, width = walls.shape
@@ -194,7 +206,7 @@ class Tiles(Layout):
         y = y[:, None] + down
         return jnp.where((x >= 0) & (x < columns) & (y >= 0) & (y < rows), y * columns + x, -1)
 
-    def blocks(self, known: Known) -> jax.Array:
+    def kinds(self, known: Known) -> jax.Array:
         """A frontier borders on unexplored ground that may have room for the rover."""
         unexplored = self.unexplored(known)
         may_be_reached = unexplored & self.passable(unexplored | known.free)
