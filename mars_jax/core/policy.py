@@ -62,14 +62,19 @@ class Policy:
 
 
 @struct.dataclass
-class SizedPolicy(Policy):
-    """A policy that ignores padding. It remembers the int32[2] height and width of its map.
+class IgnoresPadding(Policy):
+    """A policy that plays a padded level as it does at its own size, so that sizes share a loop.
 
     Attributes:
         size_limits: sides past which it plays otherwise, so that no map is padded past one.
     """
 
     size_limits: tuple[float, ...] = struct.field(pytree_node=False, default=())
+
+
+@struct.dataclass
+class SizedPolicy(IgnoresPadding):
+    """One that must be told its map's int32[2] height and width, which it has as its memory."""
 
 
 Recurrent = Policy

@@ -20,7 +20,7 @@ class Noise(NamedTuple):
     def words(self, stream: Any, shape: tuple[int, ...]) -> jax.Array:
         return self.at(stream, np.arange(math.prod(shape), dtype=np.uint32).reshape(shape))
 
-    def at(self, stream: Any, places: np.ndarray) -> jax.Array:
+    def at(self, stream: Any, places: np.ndarray | jax.Array) -> jax.Array:
         """The words at some uint32 places of a stream."""
         x = places * np.uint32(0x9E3779B1) + self.seed[0]
         x = (x ^ x >> 16) * np.uint32(0x85EBCA6B) + self.seed[1]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import BUILDING, KEY, rooms_with_a_tight_passage, ros_map, small_building
 from scipy import ndimage
+from test_compilations import compilations
 from waypoint_oracle import line
 
 import mars_jax
@@ -124,6 +125,30 @@ def test_each_map_is_played_at_its_own_scale(tmp_path):
         assert row["path_m"] == pytest.approx(metres * row["path_cells"])
         assert row["distances"][-1] == pytest.approx(row["path_m"])
     assert list(results.summary()) == ["levels"]
+
+
+@slow
+@pytest.mark.parametrize("name", ["frontier", "utility", "tour", "scout"])
+@pytest.mark.in_ci("tour", "scout")
+def test_maps_of_many_sizes_share_a_loop_and_each_plays_as_it_does_alone(name):
+    random = np.random.default_rng(0)
+    shapes = {"open": (61, 103), "tall": (125, 40), "wide": (30, 127)}
+    levels = {
+        label: mars_jax.Level(random.random(shape) < 0.004).with_scale(0.1, 0.1)
+        for label, shape in shapes.items()
+    }
+
+    def rows_of(levels):
+        options = {"episodes": 3, "record_moves": True, "start": "random", "lidar_range_m": 3}
+        return mars_jax.evaluate(
+            getattr(agents, name), env_id=BUILDING, levels=levels, **options
+        ).rows()
+
+    with compilations() as compiled:
+        together = rows_of(levels)
+    assert sum("_play_chunk" in each for each in compiled) == 1
+    assert together[:3] == rows_of({"open": levels["open"]})
+    assert min(row["steps"] for row in together) > 5
 
 
 def test_a_map_needs_a_scale_and_the_envs_own(tmp_path):

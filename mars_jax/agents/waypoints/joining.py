@@ -6,8 +6,9 @@ from typing import Any
 import jax
 
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Agent, Policy, bind
+from mars_jax.core.policy import Agent, IgnoresPadding, Policy, bind
 from mars_jax.variants.waypoints import Graph, WaypointGame
+from mars_jax.variants.waypoints.game import BuildingGame
 
 
 def also_on_graphs(on_grids: Agent, on_graphs: Any) -> Agent:
@@ -23,7 +24,11 @@ def only_on_graphs(on_graphs: Policy) -> Agent:
 
 
 def _build(on_grids: Agent, on_graphs: Any, game: BaseGame) -> Any:
-    return bind(on_graphs if isinstance(game, WaypointGame) else on_grids, game)
+    if not isinstance(game, WaypointGame):
+        return bind(on_grids, game)
+    policy: Any = bind(on_graphs, game)
+    # Padding leaves a building's tiles where they are, but would stretch a dungeon's lattice.
+    return IgnoresPadding(policy.step, policy.memory) if isinstance(game, BuildingGame) else policy
 
 
 def _call(on_grids: Agent, on_graphs: Any, key: jax.Array, observation: Any, **options: Any) -> Any:

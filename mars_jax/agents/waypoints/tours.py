@@ -13,6 +13,7 @@ from jax import lax
 from mars_jax.agents.waypoints.nearest import head_for
 from mars_jax.core.policy import Policy
 from mars_jax.kernels import batching
+from mars_jax.kernels.noise import Noise
 from mars_jax.variants.waypoints import blocks, routes
 from mars_jax.variants.waypoints.blocks import Block, Sight
 from mars_jax.variants.waypoints.graph import Graph
@@ -60,13 +61,13 @@ def _first_stop(
     key: jax.Array, graph: Graph, distances: jax.Array, is_wanted: jax.Array
 ) -> jax.Array:
     nodes_key, frontiers_key, covers_key = jax.random.split(key, 3)
-    viewpoints, is_viewpoint = _some_of(nodes_key, is_wanted, _VIEWPOINTS)
-    places, is_frontier = _some_of(
-        frontiers_key, graph.blocks.ravel() == Block.FRONTIER, _FRONTIERS
-    )
-    y, x = jnp.divmod(places, graph.blocks.shape[1])
+    viewpoints, is_viewpoint = _some_of(nodes_key, graph.nodes, is_wanted, _VIEWPOINTS)
+    y, x = np.indices(graph.blocks.shape, np.int32).reshape(2, -1)
+    all_blocks = jnp.stack([x, y], 1)
+    are_frontiers = graph.blocks.ravel() == Block.FRONTIER
+    frontiers, is_frontier = _some_of(frontiers_key, all_blocks, are_frontiers, _FRONTIERS)
     sight = Sight.of(blocks.opaque(graph.blocks), graph.nodes[viewpoints] // graph.block)
-    shows = sight.shows(jnp.stack([x, y], 1)) & is_frontier[:, None] & is_viewpoint
+    shows = sight.shows(all_blocks[frontiers]) & is_frontier[:, None] & is_viewpoint
 
     is_goal = np.arange(len(graph.nodes))[:, None] == viewpoints
     between = jnp.minimum(routes.distances_to(graph, is_goal)[viewpoints], _FAR)
@@ -81,11 +82,18 @@ def _first_stop(
     return viewpoints[firsts[lengths.argmin()]]
 
 
-def _some_of(key: jax.Array, wanted: jax.Array, most: int) -> tuple[jax.Array, jax.Array]:
-    """-> the int32[most] places of a random choice of the wanted, and which of those are real."""
-    luck = (1 + jax.random.uniform(key, wanted.shape, jnp.float32)) * wanted
-    scores, places = lax.top_k(luck, min(most, len(luck)))
-    return places, scores > 0
+def _some_of(
+    key: jax.Array, places: jax.Array, wanted: jax.Array, most: int
+) -> tuple[jax.Array, jax.Array]:
+    """-> the int32[most] numbers of a random choice of the wanted, and which of those are real.
+
+    Each one's luck comes from its int32[2] place, and so not from the size of a padded map.
+    """
+    x, y = jnp.uint32(places).T
+    luck = 1 + jnp.float32(Noise.of(key).at(0, y << 16 | x))
+    padded = jnp.pad(luck * wanted, (0, max(0, most - len(luck))))
+    scores, numbers = lax.top_k(padded, most)
+    return numbers * (scores > 0), scores > 0
 
 
 def _cover(key: jax.Array, shows: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core.policy import Policy, SizedPolicy, bind
+from mars_jax.core.policy import IgnoresPadding, Policy, bind
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Outcome
 from mars_jax.evaluation import measures
@@ -185,9 +185,9 @@ def _at_own_sizes(suite: Suite, agent: Any) -> Iterator[tuple[Sequence[int], Sui
     game = suite.game
     groups: dict[Any, list[int]] = {}
     policy = bind(agent, game)
-    shares_loops = game.hides_padding or isinstance(policy, SizedPolicy)
+    shares_loops = game.hides_padding or isinstance(policy, IgnoresPadding)
     classes = sorted(
-        [*_SIZE_CLASSES, *(policy.size_limits if isinstance(policy, SizedPolicy) else ())]
+        [*_SIZE_CLASSES, *(policy.size_limits if isinstance(policy, IgnoresPadding) else ())]
     )
     for place, episode in enumerate(suite.episodes):
         size = tuple(episode.level.size.tolist())  # type: ignore[union-attr]
