@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,7 +20,6 @@ for name in "OPENREWARD_URL", "OPENREWARD_API_URL", "OPENREWARD_SESSION_URL":
 
 SWEEP_TURNS = 8
 
-MAPPINGS = Path("/proc/self/maps")
 MOST_MAPPINGS = 25_000
 
 
@@ -65,10 +63,12 @@ def compilation_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def room_for_compiled_code():
-    """Linux allows a process 65,530 memory mappings, and each compiled kernel holds several."""
-    if MAPPINGS.exists() and MAPPINGS.read_bytes().count(b"\n") > MOST_MAPPINGS:
-        import jax
+    """A worker compiles more than its memory mappings can hold."""
+    import jax
 
+    from mars_jax.host import mappings
+
+    if mappings.count() > MOST_MAPPINGS:
         jax.clear_caches()
 
 

@@ -1,6 +1,8 @@
 """Levels, and sets of them."""
 
+import gc
 import pickle
+import sys
 
 import chex
 import gymnasium
@@ -21,6 +23,8 @@ import mars_jax
 from mars_jax import Level, Outcome, agents, stack_levels, tasks, wrappers
 from mars_jax.agents.navigation.fitting import bind_map_size
 from mars_jax.core.policy import Agent
+from mars_jax.evaluation.playing import rollout
+from mars_jax.host import mappings
 
 CLASSIC = "MarsExplorer-Classic-v0"
 KEYS = jax.random.split(KEY, 2000)
@@ -269,3 +273,18 @@ def test_a_state_prints_as_its_map():
     stored = serialization.to_state_dict(state)
     del stored["size"], stored["level"], stored["counted_bits"]  # As earlier releases wrote it.
     chex.assert_trees_all_equal(serialization.from_state_dict(state, stored), state)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory mappings")
+def test_loops_for_many_sizes_are_dropped_before_they_use_up_the_mappings(monkeypatch):
+    def mappings_after(sides):
+        levels = [Level(np.zeros((side, side))) for side in sides]
+        results = mars_jax.evaluate(lambda key, obs: RIGHT, levels=levels, max_steps=3)
+        assert [row["steps"] for row in results.rows()] == [3] * len(sides)
+        gc.collect()
+        return mappings.count()
+
+    monkeypatch.setattr(rollout, "_MOST_MAPPINGS", 0)
+    after_one = mappings_after([50])
+    assert mappings_after(range(51, 56)) < after_one + 300  # Each loop holds over 100.

@@ -25,7 +25,7 @@ from mars_jax.core.policy import Policy, PythonPolicy, Reads, SizedPolicy, snaps
 from mars_jax.evaluation.playing.scoring import Score, Scorer, Slot, Start
 from mars_jax.evaluation.playing.suites import Suite
 from mars_jax.evaluation.playing.wrapped import game_state, with_history
-from mars_jax.host import checks, devices, pytree
+from mars_jax.host import checks, devices, mappings, pytree
 from mars_jax.kernels import prng
 from mars_jax.tasks import setups
 
@@ -35,6 +35,7 @@ Progress = Callable[[int, int], None]
 _SECONDS_A_CHUNK = 0.01, 0.25
 _LONGEST_CHUNK = 256
 _COMPILED_AHEAD = 4
+_MOST_MAPPINGS = 35_000
 
 
 class Chunk(NamedTuple):
@@ -223,6 +224,10 @@ def compiled_ahead(rollouts: Iterable[Rollout]) -> Iterator[Rollout]:
     with ThreadPoolExecutor(threads, "work") as pool:
         waiting = collections.deque[Future[Rollout]]()
         for rollout in rollouts:
+            if mappings.count() > _MOST_MAPPINGS:  # Maps of many sizes would use them all up.
+                while waiting:
+                    yield waiting.popleft().result()
+                _play_chunk.clear_cache()
             lowered = rollout.lower() if rollout.is_compiled else None
             waiting.append(pool.submit(_compiled, rollout, lowered))
             if len(waiting) > _COMPILED_AHEAD:
