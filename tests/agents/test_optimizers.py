@@ -59,7 +59,9 @@ def saved_weights(folder):
     return agents.load(folder / "policy.npz").step.weights
 
 
-@pytest.mark.in_ci("noisy_sgd", "lbfgs", "bfloat16", "[MultiSteps]", "schedule_free_adamw")
+@pytest.mark.in_ci(
+    "noisy_sgd", "[momo]", "lbfgs", "bfloat16", "[MultiSteps]", "schedule_free_adamw"
+)
 @pytest.mark.parametrize("name", USABLE)
 def test_it_trains_resumes_bit_for_bit_and_saves(tmp_path, name):
     cut = start(tmp_path / "cut", USABLE[name])
@@ -73,6 +75,16 @@ def test_it_trains_resumes_bit_for_bit_and_saves(tmp_path, name):
     last = saved_weights(cut.folder)
     chex.assert_tree_all_finite(last)
     assert (last["params"]["Dense_1"]["kernel"] != first).any()
+
+
+def test_an_optimizer_is_never_given_a_loss_below_zero():
+    def keep_least(gradients, least, weights, value, **_):
+        return optax.tree.scale(-0.1, gradients), jnp.minimum(least, value)
+
+    watcher = optax.GradientTransformationExtraArgs(lambda _: jnp.float32(jnp.inf), keep_least)
+    settings = TINY.replace(entropy_weight=5, value_weight=0)
+    state, _ = agents.PPO(mars_jax.make(SMALL), settings, optimizer=watcher).train(KEY)
+    assert 0 <= state.optimizer[1] < jnp.inf
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -1,5 +1,6 @@
 """PPO's advantages and loss."""
 
+import math
 from typing import Any, NamedTuple
 
 import chex
@@ -73,6 +74,11 @@ def loss(
         - entropy_weight * parts["entropy"]
     )
     return total, parts
+
+
+def least_loss(advantage: jax.Array, actions: int, clip: float, entropy_weight: Any) -> jax.Array:
+    """What `loss` cannot go below on these samples, whatever the network."""
+    return -(1 + clip) * jnp.maximum(advantage, 0).mean() - entropy_weight * math.log(actions)
 
 
 def means(**arrays: jax.Array) -> dict[str, jax.Array]:

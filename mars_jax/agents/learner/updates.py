@@ -11,7 +11,7 @@ import optax
 from jax import lax
 
 from mars_jax.agents.learner.model import Model
-from mars_jax.agents.learner.objective import Metrics, loss, means, pick
+from mars_jax.agents.learner.objective import Metrics, least_loss, loss, means, pick
 from mars_jax.agents.learner.optimizers import Optimizer
 from mars_jax.agents.learner.rollouts import Batch
 from mars_jax.agents.settings import Filled
@@ -52,6 +52,9 @@ class Learner:
             total, parts = loss(
                 logits, values, part.sample, settings.clip, settings.value_weight, entropy_weight
             )
+            # Optimizers with Polyak's step size stand still, or climb, on a loss below zero.
+            advantage = part.sample.advantage
+            total -= least_loss(advantage, logits.shape[-1], settings.clip, entropy_weight)
             if part.taught is not None:
                 total += self._imitation(logits, part, remaining)
             if self.extra_loss:
