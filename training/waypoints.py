@@ -19,6 +19,7 @@ SHAPE = 180, 264
 ENVS = {"dungeons": 32, "buildings": 20}
 """With these, an update of either game takes about as long."""
 
+HALLS_FOR_EACH = 6
 ROLLOUT_STEPS = 64
 REPORT_EVERY = 20
 
@@ -39,9 +40,9 @@ def hall(rng: np.random.Generator) -> mars_jax.Level:
 
 
 def buildings(each: int) -> list[mars_jax.Level]:
-    """So many each of halls, rooms, caves and mazes."""
+    """So many each of rooms, caves and mazes, and more halls, whose episodes are short."""
     rng = np.random.default_rng(0)
-    levels = [hall(rng) for _ in range(each)]
+    levels = [hall(rng) for _ in range(HALLS_FOR_EACH * each)]
     keys = jax.random.split(jax.random.key(2**30), each)
     for terrain in "rooms", "caves", "maze":
         env = mars_jax.make(BUILDING, terrain=terrain, grid_size=SHAPE)

@@ -36,6 +36,7 @@ def corridor():
         blocks=blocks,
         block=np.int32(1),
         lidar_range=np.int32(20),
+        size=np.int32([0, 0]),
     )
     return jax.device_put(graph)
 

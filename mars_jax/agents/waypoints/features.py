@@ -85,6 +85,7 @@ def outlook_of(graph: Graph) -> Outlook:
         *nearby.shapes(),
         jnp.log1p(groups.sizes) / 2,
         fields[planned.goal] < 0.25,
+        *_of_places(graph, groups.middles),
     ]
     of_pairs = [progress[:, close], *prospects, jnp.exp(-2 * fields[targets, close])]
     return Outlook(
@@ -114,6 +115,26 @@ def _in_sight(layers: Layers, sight: Sight, lengths: jax.Array) -> list[jax.Arra
         5 * walls[:-1],
         ground[:-1] / 2,
         (ground[:-1] - ground[-1]) / 2,
+    ]
+
+
+def _of_places(graph: Graph, middles: jax.Array) -> list[jax.Array]:
+    """float32[G] each: where the groups lie, which hints at how much is left behind them."""
+    unit = jnp.float32(graph.lidar_range)
+    to_edges = jnp.concatenate([middles, graph.size[::-1] - middles], 1).clip(0) / unit
+    near_edges = jnp.exp(-to_edges / 1.5) * graph.size.all()
+
+    along_axes = jnp.float32(graph.nodes.T)
+    low = jnp.where(graph.known, along_axes, jnp.inf).min(1)
+    high = jnp.where(graph.known, along_axes, -jnp.inf).max(1)
+    past_the_known = jnp.maximum(low - middles, middles - high).max(1) / unit
+    off_centre = jnp.linalg.norm(middles - (low + high) / 2, axis=1) / unit
+    known_area = graph.free_blocks * jnp.square(graph.block / unit)
+    return [
+        *3 * near_edges.T,
+        past_the_known.clip(-2, 2),
+        jnp.log1p(off_centre),
+        jnp.broadcast_to(jnp.log1p(known_area) / 2, GROUPS),
     ]
 
 

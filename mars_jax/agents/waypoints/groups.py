@@ -34,12 +34,14 @@ class Groups(NamedTuple):
         at_node: bool[N, G], the nodes beside it that have a frontier in sight.
         behind: float32[depths, G, G], the patches of open unexplored ground that lie behind both
             of two groups. The diagonal has those behind each.
+        middles: float32[G, 2], the (x, y) in cells of a group with the ground behind it.
     """
 
     patches: jax.Array
     sizes: jax.Array
     at_node: jax.Array
     behind: jax.Array
+    middles: jax.Array
 
     def of_blocks(self, places: jax.Array) -> jax.Array:
         """bool[n, G]: the group of each of int32[n, 2] frontiers."""
@@ -74,7 +76,16 @@ def groups_of(graph: Graph, layers: Layers) -> Groups:
         ),
         at_node=jnp.where(near.any(0), near, further),
         behind=jnp.stack([jnp.dot(members, members.T, precision="highest") for members in behind]),
+        middles=PATCH * graph.block * _middles(patches | by_depth[-1]),
     )
+
+
+def _middles(patches: jax.Array) -> jax.Array:
+    """float32[G, 2]: the mean (x, y) of the patches that have each group's bit."""
+    y, x = np.indices(patches.shape, np.float32).reshape(2, -1)
+    columns = np.stack([x, y, np.ones_like(x)], 1)
+    sums = jnp.dot(_flat_members(patches), columns, precision="highest")
+    return sums[:, :2] / jnp.maximum(sums[:, 2:], 1) + 0.5
 
 
 def _labelled(patches: jax.Array) -> jax.Array:

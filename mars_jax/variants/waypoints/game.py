@@ -198,6 +198,7 @@ class WaypointGame(BaseGame):
             "blocks": Box(0, len(Block) - 1, self.layout.block_shape, np.uint8),
             "block": Box(0, self.layout.block, (), np.int32),
             "lidar_range": Box(0, self.sensor.reach, (), np.int32),
+            "size": Box(0, max(self.shape), (2,), np.int32),
         }
         return Graph(**boxes)
 

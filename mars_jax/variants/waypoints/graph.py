@@ -33,6 +33,7 @@ class Graph(NamedTuple):
         blocks: uint8[h, w], the known map in blocks: 0 unexplored, 1 free, 2 wall and 3 frontier.
         block: int32[], a block's side.
         lidar_range: int32[].
+        size: int32[2], the map's height and width; or 0, if the rover is not told where it ends.
     """
 
     nodes: jax.Array
@@ -44,6 +45,7 @@ class Graph(NamedTuple):
     blocks: jax.Array
     block: jax.Array
     lidar_range: jax.Array
+    size: jax.Array
 
     @property
     def moves(self) -> jax.Array:
@@ -148,6 +150,7 @@ def _worked_out(
         blocks=kinds,
         block=jnp.int32(layout.block),
         lidar_range=jnp.int32(layout.reach),
+        size=known.size * layout.tells_size,
     )
     return Survey(graph, rows.spans)
 

@@ -50,6 +50,9 @@ class Layout(abc.ABC):
     reach: int
     radius: float = 0
 
+    tells_size: ClassVar[bool] = False
+    """Whether a planner is told where the map ends. A robot's map grows, so it cannot be."""
+
     @property
     @abc.abstractmethod
     def count(self) -> int:
@@ -121,6 +124,7 @@ class Lattice(Layout):
     """ARiADNE's: a fixed lattice over the map, and the start."""
 
     points_a_side: ClassVar[int] = 30
+    tells_size: ClassVar[bool] = True
 
     @property
     def count(self) -> int:
