@@ -50,12 +50,12 @@ class Sheet(NamedTuple):
         free = np.pad(free, widths)
         walls = np.pad(grid.occupied, widths)
         _clear_footprint(free, walls, frame.cell_of(position), tiles.radius)
-        known = Known(bitmap.pack_on_host(free), bitmap.pack_on_host(walls), np.int32(free.shape))
+        known = bitmap.pack_on_host(free), bitmap.pack_on_host(walls), np.full(2, side, np.int32)
         given_up = frame.cell_of(np.reshape(past.given_up, (-1, 2)))
         return cls(
             layout=layout,
             frame=frame,
-            known=jax.device_put(known),
+            known=Known(*jax.device_put(known)),
             trail=_marked(frame.cell_of(past.anchor.middle_of(past.visited)), side),
             ruled_out=_marked(_within(tiles.spacing / 2, given_up), side),
         )

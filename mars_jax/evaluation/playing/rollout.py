@@ -227,7 +227,7 @@ def compiled_ahead(rollouts: Iterable[Rollout]) -> Iterator[Rollout]:
             if mappings.count() > _MOST_MAPPINGS:  # Maps of many sizes would use them all up.
                 while waiting:
                     yield waiting.popleft().result()
-                _play_chunk.clear_cache()
+                jax.clear_caches()
             lowered = rollout.lower() if rollout.is_compiled else None
             waiting.append(pool.submit(_compiled, rollout, lowered))
             if len(waiting) > _COMPILED_AHEAD:
