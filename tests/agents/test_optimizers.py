@@ -62,6 +62,7 @@ def saved_weights(folder):
 @pytest.mark.in_ci(
     "noisy_sgd", "[momo]", "lbfgs", "bfloat16", "[MultiSteps]", "schedule_free_adamw"
 )
+@pytest.mark.filterwarnings("ignore:`optimistic_adam` is deprecated")  # By optax, but it trains.
 @pytest.mark.parametrize("name", USABLE)
 def test_it_trains_resumes_bit_for_bit_and_saves(tmp_path, name):
     cut = start(tmp_path / "cut", USABLE[name])
