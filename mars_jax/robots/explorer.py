@@ -103,8 +103,7 @@ class Explorer:
             self._driver = _Driver(self._planner, self._config, sheet)
         key = jax.random.fold_in(jax.random.key(self._seed), past.decisions)
         stop = sheet.point(self._driver.next_node(key, graph))
-        is_near = _is_near(sheet, position, stop)
-        if is_near and past.goal is not None and _is_near(sheet, stop, past.goal):
+        if _has_stopped_short(sheet, position, past.goal, stop):
             # The robot has come as near to that as it will, so it needs the stop after it too.
             graph = sheet.graph(stop)
             if (graph.moves >= 0).any():
@@ -160,6 +159,13 @@ def _to_same_goal(
     if length > longest or not _is_near(sheet, stops[-1], goal):
         return None
     return stops
+
+
+def _has_stopped_short(sheet: Sheet, position: Point, goal: Point | None, stop: Point) -> bool:
+    """Whether the robot is near its last goal but not on it, and the next stop is near both."""
+    if goal is None or (sheet.cell(position) == sheet.cell(goal)).all():
+        return False
+    return _is_near(sheet, position, stop) and _is_near(sheet, stop, goal)
 
 
 def _is_near(sheet: Sheet, first: Point, second: Point) -> bool:
