@@ -81,7 +81,7 @@ def _on_a_planet(crs: Any, grid: Any, rows: slice, columns: slice) -> Spacing:
     def point(right: float, below: float) -> np.ndarray:
         x = grid.a * (column + right) + grid.b * (row + below) + grid.c
         y = grid.d * (column + right) + grid.e * (row + below) + grid.f
-        return _in_space(crs.geodetic_crs, *to_angles(x, y))
+        return _in_space(crs, *to_angles(x, y))
 
     sampled = Spacing.of_steps(point(0, 0.5) - point(0, -0.5), point(0.5, 0) - point(-0.5, 0))
     zoom = np.divide((rows.stop - rows.start, columns.stop - columns.start), row.shape)
@@ -103,16 +103,22 @@ def _to_angles(crs: Any) -> Callable[[Any, Any], tuple[Any, Any]]:
     return lambda x, y: transformer.transform(x, y)[:: -1 if latitude_first else 1]
 
 
-def _in_space(geodetic: Any, longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
+def _is_planetocentric(crs: Any) -> bool:
+    """A GeoTIFF in degrees cannot store that, and keeps only the IAU's name for its system."""
+    is_so_named = not crs.is_projected and crs.name.endswith("/ Ocentric")
+    return is_so_named or crs.geodetic_crs.coordinate_system.name == "spherical"
+
+
+def _in_space(crs: Any, longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
     """float[3, ...]: metres from the planet's centre. Off a projection's edge they are NaN."""
+    geodetic = crs.geodetic_crs
     radians = geodetic.axis_info[0].unit_conversion_factor
     longitude = np.where(np.isfinite(longitude), longitude * radians, np.nan)
     latitude = np.clip(latitude * radians, -np.pi / 2, np.pi / 2)
     equator = geodetic.ellipsoid.semi_major_metre
     pole = geodetic.ellipsoid.semi_minor_metre
 
-    is_planetocentric = geodetic.coordinate_system.name == "spherical"
-    stretch = equator / pole if is_planetocentric else pole / equator
+    stretch = equator / pole if _is_planetocentric(crs) else pole / equator
     parametric = np.arctan2(stretch * np.sin(latitude), np.cos(latitude))
     outwards = equator * np.cos(parametric)
     upwards = pole * np.sin(parametric)

@@ -131,6 +131,12 @@ def assert_reads_a_plane(path, code, place, bearing):
         x, y = project.transform(*place[::-1])
         if not np.isfinite([x, y]).all():  # The place is on the far side of an orthographic map.
             return
+        back = project.transform(x, y, direction="INVERSE")
+        is_conformal = crs.name.endswith(("Polar", "Mercator"))
+        if is_conformal and not np.allclose(back, place[::-1], atol=0.1):
+            # PROJ's series fail on much flattened bodies, which leaves nothing to compare with.
+            assert ellipsoid.inverse_flattening < 25
+            return
     else:
         x, y, cell = *place, 1e-3
     rows, columns = np.indices((5, 5)) + 0.5
@@ -154,6 +160,10 @@ def assert_reads_a_plane(path, code, place, bearing):
     assert not load_map(path, max_slope=20.2).obstacles.any(), crs.name
     with pytest.raises(ValueError, match="no free cell"):
         load_map(path, max_slope=19.8)
+
+
+def test_planetocentric_degrees_are_read_as_such_on_a_flattened_planet(tmp_path):
+    assert_reads_a_plane(tmp_path / "saturn.tif", 69902, (40, 10), bearing=np.pi / 2)
 
 
 def planetary_systems(*bodies):
