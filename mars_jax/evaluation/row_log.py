@@ -4,6 +4,7 @@ import collections
 import os
 import re
 import threading
+import time
 from collections.abc import Callable
 from typing import BinaryIO
 
@@ -14,6 +15,8 @@ from mars_jax.evaluation.measures import Row
 from mars_jax.host import files, reading
 
 _CSV_HEADER = re.compile(rb"task(,[\w.]+)+,format\r\n")
+# Half a row that stays as it is for this long has no writer any more.
+_SECONDS_TO_FINISH_A_ROW = 0.05
 
 
 class RowLog:
@@ -26,7 +29,8 @@ class RowLog:
     def __init__(self, path: files.StrPath) -> None:
         self.path = files.check_output(path, files.ROW_SUFFIXES)
         target = self.path.resolve()
-        self._file_lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
+        # A cluster's file system may have no `flock`, or one that holds only within a node.
+        self._file_lock = filelock.SoftFileLease(target.with_name(f".{target.name}.lease"))
         self._thread_lock = threading.Lock()
         self._unsaved = collections.deque[Row]()
         self._forget()
@@ -42,8 +46,9 @@ class RowLog:
         """A row without an `epoch` gets the next one of its task."""
         with self._thread_lock, self._file_lock:
             self._unsaved.append(row)
-            self._catch_up()
             while self._unsaved:
+                self._catch_up()
+                self._drop_torn_row()
                 self._write(self._unsaved[0])
                 self._unsaved.popleft()
 
@@ -103,6 +108,14 @@ class RowLog:
             return False
         return file.read(len(self._header)) == self._header
 
+    def _drop_torn_row(self) -> None:
+        """Cut off what a killed writer has left. Even if the lock has failed, no whole row goes."""
+        while self._header and (size := self.path.stat().st_size) > self._size:
+            time.sleep(_SECONDS_TO_FINISH_A_ROW)
+            self._catch_up()
+            if self._header and self._size < size == self.path.stat().st_size:
+                os.truncate(self.path, self._size)
+
     def _write(self, row: Row) -> None:
         row = {**row, "epoch": row.get("epoch", self._epochs[row["task"]] + 1)}
         columns = self._header.decode().strip().split(",") if self._is_csv else None
@@ -112,20 +125,22 @@ class RowLog:
             return
         line = files.line_of(row, columns)
         self._append(line)
-        self._size += len(line)
-        self._count([row])
+        if self.path.stat().st_size == self._size + len(line):  # If not, it is read with the rest.
+            self._size += len(line)
+            self._count([row])
 
     def _append(self, line: bytes) -> None:
-        """After the last whole row, and so over anything that a killed writer has left."""
+        """Write a line at the file's end. If that fails, take back what was written of it."""
         try:
-            with self.path.open("rb+") as file:
-                file.truncate(self._size)
-                file.seek(self._size)
+            with self.path.open("ab") as file:
                 file.write(line)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
-            os.truncate(self.path, self._size)
+            with self.path.open("rb+") as file:
+                file.seek(self._size)
+                if line.startswith(file.read()):
+                    file.truncate(self._size)
             raise OSError(error.errno, error.strerror, str(self.path)) from error
 
     def _count(self, rows: list[Row]) -> None:

@@ -1,5 +1,6 @@
 """No finished row is lost to another writer, a full disk or a kill."""
 
+import contextlib
 import errno
 import multiprocessing.pool
 import os
@@ -35,6 +36,30 @@ def test_several_writers_keep_all_rows_and_number_them_apart(row, path):
         pool.starmap(lambda i, row: logs[i % 3].add(row), enumerate(rows), chunksize=1)
     assert epochs(path) == list(range(1, 61))
     assert sum("stopped" in row for row in Results.load(path).rows()) == 1
+
+
+@pytest.mark.parametrize("failure", [None, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_they_need_no_flock(row, path, monkeypatch, failure):
+    def flock(*_):
+        if failure:
+            raise OSError(failure, os.strerror(failure))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    logs = [RowLog(path) for _ in range(2)]
+    with multiprocessing.pool.ThreadPool(2) as pool:
+        pool.map(lambda log: [log.add(row) for _ in range(20)], logs)
+    assert epochs(path) == list(range(1, 41))
+
+
+def test_a_row_that_gets_past_the_lock_is_never_cut_off(row, path, monkeypatch):
+    first, second = RowLog(path), RowLog(path)
+    first.add(row)
+    second._file_lock = contextlib.nullcontext()
+    append = first._append
+    monkeypatch.setattr(first, "_append", lambda line: (second.add(row), append(line)))
+    for _ in range(3):
+        first.add(row)
+    assert len(epochs(path)) == 7
 
 
 @pytest.mark.slow
