@@ -23,6 +23,8 @@ DUNGEON = "MarsWaypoints-Dungeon-v0"
 BUILDING = "MarsWaypoints-v0"
 UP, DOWN, LEFT, RIGHT = range(4)
 
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals, links or bash")
+
 
 def recordings(name):
     return read_jsonl(DATA / f"{name}.jsonl")

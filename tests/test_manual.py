@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import ROOT, import_or_skip
+from helpers import ROOT, import_or_skip, needs_posix
 from PIL import Image
 
 import mars_jax
@@ -116,6 +116,7 @@ def readers_files(readers_folder):
             return output
 
 
+@needs_posix
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in PAGES if snippets(name, "sh")])
 def test_commands_run(name, readers_files, cli):

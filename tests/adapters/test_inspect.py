@@ -10,7 +10,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import ROOT, python, read_jsonl, ros_map
+from helpers import ROOT, needs_posix, python, read_jsonl, ros_map
 
 import mars_jax
 from examples.text_tool import scripted_direction
@@ -359,6 +359,7 @@ def test_rows_from_a_log_are_added_to_a_file_and_never_replace_it(cli, llm, tmp_
         assert mars_jax.Results.load(llm.out) == before and len(before.rows()) == 2
 
 
+@needs_posix
 @pytest.mark.slow
 def test_ctrl_c_says_so_and_leaves_no_row(chat_server, tmp_path):
     chat_server.statuses = (time.sleep(1) or 200 for _ in itertools.count())

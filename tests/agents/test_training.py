@@ -2,7 +2,6 @@ import errno
 import json
 import math
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -109,7 +108,7 @@ def test_a_killed_run_resumes_bit_for_bit(tmp_path, monkeypatch):
         ):
             assert process.poll() is None
             time.sleep(0.005)
-        process.send_signal(signal.SIGKILL)
+        process.kill()
     assert len(read_jsonl(killed / "metrics.jsonl")) < 100
     python("-m", "mars_jax", "train", "--resume", "--out", killed)
 
@@ -262,6 +261,6 @@ def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOLCK, "No locks available")
 
-    monkeypatch.setattr("fcntl.flock", refuse)
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
     with pytest.warns(UserWarning, match="without locks"):
         locking.claim(tmp_path).release()

@@ -1,10 +1,8 @@
 import contextlib
 import csv
 import os
-import pty
 import subprocess
 import sys
-import termios
 import threading
 import time
 
@@ -40,6 +38,7 @@ def test_eval_prints_a_table_and_writes_rows(cli, tmp_path):
 
 @pytest.mark.slow
 def test_eval_shows_progress_on_a_terminal_and_fills_the_cache(tmp_path):
+    pty = pytest.importorskip("pty")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
     environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "TERM": "xterm"}
     screen, terminal = pty.openpty()
@@ -114,6 +113,7 @@ def test_mistakes_get_one_line(mistake, arguments, cause):
 
 @pytest.mark.slow
 def test_play_takes_arrows_and_letters():
+    pty, termios = map(pytest.importorskip, ("pty", "termios"))
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "mars_jax", "play", "mars_small_0000"]
     with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE) as process:

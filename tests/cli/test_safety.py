@@ -16,7 +16,19 @@ import numpy as np
 import oracle
 import pytest
 from gymnax.wrappers import GymnaxToVectorGymWrapper
-from helpers import DATA, KEY, LARGE, MEDIUM, RIGHT, SMALL, UP, cells, python, read_jsonl
+from helpers import (
+    DATA,
+    KEY,
+    LARGE,
+    MEDIUM,
+    RIGHT,
+    SMALL,
+    UP,
+    cells,
+    needs_posix,
+    python,
+    read_jsonl,
+)
 from PIL import Image
 
 import mars_jax
@@ -32,6 +44,7 @@ MARS_JAX = [sys.executable, "-m", "mars_jax"]
 FORAGER = "MarsForager-TwoBiome-v0"
 
 
+@needs_posix
 @pytest.mark.parametrize("out", ["site.csv", "./sub/../site.csv", "link.csv", "hard.csv"])
 def test_no_command_writes_over_its_input(mistake, tmp_path, monkeypatch, out):
     monkeypatch.chdir(tmp_path)
@@ -64,6 +77,7 @@ def test_rows_are_saved_though_nobody_reads_the_table(tmp_path):
     assert len(read_jsonl(tmp_path / "rows.jsonl")) == 334
 
 
+@needs_posix
 @pytest.mark.slow
 def test_ctrl_c_stops_a_long_evaluation():
     """How soon is for the benchmarks; this one would otherwise run for hours."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -217,6 +218,7 @@ def test_a_photograph_stands_as_a_viewer_shows_it_and_a_damaged_array_is_named()
         load_map(INPUTS / "damaged_header.npy")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
 def test_a_folder_may_hold_other_yaml_and_names_that_are_not_utf_8(cli, tmp_path):
     (tmp_path / "maps").mkdir()
     (tmp_path / "maps/compose.yaml").write_text("services:\n  ros:\n    image: ros:humble\n")
