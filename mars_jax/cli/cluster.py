@@ -17,19 +17,25 @@ def is_asked_for(options: dict[str, Any]) -> bool:
 
 
 def join(options: dict[str, Any]) -> None:
+    """Connect to the other processes, and settle which GPUs this one uses.
+
+    JAX's choice comes first: `JAX_LOCAL_DEVICE_IDS`, or under Slurm and Open MPI one GPU for each
+    process, even for a lone one. Elsewhere JAX would give every process all the GPUs that it sees.
+    """
     import jax
 
     jax.distributed.initialize(**{k: v for k, v in options.items() if k != "distributed"})
     hosts, own = _hosts()
-    chosen = jax.config.values["jax_cuda_visible_devices"] != "all"
+    if jax.config.values["jax_cuda_visible_devices"] != "all":
+        return
     rank = local_rank(hosts, own)
-    if rank is not None and not chosen:  # As under Slurm, each process of a host takes one GPU.
+    if rank is not None:
         jax.config.update("jax_cuda_visible_devices", str(rank))
         jax.config.update("jax_rocm_visible_devices", str(rank))
 
 
 def local_rank(hosts: list[str], process: int) -> int | None:
-    """A process's number among those that see the same GPUs, or None if it has them alone."""
+    """A process's number among those that see the same GPUs, or None if no other sees them."""
     if hosts.count(hosts[process]) == 1:
         return None
     return hosts[:process].count(hosts[process])

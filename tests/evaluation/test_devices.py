@@ -120,3 +120,31 @@ for choice in ["--tier=small", "--set=num_rovers=2"], ["--env=MarsForager-TwoBio
 def test_no_empty_array_reaches_a_sharded_call(tmp_path):
     printed = python("-c", EMPTY_ARRAYS, tmp_path, JAX_NUM_CPU_DEVICES="2")
     assert "n=4" in printed and "Evaluate it with" in printed and "2 device(s)" in printed
+
+
+# Naming the method keeps JAX from probing for other clusters, which would leave this machine.
+JOIN_ALONE = """
+import sys, jax
+from mars_jax.cli import cluster
+alone = {"coordinator_address": sys.argv[1], "num_processes": 1, "process_id": 0}
+cluster.join(alone | {"cluster_detection_method": sys.argv[2]})
+print(jax.config.values["jax_cuda_visible_devices"])
+"""
+SLURM = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "localhost", "SLURM_NTASKS": "1"}
+SLURM |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("method", "environment", "gpus"),
+    [
+        ("slurm", SLURM, "0"),
+        ("slurm", SLURM | {"JAX_LOCAL_DEVICE_IDS": "0,1"}, "0,1"),
+        ("deactivate", {}, "all"),
+    ],
+)
+def test_a_lone_process_gets_the_gpus_that_the_manual_says(method, environment, gpus):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+    environment = environment | {"JAX_COORDINATOR_BIND_ADDRESS": address}
+    assert python("-c", JOIN_ALONE, address, method, **environment).split()[-1] == gpus
