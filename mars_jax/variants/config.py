@@ -81,9 +81,15 @@ class Checked:
     def replace(self, /, **overrides: Any) -> Self:
         """A copy with some keywords changed."""
         names = [field.name for field in dataclasses.fields(self) if field.init]
+        useful = [name for name in names if name not in self.idle_keywords()]
         for keyword in overrides:
-            checks.choice("keyword", keyword, names)
+            if keyword not in names:
+                checks.choice("keyword", keyword, useful)
         return dataclasses.replace(self, **overrides)
+
+    def idle_keywords(self) -> dict[str, str]:
+        """The keywords that have no effect beside the others, and why."""
+        return {}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -147,7 +153,7 @@ class Config(Checked):
             if not hasattr(self, name):
                 raise ValueError(
                     f"{name} is for the tiers and the families, such as MarsExplorer-Large-v0; "
-                    "the classic and forager ids have one rover that sees all round"
+                    "the classic, forager and waypoint ids have one rover that sees all round"
                 )
         if overrides.get("aperture_size", -1) is None:
             del overrides["aperture_size"]
@@ -174,10 +180,6 @@ class Config(Checked):
             if (value := getattr(self, field.name)) is not getattr(usual, field.name)
             if not field.compare or value != getattr(usual, field.name)
         }
-
-    def idle_keywords(self) -> dict[str, str]:
-        """The keywords that others make idle, and why."""
-        return {}
 
     def size_for(self, shape: tuple[int, int]) -> tuple[int, int]:
         """The least grid that holds levels of this shape."""

@@ -1,10 +1,12 @@
 """The game in metres."""
 
+import re
+
 import chex
 import jax
 import numpy as np
 import pytest
-from helpers import BUILDING, KEY, rooms_with_a_tight_passage, ros_map, small_building
+from helpers import BUILDING, DUNGEON, KEY, rooms_with_a_tight_passage, ros_map, small_building
 from scipy import ndimage
 from test_compilations import compilations
 from waypoint_oracle import line
@@ -179,3 +181,13 @@ def test_a_map_needs_a_scale_and_the_envs_own(tmp_path):
 def test_what_lies_past_the_limits_is_refused(keywords, message):
     with pytest.raises(ValueError, match=message):
         mars_jax.make(BUILDING, **keywords)
+
+
+@pytest.mark.parametrize("env_id", [BUILDING, DUNGEON, "MarsExplorer-Rooms-v0"])
+def test_a_wrong_keyword_is_offered_only_those_that_work(env_id):
+    with pytest.raises(ValueError, match="unknown keyword 'slipp'") as error:
+        mars_jax.make(env_id, slipp=0.1)
+    offered = set(re.findall(r"\w+", str(error.value).removeprefix("unknown keyword")))
+    assert "coverage_goal" in offered
+    assert offered.isdisjoint(mars_jax.make(env_id).config.idle_keywords())
+    assert ("slip" in offered) == (env_id not in (BUILDING, DUNGEON))
