@@ -66,11 +66,34 @@ def difference(a: np.ndarray, b: np.ndarray, is_rate: bool) -> Estimate:
 
 
 def ratio(a: np.ndarray, b: np.ndarray) -> Estimate:
-    """The mean of B ÷ that of A, paired by task. Its interval is by the delta method."""
-    centre = b.mean() / a.mean()
-    _, below, above = difference(centre * a, b, is_rate=False)
-    found = Estimate(float(centre), centre + below / a.mean(), centre + above / a.mean())
-    return found.within(0, math.inf)
+    """The mean of B ÷ that of A, paired by task, with Fieller's interval.
+
+    That holds each r for which the interval of B − r × A holds 0. So it holds 1 just when that of
+    `difference` holds 0. It has no upper end if the mean of A could be 0.
+    """
+    centre = float(b.mean() / a.mean())
+
+    def excess(shift: float) -> float:
+        """A parabola, which is above 0 where the ratio `centre + shift` is ruled out."""
+        gain, _, high = difference((centre + shift) * a, b, is_rate=False)
+        return gain**2 - (high - gain) ** 2
+
+    constant = np.minimum(excess(0), 0)  # Rounding must not rule out the centre itself.
+    slope = (excess(1) - excess(-1)) / 2
+    curvature = (excess(1) + excess(-1)) / 2 - constant
+    if math.isnan(constant):
+        return Estimate(centre, math.nan, math.nan)
+    roots = np.roots([curvature, slope, constant])
+    ends = np.sort(centre + roots[np.isreal(roots)].real).tolist()
+    if curvature > 0:
+        low, high = ends
+    elif ends and ends[0] < 1 and ends[-1] <= centre:
+        low, high = ends[-1], math.inf
+    elif ends and ends[-1] > 1 and ends[0] >= centre:
+        low, high = 0, ends[0]
+    else:
+        low, high = 0, math.inf
+    return Estimate(centre, low, high).within(0, math.inf)
 
 
 def _margin(values: np.ndarray, freedom: int | None = None) -> float:

@@ -4,10 +4,13 @@ import jax
 import numpy as np
 import pytest
 from helpers import KEY, SMALL
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import mars_jax
 from mars_jax import Results, agents, aggregate, compare, wrappers
+from mars_jax.evaluation import intervals
 from mars_jax.tasks import routes
 
 
@@ -94,6 +97,25 @@ def test_intervals_cover_the_truth(seeds):
         _, low, high = aggregate(run([1] * 20, each) for each in steps).summary()["maps"]["moves"]
         covered.append(low <= 100 <= high)
     assert 0.92 <= np.mean(covered) <= 0.995
+
+
+@given(st.integers(0, 10**6), st.integers(2, 8), st.integers(1, 3), st.sampled_from([0.05, 0.3, 1]))
+def test_a_ratio_and_a_difference_agree_on_whether_there_is_one(seed, tasks, seeds, spread):
+    random = np.random.default_rng(seed)
+    lengths = random.lognormal(6, spread, tasks)
+    a = lengths * random.lognormal(0, 0.05, (seeds, tasks))
+    b = lengths * random.lognormal(random.normal(0, 0.2), 0.05, (seeds, tasks))
+    gain, ratio = intervals.difference(a, b, is_rate=False), intervals.ratio(a, b)
+    assert ratio.low <= ratio.mean <= ratio.high
+    assert (gain.low > 0, gain.high < 0) == (ratio.low > 1, ratio.high < 1)
+
+
+def test_the_ends_of_a_ratio_are_where_a_paired_t_test_turns():
+    a, b = np.array([[520.0, 910, 1480, 700, 1210, 890], [530, 1010, 1730, 690, 1370, 900]])
+    _, *ends = compare(run([1] * 6, a), run([1] * 6, b)).ratios["maps"]["moves"]
+    assert [stats.ttest_rel(b, end * a).pvalue for end in ends] == pytest.approx([0.05, 0.05])
+    assert intervals.ratio(a[None], 2 * a[None]) == pytest.approx((2, 2, 2))
+    assert np.isnan(intervals.ratio(a[None, :1], b[None, :1])[1:]).all()
 
 
 def test_compare_takes_several_files_a_side_and_a_foragers_measure(cli, tmp_path):
