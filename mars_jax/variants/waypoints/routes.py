@@ -10,7 +10,8 @@ from jax import lax
 from mars_jax.kernels import batching
 from mars_jax.variants.waypoints.graph import SLOTS, Graph
 
-# Lengths are whole numbers of this part of a cell, so that every device finds the same routes.
+# A GPU's roots and quotients may be off in the last place. So that every device finds the same
+# routes, lengths are whole numbers of this part of a cell, and rates are compared as products.
 _PARTS = 8
 _LABELS = 32
 _UNREACHED = 2**30
@@ -56,19 +57,23 @@ class Choice(NamedTuple):
 
 @batching.one_at_a_time
 def most_for_the_distance(graph: Graph, worth: jax.Array) -> Choice:
-    """Head for the node whose float32[N] worth is greatest for the length of its route.
+    """Head for the first node whose float32[N] worth is greatest for the length of its route.
 
     The search stops as soon as no node further off could win.
     """
     most = worth.max()
 
     def could_improve(routes: Routes) -> jax.Array:
-        return (worth / routes.distances).max() < most / routes.horizon
+        is_unbeatable = worth * routes.horizon >= most * routes.distances
+        return routes.pending.any() & ~is_unbeatable.any()
 
     routes = lax.while_loop(could_improve, lambda x: _advanced(graph, x), _first_moves(graph))
-    rates = worth / routes.distances
-    goal = rates.argmax().astype(jnp.int32)
-    exists = rates[goal] > 0
+    distances = routes.distances
+    rates = worth / distances
+    best = rates.argmax()
+    exists = rates[best] > 0
+    is_as_good = worth * distances[best] >= worth[best] * distances
+    goal = (exists & is_as_good).argmax().astype(jnp.int32)
     return Choice(goal, jnp.where(exists, routes.first_moves[goal], 0), exists)
 
 
@@ -123,11 +128,15 @@ def distances_to(graph: Graph, goals: jax.Array) -> jax.Array:
 
 def lengths_from(graph: Graph, sources: jax.Array) -> jax.Array:
     """float32[..., 20]: the length of each move from some nodes; infinite for an empty slot."""
+    lengths = jnp.sqrt(jnp.float32(_squared_lengths(graph, sources)))
+    return jnp.where(graph.neighbours[sources] >= 0, lengths, jnp.inf)
+
+
+def _squared_lengths(graph: Graph, sources: jax.Array) -> jax.Array:
     targets = graph.neighbours[sources]
     x, y = graph.nodes.T
     squares = jnp.square(x[targets] - x[sources][..., None])
-    squares += jnp.square(y[targets] - y[sources][..., None])
-    return jnp.where(targets >= 0, jnp.sqrt(jnp.float32(squares)), jnp.inf)
+    return squares + jnp.square(y[targets] - y[sources][..., None])
 
 
 def _first_moves(graph: Graph) -> Routes:
@@ -151,5 +160,12 @@ def _advanced(graph: Graph, routes: Routes) -> Routes:
 
 def _costs(graph: Graph, sources: jax.Array) -> jax.Array:
     """Rounding each move up makes one long move cheaper than several along the same line."""
-    parts = jnp.minimum(_PARTS * lengths_from(graph, sources), _UNREACHED // _LABELS // 2)
-    return _LABELS * (jnp.int32(parts) + 1)
+    parts = _whole_root(_PARTS**2 * _squared_lengths(graph, sources))
+    parts = jnp.where(graph.neighbours[sources] >= 0, parts, _UNREACHED // _LABELS // 2)
+    return _LABELS * (parts + 1)
+
+
+def _whole_root(squares: jax.Array) -> jax.Array:
+    """The square root of int32 values, rounded down exactly."""
+    nearest = jnp.int32(jnp.sqrt(jnp.float32(squares)) + 0.5)
+    return nearest - (nearest * nearest > squares)
