@@ -13,7 +13,6 @@ from mars_jax.adapters import gym_base as base
 from mars_jax.adapters.gym_vector import GymVectorEnv
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.params import EnvParams
-from mars_jax.core.spaces import by_name
 from mars_jax.core.state import EnvState
 
 __all__ = ["GymEnv", "GymVectorEnv"]
@@ -82,4 +81,4 @@ def _step(game: BaseGame, numbers: jax.Array, state: EnvState, params: EnvParams
     key = jax.random.fold_in(base.as_key(numbers[:2]), numbers[2])
     made = game.step(key, state, numbers[3].astype(np.int32), params, restart=False)
     info = base.with_success(game, made.info) | {"action_mask": game.action_mask(made.state)}
-    return made.state, by_name(made.observation), made.reward, info
+    return made.state, base.as_gymnasium(made.observation), made.reward, info

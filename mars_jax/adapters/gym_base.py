@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax._src import xla_bridge
 
@@ -70,7 +71,7 @@ class Base:
             )
 
     def observation_space(self) -> Any:
-        return as_space(self.game.observation_space(), gymnasium.spaces.Box, gymnasium.spaces.Dict)
+        return as_space(self.game.observation_space(), _box, gymnasium.spaces.Dict)
 
     def allow(self, steps: int | None) -> None:
         """Gymnasium's `max_episode_steps` replaces an id's limit, so it must raise it too."""
@@ -130,10 +131,19 @@ class Base:
         return render(self.game, state, self.params, mode)
 
 
+def _box(low: float, high: float, shape: tuple[int, ...], dtype: Any) -> gymnasium.spaces.Box:
+    return gymnasium.spaces.Box(low, high, shape or (1,), dtype)
+
+
+def as_gymnasium(observation: Any) -> Any:
+    """An observation as arrays by name. Each has an axis, which stable-baselines3 needs."""
+    return jax.tree.map(jnp.atleast_1d, by_name(observation))
+
+
 @jit_method
 def first(game: BaseGame, state: EnvState) -> tuple[jax.Array, dict[str, jax.Array]]:
     """A reset's observation and info."""
-    return by_name(game.observe(state)), {"action_mask": game.action_mask(state)}
+    return as_gymnasium(game.observe(state)), {"action_mask": game.action_mask(state)}
 
 
 def with_success(game: BaseGame, info: dict[str, jax.Array]) -> dict[str, jax.Array]:

@@ -17,7 +17,6 @@ from mars_jax.adapters import gym_base as base
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
-from mars_jax.core.spaces import by_name
 from mars_jax.core.state import EnvState
 from mars_jax.host import checks, devices, pytree
 
@@ -227,9 +226,9 @@ def _step_all(game: BaseGame, same_step: bool, params: EnvParams, *batch: Any) -
         moved = game.step(key, state, action, params, restart, base.as_key(reset_key))
         final = None
         if same_step:
-            final = by_name(game.observe(moved.last)), game.action_mask(moved.last)
+            final = base.as_gymnasium(game.observe(moved.last)), game.action_mask(moved.last)
         info = base.with_success(game, moved.info)
         mask = game.action_mask(moved.state)
-        return moved.state, by_name(moved.observation), moved.reward, info, mask, final
+        return moved.state, base.as_gymnasium(moved.observation), moved.reward, info, mask, final
 
     return jax.vmap(step)(*batch)

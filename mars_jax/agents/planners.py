@@ -19,7 +19,7 @@ from mars_jax.core.policy import Policy, without_memory
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Action
 from mars_jax.kernels import bitmap
-from mars_jax.variants.waypoints import Graph
+from mars_jax.variants.waypoints import Graph, as_graph
 
 __all__ = ["KnownMap", "frontier", "random", "read_map", "step_towards", "tour", "utility"]
 
@@ -27,6 +27,7 @@ __all__ = ["KnownMap", "frontier", "random", "read_map", "step_towards", "tour",
 @jax.jit
 def random(key: jax.Array, observation: Any) -> jax.Array:
     """Any of the four moves, crashes included. In a waypoint game, any move on offer."""
+    observation = as_graph(observation)
     if isinstance(observation, Graph):
         return nearest.random(key, observation)
     return jax.random.randint(key, (), 0, len(Action), jnp.int32)

@@ -3,7 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
-from helpers import LARGE, SMALL
+from helpers import BUILDING, DUNGEON, LARGE, SMALL
 
 sb3 = pytest.importorskip("stable_baselines3")
 pytestmark = pytest.mark.slow
@@ -16,6 +16,17 @@ def test_a_cnn_policy_trains_and_logs_success():
     check_env(env)
     model = sb3.PPO("CnnPolicy", env, n_steps=128, n_epochs=1, seed=0, device="cpu").learn(256)
     assert set(model.ep_success_buffer) == {False, True}
+
+
+@pytest.mark.parametrize(
+    ("env_id", "keywords"), [(DUNGEON, {}), (BUILDING, {"grid_size": 96, "lidar_range_m": 4})]
+)
+def test_a_multi_input_policy_trains_on_waypoints(env_id, keywords):
+    env = gymnasium.make(env_id, max_steps=10, **keywords)
+    model = sb3.PPO("MultiInputPolicy", env, n_steps=64, n_epochs=1, seed=0, device="cpu")
+    before = model.policy.action_net.bias.tolist()
+    model.learn(64)
+    assert len(model.ep_info_buffer) >= 6 and model.policy.action_net.bias.tolist() != before
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -163,3 +163,15 @@ def test_a_planner_in_numpy_gymnasium_and_bench(cli):
     assert single.render().shape == (480, 640, 3)
     words = "--env", DUNGEON, "--batch=2", "--steps=2", "--runs=1", "--actions=safe"
     assert DUNGEON in cli("bench", *words)[1]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["random", "utility", pytest.param("tour", marks=slow), pytest.param("scout", marks=slow)],
+)
+def test_a_planner_takes_gymnasiums_observation(name):
+    agent = getattr(agents, name)
+    level = env.sample_level(KEY)
+    seen, _ = gymnasium.make(DUNGEON).reset(options={"level": level})
+    assert all(np.ndim(value) for value in seen.values())  # stable-baselines3 takes no scalar.
+    assert agent(KEY, seen) == agent(KEY, env.reset_level(level)[0])

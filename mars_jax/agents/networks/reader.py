@@ -16,6 +16,7 @@ from mars_jax.agents.networks.modules import NETWORKS
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Adaptive, Policy, Reads
 from mars_jax.host import checks, pytree
+from mars_jax.variants.waypoints import as_graph
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,6 +135,7 @@ class NetworkStep(Adaptive):
     @jax.jit
     def __call__(self, key: jax.Array, observation: Any, memory: Any, **options: Any) -> tuple:
         reader = self.reader
+        observation = as_graph(observation)
         features = reader.read(observation, **options)
         is_default = type(reader.module) is ActorCritic
         if is_default and features.vector.shape[-1] != _input_width(self.weights):

@@ -7,7 +7,7 @@ import jax
 
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, IgnoresPadding, Policy, bind
-from mars_jax.variants.waypoints import Graph, WaypointGame
+from mars_jax.variants.waypoints import Graph, WaypointGame, as_graph
 from mars_jax.variants.waypoints.game import BuildingGame
 
 
@@ -33,6 +33,7 @@ def _build(on_grids: Agent, on_graphs: Any, game: BaseGame) -> Any:
 
 def _call(on_grids: Agent, on_graphs: Any, key: jax.Array, observation: Any, **options: Any) -> Any:
     """A direct call has no past, so a planner with memory plans afresh."""
+    observation = as_graph(observation)
     if not isinstance(observation, Graph):
         return on_grids(key, observation, **options)
     if isinstance(on_graphs, Agent):

@@ -3,6 +3,6 @@
 from mars_jax.variants.waypoints import drawing
 from mars_jax.variants.waypoints.config import CONFIGS
 from mars_jax.variants.waypoints.game import WaypointGame, WaypointState
-from mars_jax.variants.waypoints.graph import Graph
+from mars_jax.variants.waypoints.graph import Graph, as_graph
 
-__all__ = ["CONFIGS", "Graph", "WaypointGame", "WaypointState", "drawing"]
+__all__ = ["CONFIGS", "Graph", "WaypointGame", "WaypointState", "as_graph", "drawing"]

@@ -1,7 +1,8 @@
 """The graph of a known map. Nothing here reads a cell that has not been seen."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -56,6 +57,15 @@ class Graph(NamedTuple):
     def free_blocks(self) -> jax.Array:
         """int32[]: how many are known, which tells a planner whether it is making progress."""
         return (self.blocks == Block.FREE).sum(dtype=jnp.int32)
+
+
+def as_graph(observation: Any) -> Any:
+    """Gymnasium's dict of a graph's fields -> that `Graph`. Anything else stays as it is."""
+    if not isinstance(observation, Mapping) or observation.keys() != set(Graph._fields):
+        return observation
+    fields = {name: jnp.asarray(value) for name, value in observation.items()}
+    scalars = {name: fields[name].reshape(()) for name in ("current", "block", "lidar_range")}
+    return Graph(**fields | scalars)
 
 
 class Survey(NamedTuple):
