@@ -102,7 +102,7 @@ def _level(fields: Fields) -> Fields:
     if isinstance(fields["start"], tuple):
         fields["start"] = np.array(fields["start"], np.int32)
     if np.ndim(fields["bits"]) < 2:  # The axes of a `vmap`, or the like.
-        return {"cell_skew": fields.get("cell_metres")} | fields
+        return dict.fromkeys(["cell_skew", "start_is_default"], fields.get("cell_metres")) | fields
     usual = vars(level.packed(fields["bits"], fields["start"], fields["width"]))
     return usual | {name: value for name, value in fields.items() if value is not None}
 

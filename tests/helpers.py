@@ -63,6 +63,13 @@ def rooms_with_a_tight_passage():
     return mars_jax.Level(walls, (12, 40)).with_scale(0.1, 0.1)
 
 
+def hall_with_a_closet(door=4):
+    """bool[96, 132] walls, whose first free cell is in a closet with a door of so many cells."""
+    walls = np.ones((96, 132), bool)
+    walls[2:16, 2:18] = walls[2:94, 20:130] = walls[5 : 5 + door, 18:20] = False
+    return walls
+
+
 def walk(env, state, letters, params=None):
     """-> the last state, and the reward and the info of each move."""
     rewards, infos = [], []

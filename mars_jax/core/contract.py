@@ -1,7 +1,6 @@
 """What a game must provide, and what every game gets from that: resets and the one step."""
 
 import abc
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
@@ -244,16 +243,20 @@ class BaseGame(abc.ABC):
             return level
         cannot_start = level.start < 0
         start = jnp.where(cannot_start, level.start, self.start_on(key, level.bits, level.size))
-        return dataclasses.replace(level, start=start)
+        return level.with_start(start)
 
     @jit_method
     def start_on(self, key: jax.Array, obstacles: jax.Array, size: Any) -> jax.Array:
-        """int32[2]: the fixed start, or a random cell of a level's `start_region`."""
+        """int32[2]: the fixed start, or a random one of a level's `start_cells`."""
         if self.start != "random":
             return jnp.array(self.start, jnp.int32)
         free = bitmap.complement(obstacles, self.shape[1])
-        region = regions.start_region(free, size, self.shape)
-        return regions.any_cell(jax.random.fold_in(key, _START_STREAM), self.start_cells(region))
+        cells = self.start_cells(self.start_region(free, size))
+        return regions.any_cell(jax.random.fold_in(key, _START_STREAM), cells)
+
+    def start_region(self, free: jax.Array, size: jax.Array) -> jax.Array:
+        """The packed free cells of a level -> those among which a start is chosen."""
+        return regions.start_region(free, size, self.shape)
 
     def start_cells(self, region: jax.Array) -> jax.Array:
         """The packed cells of a free region on which a random start may fall."""

@@ -31,6 +31,8 @@ class Level:
         cell_metres: float32[..., 2], a cell's height and width on the ground, or 0 if not known.
         cell_skew: float32[...], the metres by which each row lies to the side of the one above. It
             is 0 unless a projection shears the cells.
+        start_is_default: bool[...]. Neither the user nor a file gave the start, so a game whose
+            rover would be shut in there may choose another.
     """
 
     bits: Any
@@ -39,12 +41,13 @@ class Level:
     index: Array
     cell_metres: Array
     cell_skew: Array
+    start_is_default: Array
     width: int = pytree.static()
 
     def __init__(
-        self, obstacles: ArrayLike | None = None, start: Any = (0, 0), **fields: Any
+        self, obstacles: ArrayLike | None = None, start: Any = None, **fields: Any
     ) -> None:
-        """`dataclasses.replace` passes the other fields in place of `obstacles`."""
+        """The default start is (0, 0). `dataclasses.replace` passes `fields` and no `obstacles`."""
         if obstacles is None and fields:
             fields["start"] = start
         elif fields:
@@ -67,6 +70,7 @@ class Level:
             index=np.full(batch, -1, np.int32),
             cell_metres=np.zeros((*batch, 2), np.float32),
             cell_skew=np.zeros(batch, np.float32),
+            start_is_default=np.zeros(batch, bool),
             width=width,
         )
 
@@ -92,7 +96,13 @@ class Level:
         if new.bits.shape != self.bits.shape or new.width != self.width:
             return new
         walled = new.bits | bitmap.padding(self.size, self.shape)
-        return dataclasses.replace(self.without_index(), bits=walled, start=new.start)
+        level = dataclasses.replace(self.without_index(), bits=walled)
+        return level if start is None else level.with_start(new.start)
+
+    def with_start(self, start: Array, is_default: bool = False) -> "Level":
+        """A copy with another int32[..., 2] start, which is not checked."""
+        flags = np.full(self.bits.shape[:-2], is_default)
+        return dataclasses.replace(self, start=start, start_is_default=flags)
 
     def with_scale(self, height: float, width: float, skew: float = 0.0) -> "Level":
         """A copy of one level whose cells have this size on the ground, in metres."""
@@ -189,7 +199,7 @@ def _checked_fields(obstacles: Any, start: Any) -> dict[str, Any]:
     if pytree.is_concrete(cells) and cells.dtype != bool and not np.isin(cells, (0, 1)).all():
         raise ValueError("the map must hold only True and False, or 1 and 0")
 
-    position = pytree.array_module(start).asarray(start)
+    position = pytree.array_module(start).asarray((0, 0) if start is None else start)
     one_each = (*cells.shape[:-2], 2)
     if position.shape not in ((2,), one_each) or position.dtype.kind not in "iu":
         raise ValueError(f"start must be two integers, (x, y), not {checks.brief(start)}")
@@ -197,7 +207,7 @@ def _checked_fields(obstacles: Any, start: Any) -> dict[str, Any]:
 
     pack: Any = bitmap.pack if pytree.is_traced(cells) else bitmap.pack_on_host
     level = Level.packed(pack(cells != 0), position, cells.shape[-1]).check_starts()
-    level = dataclasses.replace(level, start=position.astype(np.int32))
+    level = level.with_start(position.astype(np.int32), is_default=start is None)
     is_set = cells.ndim > 2
     return pytree.fields_of(pytree.on_device(level) if is_set else level)
 

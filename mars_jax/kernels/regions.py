@@ -48,16 +48,29 @@ def start_region(free: jax.Array, size: jax.Array, shape: Shape) -> jax.Array:
     A map shows a building if its whole border is free, and walls shut off a region with at least a
     quarter as many cells as the one outside.
     """
-    y, x = np.indices(shape, np.int32, sparse=True)
-    on_edge = (y == 0) | (x == 0) | (y == size[0] - 1) | (x == size[1] - 1)
-    border = bitmap.pack(on_edge & (y < size[0]) & (x < size[1]))
-    outside = flood(border * (bitmap.count(border & ~free) == 0), free)
+    outside = _outside(free, size, shape)
     inside = largest(free & ~outside, shape)
     return jnp.where(_is_building(bitmap.count(inside), bitmap.count(outside)), inside, outside)
 
 
+def indoors(free: jax.Array, size: jax.Array, shape: Shape) -> jax.Array:
+    """The free cells, less any that lie outside a building."""
+    outside = _outside(free, size, shape)
+    inside = largest(free & ~outside, shape)
+    is_building = _is_building(bitmap.count(inside), bitmap.count(outside))
+    return jnp.where(is_building, free & ~outside, free)
+
+
+def _outside(free: jax.Array, size: jax.Array, shape: Shape) -> jax.Array:
+    """The region that holds the map's whole border, or no cell if there is none."""
+    y, x = np.indices(shape, np.int32, sparse=True)
+    on_edge = (y == 0) | (x == 0) | (y == size[0] - 1) | (x == size[1] - 1)
+    border = bitmap.pack(on_edge & (y < size[0]) & (x < size[1]))
+    return flood(border * (bitmap.count(border & ~free) == 0), free)
+
+
 def start_label(labels: np.ndarray) -> int:
-    """The same choice on the host, among int[H, W] numbered regions, where 0 is wall."""
+    """`start_region` on the host, among int[H, W] numbered regions, where 0 is wall."""
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
     border_is_free = labels[[0, -1]].all() and labels[:, [0, -1]].all()

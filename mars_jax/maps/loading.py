@@ -41,8 +41,9 @@ def load_map(
 
     Args:
         start: (x, y) in cells. By default the file's own, or else the first cell of the largest
-            free region, which for a floor plan with a margin is inside the building. "ariadne"
-            is where that benchmark starts on a DungeonMap.
+            free region, which for a floor plan with a margin is inside the building. A rover
+            with a radius moves that cell to where it can drive. "ariadne" is where that
+            benchmark starts on a DungeonMap.
         cell_size: pixels to a cell's side. A cell is a wall if any of its pixels is.
         threshold: from 0 to 255; darker pixels are walls. Where the values are occupancies,
             those from this one up are.
@@ -161,9 +162,10 @@ def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level
     if isinstance(start, str):
         checks.choice("start", start, ["ariadne"])
         start = _ariadnes_start(kinds) // size
+    marked = np.argwhere(kinds == START)
     if start is not None:
         x, y = Level(walls, start).start.tolist()
-    elif len(marked := np.argwhere(kinds == START)):  # The free cell nearest to their middle.
+    elif len(marked):  # The free cell nearest to their middle.
         free = np.argwhere(~walls)
         y, x = free[np.square(free - (marked.mean(0) + 0.5) // size).sum(1).argmin()].tolist()
     else:
@@ -177,4 +179,5 @@ def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level
                 f"which cuts the reachable area by {1 - kept:.0%}; try a smaller one",
                 stacklevel=3,
             )
-    return Level(walls, (x, y))
+    level = Level(walls, (x, y))
+    return level.with_start(level.start, is_default=start is None and not len(marked))

@@ -129,7 +129,8 @@ class Config(Checked):
             if self.moves_starts and isinstance(self.start, tuple):
                 starts = np.tile(self.start, (len(levels), 1))
                 dataclasses.replace(levels, start=starts).check_starts()
-            arrays = jax.tree.leaves((levels.bits, levels.start, levels.size, weights))
+            described = levels.bits, levels.start, levels.start_is_default, levels.size
+            arrays = jax.tree.leaves((described, weights))
             digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays))
             stored = {"levels": levels, "level_weights": weights, "_digest": digest.hexdigest()}
             for name, value in stored.items():

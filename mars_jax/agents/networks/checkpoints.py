@@ -74,12 +74,12 @@ class Checkpoint:
             levels = Level.packed(bits, start, self.header["map_shape"][1], size)
         except KeyError as error:
             raise ValueError(f"{self.path} is damaged: it lacks {error}") from None
-        scale: dict[str, Any] = {
+        added_later: dict[str, Any] = {
             name: self.arrays[f"maps.{name}"]
-            for name in ("cell_metres", "cell_skew")
+            for name in ("cell_metres", "cell_skew", "start_is_default")
             if f"maps.{name}" in self.arrays
         }
-        return dataclasses.replace(levels, **scale)
+        return dataclasses.replace(levels, **added_later)
 
     def policy(self, network: Any = None) -> Policy:
         header = self.header

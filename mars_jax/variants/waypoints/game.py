@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.core import rules, scoring
-from mars_jax.core.contract import BaseGame, Info, jit_method, off_map
+from mars_jax.core.contract import BaseGame, Info, jit_method
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
 from mars_jax.core.printing import dimensions
@@ -20,7 +20,7 @@ from mars_jax.core.terrain import Terrain
 from mars_jax.host import pytree
 from mars_jax.kernels import batching, bitmap, regions
 from mars_jax.kernels.bitmap import Shape, morphology
-from mars_jax.variants.waypoints import routes, stepping_stones
+from mars_jax.variants.waypoints import routes, starts, stepping_stones
 from mars_jax.variants.waypoints.blocks import REACH, Block
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
 from mars_jax.variants.waypoints.graph import SLOTS, Graph, Survey, resurvey, survey
@@ -112,10 +112,6 @@ class WaypointGame(BaseGame):
     def shape(self) -> Shape:  # type: ignore[override]
         return self.layout.shape
 
-    def usable_start(self, free: jax.Array, start: jax.Array) -> jax.Array:
-        """int32[2]: where the rover begins, on packed free cells, if a level starts here."""
-        return start
-
     def counted(self, free: jax.Array, start: jax.Array) -> jax.Array:
         """Packed free cells and the start alone -> the cells that coverage counts."""
         return free
@@ -135,7 +131,7 @@ class WaypointGame(BaseGame):
 
     @jit_method
     def begin_level(self, level: Level, key: jax.Array | None) -> WaypointState:
-        return batching.vary_with(level.bits[0, 0], batching.one_at_a_time(self._begin)(level))
+        return batching.vary_with(level.bits[0, 0], batching.one_at_a_time(self.first_state)(level))
 
     @jit_method
     def move(
@@ -227,12 +223,11 @@ class WaypointGame(BaseGame):
         if not isinstance(state, WaypointState) or len(state.graph.nodes) != self.layout.count:
             raise ValueError("the state is not of this waypoint game")
 
-    def _begin(self, level: Level) -> WaypointState:
-        invalid = off_map(level.start, jnp.asarray(level.size)) | bitmap.get(
-            level.bits, level.start
-        )
+    def first_state(self, level: Level) -> WaypointState:
+        """The rover on a level's start, after its first scan."""
+        start = level.start
+        invalid = starts.is_invalid(level)
         free = bitmap.complement(level.bits, self.shape[1])
-        start = jnp.where(invalid, level.start, self.usable_start(free, level.start))
         seen = self.sensor.within(level.bits, start, self.shape, level.size)
         trail = bitmap.single(start, self.shape)
         state = WaypointState(
@@ -293,23 +288,33 @@ class BuildingGame(WaypointGame):
         level = super().sample_level(key, params)
         return level.with_scale(self.metres_per_cell, self.metres_per_cell)
 
+    def start_region(self, free: jax.Array, size: jax.Array) -> jax.Array:
+        """Not only the largest free region, since that may be too narrow for the rover."""
+        return regions.indoors(free, size, self.shape)
+
     def start_cells(self, region: jax.Array) -> jax.Array:
-        """The largest part of it in which the rover can drive about."""
-        return regions.largest(self.layout.passable(region), self.shape)
+        return starts.open_ground(self.layout, region)
 
-    def usable_start(self, free: jax.Array, start: jax.Array) -> jax.Array:
-        """A rover can leave a corner, but not a crack. From there it is put on open ground."""
-        passable = self.layout.passable(free)
-        cell = bitmap.single(start, self.shape)
-        has_way_out = bitmap.count(morphology.spread(cell, free, self.layout.leeway) & passable) > 0
+    def first_state(self, level: Level) -> WaypointState:
+        """A default start that turns out to be a nook with no way out is given up for another."""
+        choices = starts.choose(self.layout, level)
+        begin_at = jax.jit(lambda start: WaypointGame.first_state(self, level.with_start(start)))
 
-        def nearest_open_cell() -> jax.Array:
-            ground = regions.largest(passable, self.shape)
-            nearest = morphology.spread_until(cell, free, ground, self.cells) & ground
-            found = bitmap.nth_cell(nearest, jnp.int32(0))
-            return jnp.where(bitmap.count(nearest) > 0, found, start)
+        def tries_again(carry: tuple[jax.Array, WaypointState]) -> jax.Array:
+            tried, state = carry
+            is_shut_in = level.start_is_default & ~starts.sets_off(state.graph, choices.ground)
+            return (tried == 0) | (tried == 1) & is_shut_in
 
-        return jax.lax.cond(has_way_out, lambda: start, nearest_open_cell)
+        def try_one(carry: tuple[jax.Array, WaypointState]) -> tuple[jax.Array, WaypointState]:
+            tried, _ = carry
+            return tried + 1, begin_at(jnp.where(tried == 0, choices.first, choices.second))
+
+        # As a loop, the first scan and its graph are compiled once.
+        blank = jnp.int32(0), jax.tree.map(jnp.zeros_like, begin_at.eval_shape(level.start))
+        _, state = jax.lax.while_loop(
+            tries_again, try_one, batching.vary_with(level.bits[0, 0], blank)
+        )
+        return state
 
     def counted(self, free: jax.Array, start: jax.Array) -> jax.Array:
         """Those that the rover's centre can reach, from the nearest place with room for it."""
