@@ -105,6 +105,11 @@ class BaseGame(abc.ABC):
         """Whether a padded level looks to every policy just as it does at its own size."""
         return False
 
+    @property
+    def padding_is_a_rule(self) -> bool:
+        """Whether a level plays otherwise once it is padded, so that results must say so."""
+        return not self.hides_padding
+
     def observation_space(self) -> Any:
         """An observation's highest value (the lowest is 0), its shape and its dtype.
 

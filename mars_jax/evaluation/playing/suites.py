@@ -113,13 +113,18 @@ class Suite:
     def _shared_rules(self) -> Rules:
         source = self.episodes[0].map.source
         rules = setups.rules_of(self.config, source, self.params)
-        if source == Source.OWN and not self.fits_levels:
+        if source == Source.OWN and not self.fits_levels and self._padding_matters:
             rules["padded_to"] = list(self.game.shape)
         if self.limits_by_area:
             rules["steps_by_area"] = True
         if self.wrappers:
             rules["wrappers"] = list(self.wrappers)
         return rules
+
+    @property
+    def _padding_matters(self) -> bool:
+        sizes = {tuple(episode.level.size.tolist()) for episode in self.episodes if episode.level}
+        return self.game.padding_is_a_rule and sizes != {self.game.shape}
 
 
 def task_suite(chosen: Sequence[tasks.Task], overrides: Mapping[str, Any]) -> Suite:

@@ -283,6 +283,11 @@ class BuildingGame(WaypointGame):
     layout: Tiles
     metres_per_cell: float = 0.1
 
+    @property
+    def padding_is_a_rule(self) -> bool:
+        """It only adds nodes and blocks that are never known."""
+        return False
+
     @jit_method
     def sample_level(self, key: jax.Array, params: EnvParams | None = None) -> Level:
         level = super().sample_level(key, params)
