@@ -226,7 +226,7 @@ def _step_env(
 def _step(
     game: BaseGame, step_api: str, key: jax.Array, state: EnvState, action: Any, params: EnvParams
 ) -> tuple:
-    made = game.step(key, state, action, params)
+    made = game.step(key, state, action, params, restart=params.restarts)
     last = made.last
     if step_api == "done":
         return made.observation, made.state, made.reward, last.done, made.info

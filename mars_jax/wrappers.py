@@ -1,6 +1,7 @@
 """Wrappers for trainers. Unlike gymnax's, they survive `deepcopy` and `pickle`."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -8,14 +9,18 @@ import jax.numpy as jnp
 from gymnax.environments import spaces
 
 from mars_jax.core.history import History
-from mars_jax.env import Actions, with_replaceable_methods
-from mars_jax.host import pytree
+from mars_jax.core.spaces import Box, as_space
+from mars_jax.env import Actions, MarsExplorer, with_replaceable_methods
+from mars_jax.host import checks, pytree
 
 
 @with_replaceable_methods
 @dataclasses.dataclass(frozen=True)
 class Wrapper:
-    """Passes everything on to `env`. Subclasses change first states or observations."""
+    """Passes everything on to `env`. Subclasses change first states or observations.
+
+    A subclass that writes its own `step` must pass `params` on to that of `env`.
+    """
 
     env: Any
 
@@ -41,6 +46,84 @@ class Wrapper:
 
     def reset_map(self, *arguments: Any, **keywords: Any) -> tuple[jax.Array, Any]:
         return self.started(*self.env.reset_map(*arguments, **keywords))
+
+
+@with_replaceable_methods
+@dataclasses.dataclass(frozen=True)
+class _Transform(Wrapper):
+    function: Callable[..., Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(
+                f"{type(self).__name__} takes an env and a function, "
+                f"not {checks.brief(self.function)}"
+            )
+
+    def _last_state(self, key: jax.Array, state: Any, action: Any, params: Any, after: Any) -> Any:
+        """The state to which a step led before any restart, given the one `after` that."""
+        params = self.env.default_params if params is None else params
+        if not params.restarts:
+            return after
+        _, last, *_ = self.env.step(key, state, action, params.without_restart())
+        return last
+
+
+class TransformObservation(_Transform):
+    """Observations become `function(observation, state)`, which may be any pytree of arrays."""
+
+    def started(self, observation: Any, state: Any) -> tuple[Any, Any]:
+        return self.function(observation, state), state
+
+    def step(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple:
+        observation, after, *rest, info = self.env.step(key, state, action, params)
+        if "final_observation" in info:
+            last = self._last_state(key, state, action, params, after)
+            info = info | {"final_observation": self.function(info["final_observation"], last)}
+        return self.function(observation, after), after, *rest, info
+
+    def step_env(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple:
+        observation, after, *rest = self.env.step_env(key, state, action, params)
+        return self.function(observation, after), after, *rest
+
+    def get_obs(self, state: Any, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(self.env.get_obs(state, *arguments, **keywords), state)
+
+    def observation_space(self, params: Any = None) -> Any:
+        """It has the function's shapes and types, and the widest bounds that those allow."""
+        observation, _ = jax.eval_shape(self.reset, jax.random.key(0), params)
+        return as_space(jax.tree.map(_widest_box, observation), spaces.Box, spaces.Dict)
+
+
+def _widest_box(array: jax.ShapeDtypeStruct) -> Box:
+    if array.dtype == bool:
+        return Box(0, 1, array.shape, array.dtype)
+    if jnp.issubdtype(array.dtype, jnp.integer):
+        limits = jnp.iinfo(array.dtype)
+        return Box(limits.min, limits.max, array.shape, array.dtype)
+    return Box(-jnp.inf, jnp.inf, array.shape, array.dtype)
+
+
+class TransformReward(_Transform):
+    """Rewards become `function(reward, state, info)`.
+
+    That state is the one to which the move led, even if the episode has restarted since.
+    """
+
+    def step(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple:
+        observation, after, reward, *ends, info = self.env.step(key, state, action, params)
+        last = self._last_state(key, state, action, params, after)
+        return observation, after, self._paid(reward, last, info), *ends, info
+
+    def step_env(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple:
+        observation, after, reward, done, info = self.env.step_env(key, state, action, params)
+        return observation, after, self._paid(reward, after, info), done, info
+
+    def _paid(self, reward: jax.Array, state: Any, info: dict) -> jax.Array:
+        paid = self.function(reward, state, info)
+        if paid is None or jnp.shape(paid):
+            raise ValueError(f"a reward must be one number, not {checks.brief(paid)}")
+        return jnp.asarray(paid, reward.dtype)
 
 
 class FlattenObservation(Wrapper):
@@ -169,7 +252,8 @@ class ActionAndReward(_Stateful):
         if "final_observation" in info:
             final = history.added_to(info["final_observation"], self.game)
             info = info | {"final_observation": final}
-        history = history.forgotten_if(jnp.stack(ends).any(), self.game)
+        if params is None or params.restarts:
+            history = history.forgotten_if(jnp.stack(ends).any(), self.game)
         observation = history.added_to(observation, self.game)
         return observation, HistoryState(after, history), reward, *ends, info
 
@@ -189,4 +273,14 @@ class ActionAndReward(_Stateful):
         return spaces.Box(-jnp.inf, jnp.inf, shape, jnp.float32)
 
 
-BUILT_IN = (FlattenObservation, EpisodeStatistics, ActionAndReward)
+def keeps_reward(env: Any) -> bool:
+    """Whether it is sure to pay what its game does. A wrapper of the user's may not."""
+    if type(env) in _THAT_KEEP_THE_REWARD:
+        return keeps_reward(env.env)
+    return type(env) is MarsExplorer
+
+
+_THAT_KEEP_THE_REWARD = (
+    *(Wrapper, TransformObservation, FlattenObservation),
+    *(EpisodeStatistics, ActionAndReward),
+)

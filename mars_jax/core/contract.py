@@ -37,7 +37,7 @@ class Transition(NamedTuple):
         observation: of `state`.
         state: the next state, after any restart.
         info: about the move, even if the episode has restarted.
-        last: the state before any restart, or None if a wrapper hides it.
+        last: the state before any restart.
         action: the move that was made, after any slip.
     """
 
@@ -143,6 +143,10 @@ class BaseGame(abc.ABC):
         if "coverage" in self.measures:
             return training.for_exploring(self.cells, self.action_shape, on_cpu, own_network)
         return training.scaled(training.ANY_EPISODES, self.action_shape, on_cpu)
+
+    def has_usual_reward(self, params: EnvParams) -> bool:
+        """False if the user has changed the reward, so that no `learn_from` may stand in for it."""
+        return True
 
     def true_features(self, state: Any) -> jax.Array:
         """float32[n]: the state, hidden parts included, as a critic's input in training."""

@@ -1,7 +1,7 @@
 """The numbers that can change without compiling anew."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -44,6 +44,8 @@ class EnvParams:
     _: dataclasses.KW_ONLY
     is_checked: dataclasses.InitVar[bool] = False
 
+    restarts: ClassVar[bool] = True
+
     def __post_init__(self, is_checked: bool) -> None:
         if is_checked:  # Checking a large set of levels again for each copy would be slow.
             return
@@ -61,6 +63,21 @@ class EnvParams:
         names = [field.name for field in dataclasses.fields(EnvParams) if field.type is float]
         values: dict[str, Any] = {name: jnp.asarray(getattr(self, name), dtype) for name in names}
         return dataclasses.replace(self, **values, is_checked=True)
+
+    def without_restart(self) -> "EnvParams":
+        """A copy under which `env.step` leaves an episode as it ended.
+
+        Every wrapper passes params on, so this shows an episode's last state through any of them.
+        """
+        if type(self) is not EnvParams:  # A subclass has fields that the copy would lose.
+            return self
+        return _WithoutRestart(**pytree.fields_of(self, EnvParams), is_checked=True)
+
+
+@pytree.register
+@dataclasses.dataclass(frozen=True)
+class _WithoutRestart(EnvParams):
+    restarts: ClassVar[bool] = False
 
 
 def check_params(params: object) -> EnvParams:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from mars_jax import wrappers
 from mars_jax.agents.learner import optimizers
 from mars_jax.agents.learner.model import Model, of_policy
 from mars_jax.agents.learner.objective import Metrics
@@ -84,8 +85,10 @@ class PPO:
         stepper_of(self.env)
         own_network = self.network is not None or self.features is not None
         usual = default_settings(self.env.game, own_network)
-        self.settings = self.settings.filled(usual)
         self.params = check_params(self.env.default_params if self.params is None else self.params)
+        if not (wrappers.keeps_reward(self.env) and self.env.game.has_usual_reward(self.params)):
+            usual = usual.replace(learn_from="reward")
+        self.settings = self.settings.filled(usual)
         optimizers.check(self.optimizer)
         rate = self.settings.learning_rate
         if pytree.is_traced(rate) or rate != usual.learning_rate:

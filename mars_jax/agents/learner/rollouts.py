@@ -183,10 +183,10 @@ class Actor:
     def _final_value(
         self, weights: Any, made: Transition, value: jax.Array, memory: Any
     ) -> jax.Array:
-        """If a wrapper hides the last state, the `value` of the one before it stands in."""
+        """The value of an episode's last state if the step truncated it, and else 0."""
         truncated = made.info["truncated"]
         final = value
-        if made.last is not None and self.game.ends:
+        if self.game.ends:
             # Truncations are rare, so this extra pass is mostly skipped.
             final = lax.cond(
                 batching.anywhere(truncated),

@@ -16,8 +16,7 @@ class Steps(NamedTuple):
 
     Attributes:
         obs: what the policy saw when it chose `action`. After an end it is a new episode's first.
-        next_obs: what the action led to, before any reset. It is None if a wrapper of yours hides
-            that, as it does unless it passes on the `final_observation` of a six-value step.
+        next_obs: what the action led to, before any reset.
     """
 
     obs: Any
@@ -70,7 +69,7 @@ def _collect(
         action, memory = policy.step(policy_key, seen, memory)
         made = stepper.step(step_key, state, action, params)
         ends = made.info["terminated"], made.info["truncated"]
-        next_obs = None if made.last is None else stepper.observe(made.last)
+        next_obs = stepper.observe(made.last)
         carry = made.state, pytree.select(made.done, policy.memory, memory)
         return carry, Steps(observation, action, made.reward, *ends, next_obs)
 

@@ -142,6 +142,11 @@ def row_of(suite: Suite, episode: Episode, score: Score, seed: setups.Seed | Non
             f"{episode.name} cannot start (invalid_reset): its start is an obstacle or off the "
             'map; keep that cell free, or use start="random"'
         )
+    if score.driven is not None and np.isnan(score.driven).any():
+        raise ValueError(
+            f"the path of {episode.name} cannot be measured, since a wrapper hides its last move; "
+            "its step must pass params on, and leave restarts to the env"
+        )
     total = float(score.total[0]) - float(score.total[1])
     coverage = float(exact_share(score.coverage, score.cells))
     row = measures.make_row(episode.labels, total, int(score.steps), coverage, int(score.outcome))

@@ -14,7 +14,7 @@ from mars_jax.core.rules import Game
 from mars_jax.core.scoring import cells_for_goal
 from mars_jax.core.state import EnvState, share
 from mars_jax.evaluation.measures import own_measures
-from mars_jax.evaluation.playing.wrapped import Stepper, game_state
+from mars_jax.evaluation.playing.wrapped import Stepper, game_state, shows_last
 from mars_jax.host import pytree
 from mars_jax.kernels import fingerprints
 
@@ -166,7 +166,9 @@ class Scorer:
 
 
 def cells_driven(game: BaseGame, before: Any, step: Transition) -> jax.Array:
-    return game.driven(game_state(before), game_state(step.last))
+    """float32[2], along x and y; NaN if a wrapper hides where the move led."""
+    driven = game.driven(game_state(before), game_state(step.last))
+    return jnp.where(shows_last(step), driven, jnp.nan)
 
 
 def _measure(info: dict[str, jax.Array], name: str) -> jax.Array:

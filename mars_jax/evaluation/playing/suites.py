@@ -16,7 +16,7 @@ from mars_jax.core.level import Level, check_level
 from mars_jax.core.params import EnvParams, check_params
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.core.terrain import FIRST_SEEDS
-from mars_jax.evaluation.playing.wrapped import Stepper, Wrapped, stepper_of, wrappers_of
+from mars_jax.evaluation.playing.wrapped import Stepper, stepper_of, wrappers_of
 from mars_jax.host import checks, reading
 from mars_jax.kernels import bitmap
 from mars_jax.tasks import setups, sources
@@ -97,8 +97,7 @@ class Suite:
     def has_metres(self) -> bool:
         """Whether some level knows its cells' size, and the rovers can be followed over it."""
         sized = any(episode.map.cell_metres for episode in self.episodes)
-        hidden = isinstance(self.stepper, Wrapped) and not self.stepper.all_ours
-        return sized and "coverage" in self.game.measures and not hidden
+        return sized and "coverage" in self.game.measures
 
     def rules_of(self, episode: Episode) -> Rules:
         limit = self.step_limit

@@ -11,6 +11,7 @@ from mars_jax.core.history import History
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
 from mars_jax.core.state import GameState
+from mars_jax.host import pytree
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -18,13 +19,9 @@ class Wrapped:
     """Calls only the env's `reset` and `step`, since those are all that every wrapper changes.
 
     Its state is the last observation and the env's own state.
-
-    Attributes:
-        all_ours: every wrapper is one of mars-jax's, so `step_env` can be trusted too.
     """
 
     env: Any
-    all_ours: bool
 
     def __hash__(self) -> int:  # A user's wrapper need not be hashable.
         return id(self.env)
@@ -47,19 +44,23 @@ class Wrapped:
     def step(
         self, key: jax.Array, state: Any, action: Any, params: EnvParams, restart: bool = True
     ) -> Transition:
-        """An episode that ends always restarts, whatever `restart` says."""
+        if not restart:
+            return self._step(key, state, action, params.without_restart())
+        made = self._step(key, state, action, params)
+        held = self._step(key, state, action, params.without_restart())
+        # Behind a wrapper that restarts by itself, the state before the last one stands in for it.
+        observation, inner = state
+        stand_in = made.info.get("final_observation", observation), inner
+        return made._replace(last=pytree.select(shows_last(held), held.last, stand_in))
+
+    def _step(self, key: jax.Array, state: Any, action: Any, params: EnvParams) -> Transition:
         _, inner = state
         observation, after, reward, *ends, info = self.env.step(key, inner, action, params)
         done = jnp.stack(ends).any()
         truncated = ends[1] if len(ends) == 2 else done & info["truncated"]
         info = info | {"terminated": done & ~truncated, "truncated": truncated}
-        last = None
-        if self.all_ours:
-            last = self.env.step_env(key, inner, action, params)[:2]
-        elif "final_observation" in info:
-            last = info["final_observation"], after
-        made = info.get("action", action)
-        return Transition(observation, (observation, after), reward, info, last, made)
+        state = observation, after
+        return Transition(observation, state, reward, info, state, info.get("action", action))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +86,7 @@ class WithHistory:
         inner, history = state
         made = self.inner.step(key, inner, action, params, restart)
         history = history.after(action, made.reward)
-        last = None if made.last is None else (made.last, history)
+        last = made.last, history
         after = made.state, history.forgotten_if(made.done, self.game)
         return made._replace(observation=self.observe(after), state=after, last=last)
 
@@ -112,21 +113,26 @@ def stepper_of(env: Any) -> Stepper:
         raise ValueError(f"env must come from mars_jax.make, wrapped or not, not be a {type(env)}")
     if type(env) is wrappers.ActionAndReward:
         return WithHistory(stepper_of(env.env), env.game)
-    inner = env
-    while type(inner) in wrappers.BUILT_IN:
-        inner = inner.env
-    return Wrapped(env, all_ours=type(inner) is MarsExplorer)
+    return Wrapped(env)
 
 
 def wrappers_of(env: Any) -> tuple[str, ...]:
-    """The name of the env's class, if that is a wrapper, and of each of ours inside it."""
+    """The name of the env's class, if that is a wrapper, and of each of ours inside it.
+
+    A plain `Wrapper` changes nothing, and so has no name.
+    """
     from mars_jax import wrappers
     from mars_jax.env import MarsExplorer
 
     if type(env) is MarsExplorer:
         return ()
     inner = wrappers_of(env.env) if isinstance(env, wrappers.Wrapper) else ()
-    return type(env).__name__, *inner
+    return inner if type(env) is wrappers.Wrapper else (type(env).__name__, *inner)
+
+
+def shows_last(step: Transition) -> jax.Array:
+    """False if a wrapper has restarted the episode, although its params said not to."""
+    return game_state(step.last).time == step.info["steps"]
 
 
 def game_state(state: Any) -> Any:

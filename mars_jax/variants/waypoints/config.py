@@ -14,7 +14,7 @@ from mars_jax.host import checks, pytree
 from mars_jax.variants import families
 from mars_jax.variants.config import MAX_SIDE, Config, check_start, option
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE, Dungeon, Enlarged
-from mars_jax.variants.waypoints.game import BuildingGame, DungeonGame
+from mars_jax.variants.waypoints.game import BONUS_REWARD, BuildingGame, DungeonGame
 from mars_jax.variants.waypoints.layouts import Lattice, Tiles
 from mars_jax.variants.waypoints.scanner import Scanner
 
@@ -42,7 +42,7 @@ class WaypointConfig(Config):
     """What both games take."""
 
     start: tuple[int, int] | str | None = option(None, check_start)
-    bonus_reward: float = option(20.0, checks.number)
+    bonus_reward: float = option(BONUS_REWARD, checks.number)
 
     def idle_keywords(self) -> dict[str, str]:
         return dict.fromkeys(_OF_THE_GRID, "it is for the games on a grid")

@@ -31,6 +31,9 @@ from mars_jax.variants.waypoints.truth import unseen_ground
 ARIADNE_START = 15, 7
 """Where the rover starts, from the top left corner of its tile."""
 
+BONUS_REWARD = 20.0
+"""For winning, unless the user says otherwise."""
+
 # A reward of 1 is earned by removing so many ranges of frontier, and lost by driving so many.
 _FRONTIER_RANGES = 2.5
 _DRIVEN_RANGES = 0.8
@@ -217,6 +220,10 @@ class WaypointGame(BaseGame):
     def training_defaults(self, on_cpu: bool, own_network: bool) -> dict[str, Any]:
         scale = 1 if on_cpu else _ACCELERATOR_SCALE
         return _TRAINING | {name: scale * _TRAINING[name] for name in ("total_steps", "num_envs")}
+
+    def has_usual_reward(self, params: EnvParams) -> bool:
+        bonus = params.bonus_reward
+        return not pytree.is_traced(bonus) and np.array_equal(bonus, BONUS_REWARD)
 
     def check_state(self, state: Any) -> None:
         rules.check_fits(state, self.shape, pending=0)
