@@ -35,6 +35,7 @@ _MOVED_MODULES = {
     "agents.modules": "agents.networks.modules",
     "agents.network": "agents.networks.actor_critic",
     "agents.reader": "agents.networks.reader",
+    "agents.waypoints.takeover": "agents.waypoints.fallback",
     "config": "variants.hosted",
     "core.lidar": "core.sensor",
     "evaluation._collection": "migrations",

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 import mars_jax
 from mars_jax import Outcome, agents
-from mars_jax.agents.waypoints import takeover
+from mars_jax.agents.waypoints import fallback
 from mars_jax.core.policy import bind
 
 pytestmark = pytest.mark.slow
@@ -45,8 +45,8 @@ def test_unseen_ground_never_changes_a_move():
 def test_no_choice_of_moves_can_circle(stubborn):
     env = small_building()
     seen, state = env.reset_level(env.sample_level(KEY))
-    watch = takeover.FIRST_WATCH
-    guarded = jax.jit(takeover.guarded)
+    watch = fallback.FIRST_WATCH
+    guarded = jax.jit(fallback.guarded)
     while not state.done and state.time < 1000:
         action, watch = guarded(seen, np.int32(stubborn), watch)
         seen, state, *_ = env.step_env(KEY, state, action)

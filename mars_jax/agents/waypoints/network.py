@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
-from mars_jax.agents.waypoints import takeover
+from mars_jax.agents.waypoints import fallback
 from mars_jax.agents.waypoints.features import CLOSE_GROUPS, outlook_of
 from mars_jax.variants.waypoints.graph import SLOTS, Graph
 
@@ -85,10 +85,10 @@ class GraphEncoder(Encoder):
         return Features(seen, (observation.moves >= 0) | (not self.mask))
 
     @property
-    def watch(self) -> takeover.Watch:
-        return takeover.FIRST_WATCH
+    def watch(self) -> fallback.Watch:
+        return fallback.FIRST_WATCH
 
     def choose(
         self, key: jax.Array, logits: jax.Array, observation: Graph, watch: Any
     ) -> tuple[jax.Array, Any]:
-        return takeover.guarded(observation, logits.argmax().astype(jnp.int32), watch)
+        return fallback.guarded(observation, logits.argmax().astype(jnp.int32), watch)
