@@ -105,27 +105,14 @@ def memory() -> Figures:
     yield "MB gained from plan 1,000 to plan 10,000", (used[-1] - used[999]) / 1e6, "< 1"
 
 
-def takeovers() -> Figures:
-    env = mars_jax.make(DUNGEON)
-    policy = bind(agents.scout, env.game)
-
-    def advance(carry: tuple) -> tuple:
-        state, memory, taken = carry
-        action, memory = policy.step(jax.random.key(0), state.graph, memory)
-        _, watch = memory
-        return env.step_env(jax.random.key(0), state, action)[1], memory, taken + watch.taken_over
-
-    def play(key: jax.Array) -> tuple:
-        first = env.reset(key)[1], policy.memory, np.int32(0)
-        state, _, taken = jax.lax.while_loop(lambda carry: ~carry[0].done, advance, first)
-        return state.time, taken
-
-    moves, taken = jax.lax.map(play, jax.random.split(jax.random.key(1), 100))
-    yield "% of 100 generated dungeons in which utility takes over", (taken > 0).sum(), ""
-    yield "% of the moves that it makes", 100 * taken.sum() / moves.sum(), ""
+def fallback() -> Figures:
+    rows = mars_jax.evaluate(agents.scout, env_id=DUNGEON, split="test").to_frame()
+    made = rows["fallback_moves"]
+    yield "% of 100 generated dungeons in which scout's fallback drives", (made > 0).sum(), ""
+    yield "% of the moves that it makes", 100 * made.sum() / rows["steps"].sum(), ""
 
 
-GROUPS = {each.__name__: each for each in (dungeon, area, robot, memory, takeovers)}
+GROUPS = {each.__name__: each for each in (dungeon, area, robot, memory, fallback)}
 
 
 @click.command(help=__doc__)

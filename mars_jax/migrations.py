@@ -186,6 +186,8 @@ def _policy(policy: Any, fields: Fields) -> None:
     fields = dict(fields)
     if isinstance(fields["step"], policies.Policy):
         fields["step"] = fields["step"].step
+    if _has_built_in_fallback(fields["memory"]):
+        fields["memory"], _ = fields["memory"]
     if fields.pop("sees_state", False):
         fields["reads"] = policies.Reads.STATE
     if fields.pop("reads_history", False):
@@ -193,6 +195,13 @@ def _policy(policy: Any, fields: Fields) -> None:
     if fields.pop("reads_size", False):
         object.__setattr__(policy, "__class__", policies.SizedPolicy)
     vars(policy).update(fields)
+
+
+def _has_built_in_fallback(memory: Any) -> bool:
+    """A network of the waypoint games had its fallback's state after its own memory."""
+    if type(memory) is not tuple or len(memory) != 2:
+        return False
+    return isinstance(memory[1], _find("agents.waypoints.fallback:Watch"))
 
 
 def on_image(scale: int, step: Callable, key: Any, image: Any, memory: Any) -> Any:

@@ -19,3 +19,4 @@ from .settings import Settings as Settings
 from .team_planners import coordinated as coordinated
 from .team_planners import minpos as minpos
 from .teams import each as each
+from .waypoints.fallback import with_fallback as with_fallback

@@ -102,7 +102,10 @@ def command(
             files.write_rows(transcripts, itertools.chain.from_iterable(map(chats_of, played)))
     # Last, so that a closed pipe loses nothing.
     results = Results(rows)
-    click.echo(results if len(players) == 1 else table(results, measures=measures_of(rows)))
+    if len(players) == 1:
+        return click.echo(results)
+    of_agents = [measures_of(each.episodes) for each in results.by_agent().values()]
+    click.echo(table(results, measures=dict.fromkeys(itertools.chain(*of_agents))))
 
 
 def _save(out: str, rows: list["Row"], with_moves: bool) -> None:

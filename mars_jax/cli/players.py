@@ -51,6 +51,11 @@ class Player:
     drives_team: bool
     training: "Training | None" = None
 
+    def with_fallback(self) -> "Player":
+        from mars_jax import agents
+
+        return dataclasses.replace(self, policies=list(map(agents.with_fallback, self.policies)))
+
     def policy_for(self, suite: "Suite", seed: int = 0) -> Any:
         from mars_jax import agents
 
@@ -77,11 +82,12 @@ class Player:
 
 @dataclasses.dataclass(frozen=True)
 class Lineup:
-    """The values of `--agent`, `--network`, `--team` and `--seed`."""
+    """The values of `--agent`, `--network`, `--team`, `--fallback` and `--seed`."""
 
     agents: tuple[str, ...]
     network: str | None
     team: bool
+    fallback: bool
     seed: int
 
     @property
@@ -98,12 +104,13 @@ class Lineup:
             options.unused("it is for a checkpoint", "network")
         if not any(":" in source for source in sources.values()):
             options.unused("it is for your own FILE.py:NAME", "team")
-        return [
+        players = [
             _load_checkpoint(name, source, self.network)
             if _is_checkpoint(source)
             else _load_policy(name, source, self.team)
             for name, source in sources.items()
         ]
+        return [player.with_fallback() for player in players] if self.fallback else players
 
 
 def choices_of(players: list[Player], selection: Selection) -> list["Choice"]:
@@ -144,10 +151,16 @@ def lineup_options(command: Callable) -> Callable:
     )
     @click.option("--network", metavar="FILE.py:NAME", help="Your flax module, for its checkpoint.")
     @click.option("--team", is_flag=True, help="Your policy takes all the rovers' observations.")
+    @click.option(
+        "--fallback",
+        is_flag=True,
+        help="In a waypoint game, let utility drive while an agent makes no progress.",
+    )
     @options.seed
     @functools.wraps(command)
-    def with_lineup(agents: tuple, network: str | None, team: bool, seed: int, **more: Any) -> Any:
-        return command(lineup=Lineup(agents, network, team, seed), **more)
+    def with_lineup(**arguments: Any) -> Any:
+        own = {field.name: arguments.pop(field.name) for field in dataclasses.fields(Lineup)}
+        return command(lineup=Lineup(**own), **arguments)
 
     return with_lineup
 

@@ -57,8 +57,8 @@ def command(
         moves = played[0][1][0]["moves"]
     else:
         by_chance = suites[0].params.ray_dropout or not game.ends
-        idle = ["agents"] if by_chance else ["agents", "seed"]
-        options.unused("--moves are filmed as they are", *idle)
+        idle = [] if by_chance else ["seed"]
+        options.unused("--moves are filmed as they are", "agents", "fallback", *idle)
         moves = letters.read(moves, game.num_actions, team=bool(game.action_shape))
     if is_sheet:
         media.save_picture(out, films.sheet(played, mode, scale, key))

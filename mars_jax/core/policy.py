@@ -127,6 +127,19 @@ class PythonPolicy:
         return self.planner() if makes_planners(self.planner) else self.planner
 
 
+class HasFallback:
+    """A policy's memory, or a planner in Python, that counts the moves which a fallback made."""
+
+    fallback_moves: Any
+
+
+def fallback_moves_of(memory: Any) -> Any:
+    """The count in a memory or a planner, or None if the agent has no fallback."""
+    parts = jax.tree.leaves(memory, is_leaf=lambda part: isinstance(part, HasFallback))
+    counts = [part.fallback_moves for part in parts if isinstance(part, HasFallback)]
+    return sum(counts) if counts else None
+
+
 def makes_planners(function: Callable) -> bool:
     """Whether it is a class, or a function that needs no observation."""
     if inspect.isclass(function.func if isinstance(function, functools.partial) else function):
@@ -144,6 +157,11 @@ def bind(agent: Any, game: BaseGame) -> Policy | PythonPolicy:
         return agent.build(game)
     if isinstance(agent, Policy) and isinstance(agent.step, Adaptive):
         return dataclasses.replace(agent, step=agent.step.fitted(game))
+    return as_policy(agent)
+
+
+def as_policy(agent: Any) -> Policy | PythonPolicy:
+    """Any form that needs no game."""
     if isinstance(agent, Policy | PythonPolicy):
         return agent
     if isinstance(agent, type):

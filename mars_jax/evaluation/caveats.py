@@ -7,6 +7,7 @@ from typing import Any
 from mars_jax.core.state import Outcome
 from mars_jax.evaluation import naming
 from mars_jax.evaluation.grouping import Group, Series
+from mars_jax.evaluation.measures import indexed
 from mars_jax.host import checks
 from mars_jax.tasks.setups import Setup
 
@@ -15,6 +16,7 @@ _MOST_LISTED = 4
 
 def caveats(groups: Sequence[Group]) -> list[str]:
     notes = [*_missing(groups), *_older_rows(groups), *_training(groups), *_endings(groups)]
+    notes += _fallbacks(groups)
     for group in groups:
         told = [series for series in group.series if series.setup.protocol]
         notes += _differences("rules differ", _rules_of, group.series)
@@ -64,6 +66,20 @@ def _training(groups: Sequence[Group]) -> list[str]:
     ]
 
 
+def _fallbacks(groups: Sequence[Group]) -> list[str]:
+    notes = []
+    for name, each in indexed(_all_series(groups), lambda series: series.name).items():
+        rows = [row for series in each for row in series.rows if "fallback_moves" in row]
+        if rows:
+            made = sum(row["fallback_moves"] for row in rows)
+            moves = sum(row["steps"] for row in rows)
+            notes.append(
+                f"A fallback made {made:,} of the {moves:,} moves{_of(name)} "
+                f"({made / max(1, moves):.1%})."
+            )
+    return notes
+
+
 def _endings(groups: Sequence[Group]) -> list[str]:
     others: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
     for series in _all_series(groups):
@@ -73,8 +89,7 @@ def _endings(groups: Sequence[Group]) -> list[str]:
     notes = []
     for name, endings in others.items():
         listing = ", ".join(f"{count} in {checks.brief(x)}" for x, count in endings.items())
-        whose = f" of {name.strip()}" if name else ""
-        notes.append(f"Other endings{whose}, counted as failures: {listing}.")
+        notes.append(f"Other endings{_of(name)}, counted as failures: {listing}.")
     return notes
 
 
@@ -106,6 +121,10 @@ def _differences(
             listing = ", ".join(f"{' or '.join(sorted(x))} in {who}" for who, x in values.items())
             notes.append(f"The {what}: {name} is {listing}.")
     return notes
+
+
+def _of(name: str) -> str:
+    return f" of {name.strip()}" if name else ""
 
 
 def _all_series(groups: Sequence[Group]) -> Iterable[Series]:

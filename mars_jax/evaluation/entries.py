@@ -40,9 +40,12 @@ class Entry(NamedTuple):
 
 
 def entry_of(row: Row) -> Entry:
-    if "format" in row:
-        return Entry(row, Setup.from_columns(row), row.get("split"))
-    return _of_first_format(row)
+    if "format" not in row:
+        return _of_first_format(row)
+    setup = Setup.from_columns(row)
+    if "fallback_moves" in row:  # Its rows are no seeds of those that it played alone.
+        setup = setup.replace(protocol={**setup.protocol, "fallback": "on"})
+    return Entry(row, setup, row.get("split"))
 
 
 def known_scales(entries: Iterable[Entry]) -> dict[str | None, Any]:

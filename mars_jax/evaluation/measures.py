@@ -25,7 +25,7 @@ CRASHES = ("collision", "out_of_bounds")
 MILESTONE = re.compile(r"moves_to_\d+(\.\d+)?")
 
 _MOST_MILESTONES = 16
-_OPTIONAL_COLUMNS = ("collisions", "path_m", "area_m2")
+_OPTIONAL_COLUMNS = ("collisions", "path_m", "area_m2", "fallback_moves")
 _DEFINE_A_ROUTE = (
     *MAP_KEYWORDS,
     *ROVER_KEYWORDS,
@@ -109,6 +109,9 @@ _MEASURES = {
     "return": Measure(lambda row: row["return"], style=".1f"),
     "crash": Measure(_crashed, 0, 1, ".1%", is_rate=True, less_is_better=True),
     "collisions": Measure(lambda row: row["collisions"], 0, style=".1f", less_is_better=True),
+    "fallback_moves": Measure(
+        lambda row: row["fallback_moves"], 0, style=".1f", less_is_better=True
+    ),
     "reward_per_step": Measure(lambda row: row["reward_per_step"]),
     "efficiency": Measure(_efficiency, 0, style=".1%"),
     "path_cells": Measure(lambda row: row["path_cells"], 0, style=".1f", less_is_better=True),

@@ -21,6 +21,7 @@ _FLOATS = ("return", "coverage", "reward_per_step", "goal", "path_cells", "path_
 _COUNTS = (
     *("steps", "epoch", "repeat", "run", "part", "step_limit", "bin_steps", "collisions"),
     *("input_tokens", "output_tokens", "invalid_calls", "ignored_moves", "terrain_seed", "format"),
+    "fallback_moves",
 )
 _OBJECTS = ("spec", "rules", "protocol")
 _LISTS = ("curve", "distances", "cell_metres")

@@ -188,7 +188,8 @@ def _choose_measures(given: Any, offered: list[dict[str, Estimate]]) -> list[str
         return [checks.choice("measure", name, known) for name in names]
     lengths = [name for name in ("path_m", "path_cells") if all(name in x for x in offered)]
     length = lengths[0] if lengths else "moves"
-    return [name for name in ("success", length, "reward_per_step") if name in known] or list(known)
+    usual = "success", length, "reward_per_step", "fallback_moves"
+    return [name for name in usual if name in known] or list(known)
 
 
 def _line(group: Group, name: str, scores: Mapping[str, Mapping[str, Estimate]]) -> Line:

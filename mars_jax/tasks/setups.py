@@ -81,7 +81,7 @@ class Setup:
     Attributes:
         start: the first rover's cell, as `x3 y4`; None in a game whose state has no position.
         rules: as `rules_of` gives them.
-        protocol: how a language model was asked; empty for any other agent.
+        protocol: how a language model was asked, or that an agent had a fallback.
         seed: the user's; None if a row does not say.
         is_complete: false for a row of the first format, which has only some of the rules.
     """

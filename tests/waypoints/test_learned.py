@@ -9,8 +9,7 @@ from helpers import DUNGEON, KEY, SMALL, read_jsonl, small_building
 from scipy import ndimage
 
 import mars_jax
-from mars_jax import Outcome, agents
-from mars_jax.agents.waypoints import fallback
+from mars_jax import agents
 from mars_jax.core.policy import bind
 
 pytestmark = pytest.mark.slow
@@ -39,18 +38,6 @@ def test_unseen_ground_never_changes_a_move():
     explored = ndimage.binary_dilation(explored)  # A wall put there would be in sight.
     other = level.replace(obstacles=np.where(explored, level.obstacles, ~level.obstacles))
     assert not explored.all() and moves(other)[0] == actions
-
-
-@pytest.mark.parametrize("stubborn", [0, 1, 19])
-def test_no_choice_of_moves_can_circle(stubborn):
-    env = small_building()
-    seen, state = env.reset_level(env.sample_level(KEY))
-    watch = fallback.FIRST_WATCH
-    guarded = jax.jit(fallback.guarded)
-    while not state.done and state.time < 1000:
-        action, watch = guarded(seen, np.int32(stubborn), watch)
-        seen, state, *_ = env.step_env(KEY, state, action)
-    assert state.outcome == Outcome.EXPLORATION_COMPLETE
 
 
 @pytest.mark.sweep

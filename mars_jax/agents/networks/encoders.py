@@ -80,16 +80,9 @@ class Encoder:
         """The same encoder, for the observations of this game, or for bare ones."""
         return self
 
-    @property
-    def watch(self) -> Any:
-        """What `choose` remembers as an episode starts, or None."""
-        return None
-
-    def choose(
-        self, key: jax.Array, logits: jax.Array, observation: Any, watch: Any
-    ) -> tuple[jax.Array, Any]:
-        """A trained policy's action, and what to remember. By default it samples."""
-        return jax.random.categorical(key, logits).astype(jnp.int32), watch
+    def choose(self, key: jax.Array, logits: jax.Array) -> jax.Array:
+        """A trained policy's action. By default it samples."""
+        return jax.random.categorical(key, logits).astype(jnp.int32)
 
     def stored(self) -> dict[str, Any]:
         return {"name": self.name, **pytree.fields_of(self.fitted(None))}

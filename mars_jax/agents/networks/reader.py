@@ -112,11 +112,9 @@ class Reader:
 
     def policy(self, weights: Any) -> Policy:
         agents = self.encoder.agents
-        memory = self.memories(agents) if agents else self.memory
-        watch = self.encoder.watch
         return Policy(
             step=NetworkStep(weights, self.fitted(None)),
-            memory=memory if watch is None else (memory, watch),
+            memory=self.memories(agents) if agents else self.memory,
             reads=Reads.HISTORY if self.history else Reads.OBSERVATION,
             drives_team=bool(agents),
         )
@@ -142,18 +140,11 @@ class NetworkStep(Adaptive):
             hint = "; it reads those of wrappers.ActionAndReward" if reader.history else ""
             shape = jax.tree.map(jnp.shape, observation)
             raise ValueError(f"this policy was not trained on observations of shape {shape}{hint}")
-        is_watched = reader.encoder.watch is not None
-        watch = None
-        if is_watched:
-            memory, watch = memory
         takes_batch = features.safe.ndim > 1 or isinstance(reader.module, ActorCritic)
         with jax.default_matmul_precision("highest"):  # An accelerator would round otherwise.
             apply = reader.apply if takes_batch else reader.apply_one
             logits, _, memory = apply(self.weights, features, memory)
-        action, watch = reader.encoder.choose(key, logits, observation, watch)
-        if is_watched:
-            memory = memory, watch
-        return action, memory
+        return reader.encoder.choose(key, logits), memory
 
 
 def _input_width(weights: Any) -> int:

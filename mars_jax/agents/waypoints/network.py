@@ -9,7 +9,6 @@ import jax.numpy as jnp
 
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
-from mars_jax.agents.waypoints import fallback
 from mars_jax.agents.waypoints.features import CLOSE_GROUPS, outlook_of
 from mars_jax.variants.waypoints.graph import SLOTS, Graph
 
@@ -62,7 +61,7 @@ def _of_all(items: jax.Array, present: jax.Array, width: int) -> jax.Array:
 class GraphEncoder(Encoder):
     """For the waypoint games. Under the view "raw", a user's network gets the `Graph` itself.
 
-    A trained policy takes its best move, and `utility` takes over if it starts to circle.
+    A trained policy takes its best move.
     """
 
     mask: bool = True
@@ -84,11 +83,5 @@ class GraphEncoder(Encoder):
         seen: Any = observation if self.view == "raw" else outlook_of(observation)
         return Features(seen, (observation.moves >= 0) | (not self.mask))
 
-    @property
-    def watch(self) -> fallback.Watch:
-        return fallback.FIRST_WATCH
-
-    def choose(
-        self, key: jax.Array, logits: jax.Array, observation: Graph, watch: Any
-    ) -> tuple[jax.Array, Any]:
-        return fallback.guarded(observation, logits.argmax().astype(jnp.int32), watch)
+    def choose(self, key: jax.Array, logits: jax.Array) -> jax.Array:
+        return logits.argmax().astype(jnp.int32)

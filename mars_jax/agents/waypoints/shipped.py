@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 
 from mars_jax.agents.networks import checkpoints
+from mars_jax.agents.waypoints.fallback import with_fallback
 from mars_jax.core.policy import Agent, Policy
 from mars_jax.variants.waypoints import Graph
 
@@ -14,7 +15,7 @@ WEIGHTS = Path(__file__).parents[1] / "weights" / "scout-waypoints.npz"
 
 @functools.cache
 def _policy() -> Policy:
-    return checkpoints.load(WEIGHTS)
+    return with_fallback(checkpoints.load(WEIGHTS))
 
 
 def _build(game: object) -> Policy:

@@ -155,6 +155,8 @@ def row_of(suite: Suite, episode: Episode, score: Score, seed: setups.Seed | Non
     row |= {name: round(float(value), 6) for name, value in score.measures.items()}
     if score.collisions is not None:
         row["collisions"] = int(score.collisions)
+    if score.fallback_moves is not None:
+        row["fallback_moves"] = int(score.fallback_moves)
     if score.driven is not None and episode.map.cell_metres:
         explored = round(coverage * score.cells)
         row |= measures.metre_columns(episode.map.cell_metres, score.driven, explored)

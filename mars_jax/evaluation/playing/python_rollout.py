@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from mars_jax.core.params import EnvParams
+from mars_jax.core.policy import fallback_moves_of
 from mars_jax.evaluation.playing.rollout import Chunk, Progress, Rollout
 from mars_jax.evaluation.playing.scoring import Scorer, Slot, Start
 from mars_jax.host import checks
@@ -50,6 +51,7 @@ def python_chunks(rollout: Rollout, progress: Progress) -> Iterator[Chunk]:
                 records.append(record)
             if not running:
                 score = jax.device_get(jax.tree.unflatten(structure, leaves).slot.score)
+                score = score._replace(fallback_moves=fallback_moves_of(planner))
             progress(not running, len(records))
             yield Chunk(episode, jax.tree.map(_stacked, blank, *records), score, None)
 

@@ -22,7 +22,7 @@ from mars_jax.variants.config import MAP_KEYWORDS, STEP_LIMITS
 Maps = Mapping[MapId, Level]
 
 _NAMES = ("task", "tier", "split", "level", "repeat", "env", "spec")
-_OF_THE_PLAYER = ("agent", "run", "epoch", "protocol", "trained_on", "stopped")
+_OF_THE_PLAYER = ("agent", "run", "epoch", "protocol", "trained_on", "stopped", "fallback_moves")
 _NOT_KEYWORDS = ("game", "env", "wrappers", "padded_to", "steps_by_area")
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from mars_jax.core.contract import BaseGame, Transition
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
+from mars_jax.core.policy import fallback_moves_of
 from mars_jax.core.rules import Game
 from mars_jax.core.scoring import cells_for_goal
 from mars_jax.core.state import EnvState, share
@@ -51,6 +52,7 @@ class Score(NamedTuple):
         fingerprint: of its map, if that was drawn as it began.
         start: int32[2], where its first rover began, in a game that has rovers.
         collisions: the moves that were blocked, where a crash ends nothing.
+        fallback_moves: those that a fallback made, if the policy has one.
         driven: float32[2], the cells driven along x and along y, if the rows need them.
         reached: for each milestone, the step at which it was reached, or -1.
     """
@@ -68,6 +70,7 @@ class Score(NamedTuple):
     fingerprint: Any
     start: Any
     collisions: Any
+    fallback_moves: Any
     driven: Any
     reached: dict[float, Any]
 
@@ -118,6 +121,7 @@ class Scorer:
             fingerprint=_fingerprint(first) if start.level is None else None,
             start=_first_position(first),
             collisions=jnp.int32(0) if self._counts_collisions else None,
+            fallback_moves=fallback_moves_of(memory),
             driven=jnp.zeros(2, jnp.float32) if self.measures_path else None,
             reached={
                 x: jnp.int32(covered >= cells_for_goal(x, cells)) - 1 for x in self.milestones
@@ -152,6 +156,7 @@ class Scorer:
             steps=info["steps"],
             measures={name: _measure(info, name) for name in before.measures},
             collisions=before.collisions + _crashes(info) if self._counts_collisions else None,
+            fallback_moves=fallback_moves_of(memory),
             driven=driven,
             reached={
                 x: jnp.where(
