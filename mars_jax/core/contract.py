@@ -101,6 +101,11 @@ class BaseGame(abc.ABC):
         return ()
 
     @property
+    def rover_radius(self) -> float:
+        """The cells that a rover's centre keeps from every wall."""
+        return 0
+
+    @property
     def hides_padding(self) -> bool:
         """Whether a padded level looks to every policy just as it does at its own size."""
         return False

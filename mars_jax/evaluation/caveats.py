@@ -1,6 +1,7 @@
 """What a reader must know about grouped rows, in sentences. Every report shows them."""
 
 import collections
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -12,11 +13,13 @@ from mars_jax.host import checks
 from mars_jax.tasks.setups import Setup
 
 _MOST_LISTED = 4
+# A scanned map has a few pockets out of reach, which are not worth a note.
+_MOST_OF_THE_FLOOR = 0.9
 
 
 def caveats(groups: Sequence[Group]) -> list[str]:
     notes = [*_missing(groups), *_older_rows(groups), *_training(groups), *_endings(groups)]
-    notes += _fallbacks(groups)
+    notes += [*_fallbacks(groups), *_uncounted_floor(groups)]
     for group in groups:
         told = [series for series in group.series if series.setup.protocol]
         notes += _differences("rules differ", _rules_of, group.series)
@@ -78,6 +81,19 @@ def _fallbacks(groups: Sequence[Group]) -> list[str]:
                 f"({made / max(1, moves):.1%})."
             )
     return notes
+
+
+def _uncounted_floor(groups: Sequence[Group]) -> list[str]:
+    least: dict[str, float] = {}
+    for series in _all_series(groups):
+        for entry in itertools.chain(*series.runs):
+            share = entry.row.get("counted_share", 1)
+            if share < least.get(entry.level, _MOST_OF_THE_FLOOR):
+                least[entry.level] = share
+    if not least:
+        return []
+    shares = [f"{least[name]:.1%} of {name}" for name in sorted(least, key=lambda x: (least[x], x))]
+    return [f"Part of the floor cannot be reached from the start: only {_listing(shares)} counted."]
 
 
 def _endings(groups: Sequence[Group]) -> list[str]:

@@ -22,10 +22,16 @@ Item = TypeVar("Item")
 Row = dict[str, Any]
 
 CRASHES = ("collision", "out_of_bounds")
-MILESTONE = re.compile(r"moves_to_\d+(\.\d+)?")
+MILESTONE = re.compile(r"(?P<amount>moves|path_cells|path_m)_to_(?P<percent>\d+(\.\d+)?)")
+STAND_INS = {"moves": "step_limit", "path_cells": "path_cells", "path_m": "path_m"}
+"""For each amount, the column that counts for an episode which never reached a milestone."""
+
+UNREACHED_NOTE = (
+    "An episode that never reaches a milestone counts at its step limit, and with its whole path."
+)
 
 _MOST_MILESTONES = 16
-_OPTIONAL_COLUMNS = ("collisions", "path_m", "area_m2", "fallback_moves")
+_OPTIONAL_COLUMNS = ("collisions", "path_m", "area_m2", "mapped_m2", "fallback_moves")
 _DEFINE_A_ROUTE = (
     *MAP_KEYWORDS,
     *ROVER_KEYWORDS,
@@ -60,12 +66,34 @@ def make_row(
     }
 
 
-def metre_columns(cell_metres: Sequence[float], driven: Sequence[float], explored: int) -> Row:
-    """From a map's `cell_metres`, the cells driven along x and y, and the cells explored."""
-    return {
-        "path_m": round(float(np.dot(driven, move_metres(cell_metres))), 6),
-        "area_m2": round(float(explored * cell_metres[0] * cell_metres[1]), 6),
-    }
+def metre_columns(
+    cell_metres: Sequence[float], driven: Sequence[float], explored: int, mapped: int | None
+) -> Row:
+    """A row's lengths and areas, from its map's `cell_metres`.
+
+    Args:
+        driven: the cells driven along x and along y.
+        explored: the cells that were seen and count for coverage.
+        mapped: the free cells that were seen, if the game has a map.
+    """
+    columns = {"path_m": metres_driven(cell_metres, driven)}
+    for name, cells in {"area_m2": explored, "mapped_m2": mapped}.items():
+        if cells is not None:
+            columns[name] = float(square_metres(cell_metres, cells))
+    return columns
+
+
+def counted_columns(counted: int, floor: int) -> Row:
+    """The share of the floor that counts for coverage, unless that is all of it."""
+    return {"counted_share": round(counted / floor, 6)} if counted < floor else {}
+
+
+def metres_driven(cell_metres: Sequence[float], driven: Sequence[float]) -> float:
+    return round(float(np.dot(driven, move_metres(cell_metres))), 6)
+
+
+def square_metres(cell_metres: Sequence[float], cells: Any) -> np.ndarray:
+    return np.round(np.float64(cells) * cell_metres[0] * cell_metres[1], 6)
 
 
 def move_metres(cell_metres: Sequence[float]) -> tuple[float, float]:
@@ -97,9 +125,8 @@ def _efficiency(row: Row) -> float:
     return is_success(row["termination"]) * len(best_routes()[row["task"]]) / max(1, row["steps"])
 
 
-def _moves_to(column: str, row: Row) -> float:
-    """An episode that never got there counts at its step limit, so failing early gains nothing."""
-    return row["step_limit"] if row[column] is None else row[column]
+def _amount_to(column: str, amount: str, row: Row) -> float:
+    return row[STAND_INS[amount]] if row[column] is None else row[column]
 
 
 _MEASURES = {
@@ -117,13 +144,15 @@ _MEASURES = {
     "path_cells": Measure(lambda row: row["path_cells"], 0, style=".1f", less_is_better=True),
     "path_m": Measure(lambda row: row["path_m"], 0, style=".1f", less_is_better=True),
     "area_m2": Measure(lambda row: row["area_m2"], 0, style=".1f"),
+    "mapped_m2": Measure(lambda row: row["mapped_m2"], 0, style=".1f"),
 }
 
 
 def measure(name: str) -> Measure:
     """One of ours, a milestone's, or else a game's own, which is a column."""
-    if MILESTONE.fullmatch(name):
-        return _MEASURES["moves"]._replace(read=functools.partial(_moves_to, name))
+    if milestone := MILESTONE.fullmatch(name):
+        amount = milestone["amount"]
+        return _MEASURES[amount]._replace(read=functools.partial(_amount_to, name, amount))
     if MILESTONE.fullmatch(column := name.replace("reached", "moves_to")):
         return _MEASURES["success"]._replace(read=lambda row: row[column] is not None)
     own = Measure(operator.itemgetter(name), less_is_better=name in ("overlap", "imbalance"))
@@ -141,12 +170,19 @@ def measures_of(rows: Sequence[Row]) -> list[str]:
     first, *others = (x.split() for x in dict.fromkeys(row.get("measures", usual) for row in rows))
     names = [name for name in first if all(name in other for other in others)]
     names += [name for name in _OPTIONAL_COLUMNS if all(name in row for row in rows)]
-    for column in filter(MILESTONE.fullmatch, rows[0]):
-        if all(column in row for row in rows):
-            names += [column, column.replace("moves_to", "reached")]
+    for percent in milestones_in(rows[0]):
+        columns = (f"{amount}_to_{percent}" for amount in ("path_m", "path_cells", "moves"))
+        if shared := [column for column in columns if all(column in row for row in rows)]:
+            names += [*shared, f"reached_{percent}"]
     if all(map(_has_best_route, rows)):
         names.append("efficiency")
     return names
+
+
+def milestones_in(names: Iterable[str]) -> list[str]:
+    """The percentages that some columns or measures name, such as "90" for `moves_to_90`."""
+    found = filter(None, map(MILESTONE.fullmatch, names))
+    return [milestone["percent"] for milestone in found if milestone["amount"] == "moves"]
 
 
 def check_milestones(milestones: Any, game: BaseGame, goal: float) -> tuple[float, ...]:
@@ -161,12 +197,6 @@ def check_milestones(milestones: Any, game: BaseGame, goal: float) -> tuple[floa
             f"raise the goal with {checks.argument('coverage_goal', max(shares))}"
         )
     return tuple(sorted(shares))
-
-
-def milestone_columns(reached: Mapping[float, Any], limit: int) -> Row:
-    """The moves to each share of coverage, or None for one that was never reached."""
-    found = {f"moves_to_{100 * x:g}": int(at) if at >= 0 else None for x, at in reached.items()}
-    return found | {"step_limit": limit} if found else {}
 
 
 def task_of(row: Row) -> str:

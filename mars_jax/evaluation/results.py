@@ -141,7 +141,7 @@ class Results:
         elif any(len(played) > len(set(played)) for played in maps):
             notes.append("They hold for this map alone.")
         if any("step_limit" in row for row in rows):
-            notes.append("An episode that never reaches a milestone counts at its step limit.")
+            notes.append(measures.UNREACHED_NOTE)
         if unplayed := sum(row["termination"] == "invalid_reset" for row in rows):
             notes.append(f"{unplayed} episode(s) could not start, and are left out.")
         notes += caveats(groups)

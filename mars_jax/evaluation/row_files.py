@@ -11,20 +11,23 @@ from typing import Any
 
 from mars_jax import migrations, tasks
 from mars_jax.core.state import Outcome
-from mars_jax.evaluation.measures import MILESTONE, Row, own_measures
+from mars_jax.evaluation.measures import MILESTONE, STAND_INS, Row, own_measures
 from mars_jax.host import checks, files, reading
 from mars_jax.tasks import setups
 
 _REQUIRED = ("task", "tier", "termination", "return", "steps", "coverage")
 _NAMES = ("task", "level", "agent", "tier")
-_FLOATS = ("return", "coverage", "reward_per_step", "goal", "path_cells", "path_m", "area_m2")
+_FLOATS = (
+    *("return", "coverage", "reward_per_step", "goal", "counted_share"),
+    *("path_cells", "path_m", "area_m2", "mapped_m2"),
+)
 _COUNTS = (
     *("steps", "epoch", "repeat", "run", "part", "step_limit", "bin_steps", "collisions"),
     *("input_tokens", "output_tokens", "invalid_calls", "ignored_moves", "terrain_seed", "format"),
     "fallback_moves",
 )
 _OBJECTS = ("spec", "rules", "protocol")
-_LISTS = ("curve", "distances", "cell_metres")
+_LISTS = ("curve", "distances", "areas", "cell_metres")
 _FLAGS = ("stopped", "trained_on")
 _TEXT = (
     *("termination", "moves", "rewards", "measures", "map", "start", "changed", "model"),
@@ -209,11 +212,7 @@ def _numbers(row: Row) -> list[str]:
 def _typed(found: Row, mark: str | None) -> Row:
     numbers = {name: reading.to_number(name, found[name], mark) for name in _numbers(found)}
     row: Row = {k: v for k, v in (found | numbers).items() if k == "moves" or v not in ("", None)}
-    for name in filter(MILESTONE.fullmatch, numbers):
-        if "step_limit" in row:
-            row[name] = None if name not in row else int(checks.number(name, row[name], 0))
-        elif name in row:
-            raise ValueError(f"{name!r} needs 'step_limit', for episodes that fall short")
+    row |= _milestones(numbers, row)
     row |= {name: int(row[name]) for name in _COUNTS if name in row and row[name] % 1 == 0}
     row |= {name: str(row[name]) for name in _NAMES if name in row}
     for name in row.keys() & {*_OBJECTS, *_LISTS, "moves"}:
@@ -236,6 +235,24 @@ def _typed(found: Row, mark: str | None) -> Row:
         if _is_true(name, row.pop(name)):
             row[name] = True
     return row
+
+
+def _milestones(columns: Iterable[str], row: Row) -> Row:
+    """A blank cell is a milestone that was not reached, unless the row cannot have that column."""
+    found: Row = {}
+    for milestone in filter(None, map(MILESTONE.fullmatch, columns)):
+        name = milestone.string
+        amount = milestone["amount"]
+        stand_in = STAND_INS[amount]
+        fell_short = "step_limit" in row and f"moves_to_{milestone['percent']}" not in row
+        if name in row:
+            if stand_in not in row:
+                raise ValueError(f"{name!r} needs {stand_in!r}, for episodes that fall short")
+            value = checks.number(name, row[name], 0)
+            found[name] = int(value) if amount == "moves" else value
+        elif fell_short and stand_in in row:
+            found[name] = None
+    return found
 
 
 def _is_cut_short(name: str, row: Row) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from mars_jax import migrations, tasks
 from mars_jax.core.level import Level
 from mars_jax.core.state import LETTERS, Action, Outcome, is_crash
-from mars_jax.evaluation.measures import Row, make_row, metre_columns
+from mars_jax.evaluation.measures import Row, counted_columns, make_row, metre_columns
 from mars_jax.evaluation.playing.letters import parse_moves
 from mars_jax.host import checks
 from mars_jax.render import text
@@ -177,7 +177,9 @@ class TextEpisode:
             if rover.collisions is not None:
                 row["collisions"] = rover.collisions
             if "cell_metres" in columns:
-                row |= metre_columns(columns["cell_metres"], rover.driven, rover.covered)
+                scale = columns["cell_metres"]
+                row |= metre_columns(scale, rover.driven, rover.covered, rover.mapped)
+            row |= counted_columns(rover.cells, rover.floor)
             return row | {"moves": self.moves}
 
     def _make(self, actions: list[Action]) -> Reply:

@@ -57,6 +57,16 @@ class Rover:
     def coverage(self) -> float:
         return self.covered / self.cells
 
+    @property
+    def mapped(self) -> int:
+        """The free cells that were seen."""
+        return int(np.bitwise_count(self.state.explored_bits & ~self.state.obstacle_bits).sum())
+
+    @property
+    def floor(self) -> int:
+        """All the free cells."""
+        return self.game.cells - int(np.bitwise_count(self.state.obstacle_bits).sum())
+
     def move(self, action: Action) -> Move:
         before = self.state.position
         made, new_cells, reward = self._step(action)

@@ -23,7 +23,7 @@ from mars_jax.evaluation.playing.rollout import (
     checked_key,
     compiled_ahead,
 )
-from mars_jax.evaluation.playing.scoring import Score
+from mars_jax.evaluation.playing.scoring import Milestone, Score
 from mars_jax.evaluation.playing.suites import Episode, Suite, on_grid
 from mars_jax.evaluation.playing.tracks import Tracks, exact_share
 from mars_jax.evaluation.results import Results
@@ -159,15 +159,31 @@ def row_of(suite: Suite, episode: Episode, score: Score, seed: setups.Seed | Non
         row["fallback_moves"] = int(score.fallback_moves)
     if score.driven is not None and episode.map.cell_metres:
         explored = round(coverage * score.cells)
-        row |= measures.metre_columns(episode.map.cell_metres, score.driven, explored)
+        row |= measures.metre_columns(episode.map.cell_metres, score.driven, explored, score.mapped)
+    if score.floor is not None:
+        row |= measures.counted_columns(int(score.cells), int(score.floor))
     if suite.game.measures != Game.measures:
         row["measures"] = " ".join(suite.game.measures)
-    row |= measures.milestone_columns(score.reached, episode.limit)
+    for share, milestone in score.reached.items():
+        row |= _milestone_columns(share, milestone, episode)
+    if score.reached:
+        row["step_limit"] = episode.limit
 
     map_id = episode.map
     if score.fingerprint is not None:
         map_id = map_id._replace(fingerprint=fingerprints.as_text(score.fingerprint))
     return row | Setup.of(map_id, score.start, suite.rules_of(episode), seed).columns()
+
+
+def _milestone_columns(share: float, milestone: Milestone, episode: Episode) -> Row:
+    """The moves and the lengths to a share of coverage. They are None if it was never reached."""
+    found: Row = {"moves": int(milestone.steps)}
+    if "path_cells" in milestone.measures:
+        found["path_cells"] = round(float(milestone.measures["path_cells"]), 6)
+    if milestone.driven is not None and episode.map.cell_metres:
+        found["path_m"] = measures.metres_driven(episode.map.cell_metres, milestone.driven)
+    is_reached = milestone.steps >= 0
+    return {f"{name}_to_{100 * share:g}": x if is_reached else None for name, x in found.items()}
 
 
 def at_own_size(suite: Suite, places: Sequence[int]) -> Suite:

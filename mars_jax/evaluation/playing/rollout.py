@@ -122,7 +122,8 @@ class Rollout:
             if isinstance(policy, SizedPolicy) and suite.fits_levels:
                 starts = starts._replace(memory=levels.size[places])
         stepper = with_history(suite.stepper, suite.game, policy.reads is Reads.HISTORY)
-        scorer = Scorer(suite.game, stepper, jax.random.key_impl(key), suite.has_metres, **options)
+        key_impl = jax.random.key_impl(key)
+        scorer = Scorer(suite.game, stepper, key_impl, suite.has_lengths, **options)
         return cls(scorer, suite, policy, starts, levels)
 
     @property

@@ -17,7 +17,8 @@ from mars_jax.core.state import EnvState, share
 from mars_jax.evaluation.measures import own_measures
 from mars_jax.evaluation.playing.wrapped import Stepper, game_state, shows_last
 from mars_jax.host import pytree
-from mars_jax.kernels import fingerprints
+from mars_jax.kernels import bitmap, fingerprints
+from mars_jax.kernels.bitmap import morphology
 
 Recorder = Callable[[BaseGame, Any, Transition], Any]
 """(the game, its state before a step, that step) -> a pytree to keep. It must be hashable."""
@@ -40,6 +41,14 @@ class Start(NamedTuple):
     memory: Any = None
 
 
+class Milestone(NamedTuple):
+    """A score's `steps`, `driven` and `measures` as it reached a coverage. Until then, -1 steps."""
+
+    steps: Any
+    driven: Any
+    measures: dict[str, Any]
+
+
 class Score(NamedTuple):
     """How far an episode has come.
 
@@ -48,13 +57,15 @@ class Score(NamedTuple):
         total: float32[2], the return and the rounding error to take off it.
         invalid: the policy's last `action` was not valid, which stopped the episode.
         cells: how many count towards `coverage`.
+        floor: the cells with room for a rover, in reach or not; None if all cells count.
+        mapped: the free cells that were seen, if the rows need them.
         measures: the game's own, from the last `info`.
         fingerprint: of its map, if that was drawn as it began.
         start: int32[2], where its first rover began, in a game that has rovers.
         collisions: the moves that were blocked, where a crash ends nothing.
         fallback_moves: those that a fallback made, if the policy has one.
         driven: float32[2], the cells driven along x and along y, if the rows need them.
-        reached: for each milestone, the step at which it was reached, or -1.
+        reached: for each share of coverage, its `Milestone`.
     """
 
     running: Any
@@ -66,13 +77,15 @@ class Score(NamedTuple):
     coverage: Any
     steps: Any
     cells: Any
+    floor: Any
+    mapped: Any
     measures: dict[str, Any]
     fingerprint: Any
     start: Any
     collisions: Any
     fallback_moves: Any
     driven: Any
-    reached: dict[float, Any]
+    reached: dict[float, Milestone]
 
 
 class Slot(NamedTuple):
@@ -88,13 +101,14 @@ class Scorer:
     """All that decides the compiled code, other than the policy.
 
     Attributes:
+        measures_ground: it counts the cells driven and mapped.
         keeps_state: a finished episode's state stays as it ended, for the caller to read.
     """
 
     game: BaseGame
     stepper: Stepper
     key_impl: Any
-    measures_path: bool = False
+    measures_ground: bool = False
     record: Recorder | None = None
     keeps_state: bool = False
     milestones: tuple[float, ...] = ()
@@ -117,16 +131,18 @@ class Scorer:
             coverage=share(covered, cells),
             steps=jnp.int32(first.time),
             cells=jnp.int32(cells),
+            floor=_floor(self.game, first),
+            mapped=cells_mapped(first) if self.measures_ground else None,
             measures={name: jnp.float32(0) for name in own_measures(self.game.measures)},
             fingerprint=_fingerprint(first) if start.level is None else None,
             start=_first_position(first),
             collisions=jnp.int32(0) if self._counts_collisions else None,
             fallback_moves=fallback_moves_of(memory),
-            driven=jnp.zeros(2, jnp.float32) if self.measures_path else None,
-            reached={
-                x: jnp.int32(covered >= cells_for_goal(x, cells)) - 1 for x in self.milestones
-            },
+            driven=jnp.zeros(2, jnp.float32) if self.measures_ground else None,
+            reached={},
         )
+        not_yet = Milestone(jnp.int32(-1), score.driven, score.measures)
+        score = _with_milestones(score._replace(reached=dict.fromkeys(self.milestones, not_yet)))
         return Slot(state, memory if start.memory is None else start.memory, score)
 
     def key(self, slot: Slot, start: Start) -> jax.Array:
@@ -141,10 +157,6 @@ class Scorer:
         params = params.replace(max_steps_in_episode=start.limit)
         made = self.stepper.step(key, state, action, params, restart=False)
         info = made.info
-        covered = jnp.round(made.info["coverage"] * before.cells)
-        driven = None
-        if self.measures_path:
-            driven = before.driven + cells_driven(self.game, state, made)
         score = before._replace(
             running=~made.done & ~info["invalid_action"] & (before.length + 1 < start.horizon),
             length=before.length + 1,
@@ -157,14 +169,13 @@ class Scorer:
             measures={name: _measure(info, name) for name in before.measures},
             collisions=before.collisions + _crashes(info) if self._counts_collisions else None,
             fallback_moves=fallback_moves_of(memory),
-            driven=driven,
-            reached={
-                x: jnp.where(
-                    (at < 0) & (covered >= cells_for_goal(x, before.cells)), info["steps"], at
-                )
-                for x, at in before.reached.items()
-            },
         )
+        if self.measures_ground:
+            score = score._replace(
+                driven=before.driven + cells_driven(self.game, state, made),
+                mapped=cells_mapped(game_state(made.last)),
+            )
+        score = _with_milestones(score)
         after = pytree.select(before.running, made.state, state) if self.keeps_state else made.state
         record = self.record and self.record(self.game, game_state(state), made)
         return Slot(after, memory, pytree.select(before.running, score, before)), record
@@ -174,6 +185,31 @@ def cells_driven(game: BaseGame, before: Any, step: Transition) -> jax.Array:
     """float32[2], along x and y; NaN if a wrapper hides where the move led."""
     driven = game.driven(game_state(before), game_state(step.last))
     return jnp.where(shows_last(step), driven, jnp.nan)
+
+
+def cells_mapped(state: Any) -> jax.Array | None:
+    """The free cells that were seen, whether they count for coverage or not."""
+    if not isinstance(state, EnvState):
+        return None
+    return bitmap.count(state.explored_bits & ~state.obstacle_bits)
+
+
+def _floor(game: BaseGame, state: Any) -> jax.Array | None:
+    if not isinstance(state, EnvState) or state.counted_bits is None:
+        return None
+    free = bitmap.complement(state.obstacle_bits, state.width)
+    return bitmap.count(morphology.erode_by_disc(free, game.rover_radius))
+
+
+def _with_milestones(score: Score) -> Score:
+    """The score, with those milestones noted that it has just reached."""
+    covered = jnp.round(score.coverage * score.cells)
+    now = Milestone(score.steps, score.driven, score.measures)
+    reached = {}
+    for coverage, then in score.reached.items():
+        is_new = (then.steps < 0) & (covered >= cells_for_goal(coverage, score.cells))
+        reached[coverage] = pytree.select(is_new, now, then)
+    return score._replace(reached=reached)
 
 
 def _measure(info: dict[str, jax.Array], name: str) -> jax.Array:

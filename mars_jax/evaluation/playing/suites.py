@@ -94,10 +94,11 @@ class Suite:
         return int(min(self.params.max_steps_in_episode, 10**9))
 
     @property
-    def has_metres(self) -> bool:
-        """Whether some level knows its cells' size, and the rovers can be followed over it."""
+    def has_lengths(self) -> bool:
+        """Whether some rows have the length driven: in metres, or as the game's own measure."""
         sized = any(episode.map.cell_metres for episode in self.episodes)
-        return sized and "coverage" in self.game.measures
+        measures = self.game.measures
+        return "coverage" in measures and (sized or "path_cells" in measures)
 
     def rules_of(self, episode: Episode) -> Rules:
         limit = self.step_limit

@@ -10,10 +10,10 @@ import numpy as np
 
 from mars_jax.core.contract import BaseGame, Transition
 from mars_jax.core.state import share
-from mars_jax.evaluation.measures import Row, move_metres
+from mars_jax.evaluation.measures import Row, move_metres, square_metres
 from mars_jax.evaluation.playing import letters
 from mars_jax.evaluation.playing.rollout import Chunk
-from mars_jax.evaluation.playing.scoring import Recorder, Score, cells_driven
+from mars_jax.evaluation.playing.scoring import Recorder, Score, cells_driven, cells_mapped
 from mars_jax.evaluation.playing.suites import Episode, Suite
 
 _MOST_BINS = 1000
@@ -26,12 +26,14 @@ class Track(NamedTuple):
         actions: uint8[steps, *action_shape].
         coverage: float32[steps], before each step.
         driven: float32[steps, 2], the cells driven along x and along y.
+        mapped: int32[steps], the free cells that were seen before each step.
         rewards: float[steps], or their means in bins of steps.
     """
 
     actions: Any = None
     coverage: Any = None
     driven: Any = None
+    mapped: Any = None
     rewards: Any = None
 
 
@@ -40,28 +42,29 @@ class Tracks:
     """What the rows are to hold.
 
     Attributes:
+        lengths: the curves also have the length driven and, on a map with a scale, the area.
         bin_steps: for games without coverage, the steps in each bin of a curve of rewards.
     """
 
     moves: bool
     curves: bool
-    in_metres: bool
+    lengths: bool
     bin_steps: int | None
 
     @classmethod
     def of(cls, suites: Sequence[Suite], moves: bool, curves: bool) -> "Tracks":
-        in_metres = curves and any(suite.has_metres for suite in suites)
+        lengths = curves and any(suite.has_lengths for suite in suites)
         bin_steps = None
         if curves and not all("coverage" in suite.game.measures for suite in suites):
             longest = max(episode.limit for suite in suites for episode in suite.episodes)
             bin_steps = math.ceil(longest / _MOST_BINS)
-        return cls(moves, curves, in_metres, bin_steps)
+        return cls(moves, curves, lengths, bin_steps)
 
     @property
     def recorder(self) -> Recorder | None:
         if self.bin_steps:
             return _with_rewards
-        if self.in_metres:
+        if self.lengths:
             return _with_distances
         return _with_coverage if self.moves or self.curves else None
 
@@ -79,9 +82,14 @@ class Tracks:
             coverage = np.append(track.coverage, score.coverage)
             columns["goal"] = float(suite.params.coverage_goal)
             columns["curve"] = exact_share(coverage, score.cells).tolist()
-        if self.in_metres and score.driven is not None and episode.map.cell_metres:
-            metres = track.driven.cumsum(0, np.float64) @ move_metres(episode.map.cell_metres)
-            columns["distances"] = [0.0, *metres.round(6).tolist()]
+        if not self.lengths or score.driven is None:
+            return columns
+        scale = episode.map.cell_metres
+        if scale or "path_cells" in score.measures:
+            distances = track.driven.cumsum(0, np.float64) @ move_metres(scale or (1, 1))
+            columns["distances"] = [0.0, *distances.round(6).tolist()]
+        if scale and score.mapped is not None:
+            columns["areas"] = square_metres(scale, np.append(track.mapped, score.mapped)).tolist()
         return columns
 
 
@@ -95,7 +103,8 @@ def _with_coverage(game: BaseGame, state: Any, step: Transition) -> Track:
 
 
 def _with_distances(game: BaseGame, state: Any, step: Transition) -> Track:
-    return _with_coverage(game, state, step)._replace(driven=cells_driven(game, state, step))
+    track = _with_coverage(game, state, step)
+    return track._replace(driven=cells_driven(game, state, step), mapped=cells_mapped(state))
 
 
 def _with_rewards(game: BaseGame, state: Any, step: Transition) -> Track:

@@ -115,6 +115,10 @@ class WaypointGame(BaseGame):
     def shape(self) -> Shape:  # type: ignore[override]
         return self.layout.shape
 
+    @property
+    def rover_radius(self) -> float:
+        return self.layout.radius
+
     def counted(self, free: jax.Array, start: jax.Array) -> jax.Array:
         """Packed free cells and the start alone -> the cells that coverage counts."""
         return free
