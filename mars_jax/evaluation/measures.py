@@ -26,10 +26,6 @@ MILESTONE = re.compile(r"(?P<amount>moves|path_cells|path_m)_to_(?P<percent>\d+(
 STAND_INS = {"moves": "step_limit", "path_cells": "path_cells", "path_m": "path_m"}
 """For each amount, the column that counts for an episode which never reached a milestone."""
 
-UNREACHED_NOTE = (
-    "An episode that never reaches a milestone counts at its step limit, and with its whole path."
-)
-
 _MOST_MILESTONES = 16
 _OPTIONAL_COLUMNS = ("collisions", "path_m", "area_m2", "mapped_m2", "fallback_moves")
 _DEFINE_A_ROUTE = (
@@ -183,6 +179,15 @@ def milestones_in(names: Iterable[str]) -> list[str]:
     """The percentages that some columns or measures name, such as "90" for `moves_to_90`."""
     found = filter(None, map(MILESTONE.fullmatch, names))
     return [milestone["percent"] for milestone in found if milestone["amount"] == "moves"]
+
+
+def milestone_notes(names: Iterable[str]) -> list[str]:
+    """How episodes that fell short are counted, in any milestones among these measures."""
+    ways = {
+        "at its step limit" if milestone["amount"] == "moves" else "with its whole path"
+        for milestone in filter(None, map(MILESTONE.fullmatch, names))
+    }
+    return [f"An episode that never reaches a milestone counts {way}." for way in sorted(ways)]
 
 
 def check_milestones(milestones: Any, game: BaseGame, goal: float) -> tuple[float, ...]:

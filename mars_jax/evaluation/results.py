@@ -140,8 +140,7 @@ class Results:
             notes.append("Repeats of a map count once.")
         elif any(len(played) > len(set(played)) for played in maps):
             notes.append("They hold for this map alone.")
-        if any("step_limit" in row for row in rows):
-            notes.append(measures.UNREACHED_NOTE)
+        notes += measures.milestone_notes({name for row in rows for name in row})
         if unplayed := sum(row["termination"] == "invalid_reset" for row in rows):
             notes.append(f"{unplayed} episode(s) could not start, and are left out.")
         notes += caveats(groups)

@@ -14,7 +14,7 @@ from mars_jax.evaluation.caveats import caveats
 from mars_jax.evaluation.comparison import rows_by_agent
 from mars_jax.evaluation.grouping import Group
 from mars_jax.evaluation.intervals import Estimate
-from mars_jax.evaluation.measures import measure
+from mars_jax.evaluation.measures import MILESTONE, measure, milestone_notes, milestones_in
 from mars_jax.evaluation.results import estimates_of
 from mars_jax.host import checks, files
 
@@ -158,7 +158,8 @@ def table(results: Any, by: str = "tier", measures: str | Iterable[str] | None =
             each seed. Results or a file whose rows have an `agent` column will also do.
         by: "tier", or "level" for each map.
         measures: such as "success", "moves", "coverage" or "path_m". By default, success and the
-            length of the path, in metres if all the maps have them.
+            length of the path, in metres if all the maps have them. To those come the length to any
+            milestones, any fallback's moves, and the coverage if some episode was not won.
     """
     checks.choice("value of by", by, ("tier", "level"))
     groups = grouping.group(rows_by_agent(results), by)
@@ -177,6 +178,9 @@ def table(results: Any, by: str = "tier", measures: str | Iterable[str] | None =
     notes = ["Means, with 95% intervals in brackets. The best of each line is marked."]
     if "success" in offered[0] and any(measure(name).less_is_better for name in names):
         notes.append("Where less is better, only the most successful agents can be the best.")
+    notes += milestone_notes(names)
+    if any(_counts_unequal_moves(name, offered[0]) for name in names):
+        notes.append("Moves differ in length, so their number ranks nobody.")
     found = caveats(groups)
     return Table(by, list(columns), [x for x in lines if x.estimates], notes + found, found)
 
@@ -188,23 +192,44 @@ def _choose_measures(given: Any, offered: list[dict[str, Estimate]]) -> list[str
         return [checks.choice("measure", name, known) for name in names]
     lengths = [name for name in ("path_m", "path_cells") if all(name in x for x in offered)]
     length = lengths[0] if lengths else "moves"
-    usual = "success", length, "reward_per_step", "fallback_moves"
+    some_lost = any(found["success"].mean < 1 for found in offered if "success" in found)
+    usual = ["success", "coverage", length] if some_lost else ["success", length]
+    for percent in milestones_in(known):
+        usual += [f"{length}_to_{percent}", f"reached_{percent}"]
+    usual += ["reward_per_step", "fallback_moves"]
     return [name for name in usual if name in known] or list(known)
 
 
 def _line(group: Group, name: str, scores: Mapping[str, Mapping[str, Estimate]]) -> Line:
-    estimates = {agent: found[name] for agent, found in scores.items() if name in found}
-    best = _best(name, list(estimates), scores) if group.is_paired and len(estimates) > 1 else []
+    rivals = {agent: found for agent, found in scores.items() if name in found}
+    estimates = {agent: found[name] for agent, found in rivals.items()}
+    best = _best(name, rivals) if group.is_paired else []
     episodes = {series.name: len(series.rows) for series in group.series}
     return Line(group.label, name, estimates, best, episodes, group.left_out)
 
 
-def _best(name: str, rivals: list[str], scores: Mapping[str, Mapping[str, Estimate]]) -> list[str]:
+def _best(name: str, scores: Mapping[str, Mapping[str, Estimate]]) -> list[str]:
+    """The agents to mark on a line. If all are equal, there are none."""
+    if any(_counts_unequal_moves(name, found) for found in scores.values()):
+        return []
+    rivals = list(scores)
     less_is_better = measure(name).less_is_better
-    if less_is_better and name != "crash" and all("success" in scores[x] for x in rivals):
-        # A crash makes for a short path.
-        most = max(scores[agent]["success"].mean for agent in rivals)
-        rivals = [agent for agent in rivals if 0 < scores[agent]["success"].mean == most]
-    means = [scores[agent][name].mean for agent in rivals]
-    top = min(means, default=0) if less_is_better else max(means, default=0)
-    return [agent for agent in rivals if scores[agent][name].mean == top]
+    milestone = MILESTONE.fullmatch(name)
+    rate = f"reached_{milestone['percent']}" if milestone else "success"
+    if less_is_better and name != "crash" and all(rate in found for found in scores.values()):
+        # Failing early makes for a short path.
+        rates = {agent: found[rate].mean for agent, found in scores.items()}
+        rivals = [agent for agent in _highest(rates) if rates[agent] > 0]
+    sign = -1 if less_is_better else 1
+    best = _highest({agent: sign * scores[agent][name].mean for agent in rivals})
+    return best if len(best) < len(scores) else []
+
+
+def _counts_unequal_moves(name: str, found: Mapping[str, Estimate]) -> bool:
+    """Where moves differ in length, fewer of them may make a longer path."""
+    return name.partition("_to_")[0] == "moves" and "path_cells" in found
+
+
+def _highest(values: Mapping[str, float]) -> list[str]:
+    top = max(values.values(), default=0)
+    return [agent for agent, value in values.items() if math.isclose(value, top)]
