@@ -10,7 +10,7 @@ from mars_jax.cli.players import Lineup, choices_of, lineup_options
 from mars_jax.cli.selection import Selection, selection_options
 from mars_jax.host import checks
 
-_DRAWING = ("paths_of_rows", "out", "by", "metres", "size", "dpi")
+_DRAWING = ("paths_of_rows", "out", "by", "metres", "against", "size", "dpi")
 
 
 @click.command("plot")
@@ -22,7 +22,12 @@ _DRAWING = ("paths_of_rows", "out", "by", "metres", "size", "dpi")
 @options.private_seeds("--private")
 @selection_options
 @options.by
-@click.option("--metres", is_flag=True, help="Plot the area explored against the distance driven.")
+@click.option("--metres", is_flag=True, help="Plot the area explored, in place of the coverage.")
+@click.option(
+    "--against",
+    type=click.Choice(["moves", "path"]),
+    help="The moves, or the length driven.  [default: path, with --metres and for waypoints]",
+)
 @options.out(".png", ".svg", ".pdf", required=True, help="A .png, .svg or .pdf.")
 @click.option(
     "--size",
@@ -38,7 +43,7 @@ def command(
     out: str,
     **drawing: Any,
 ) -> None:
-    """Plot coverage against moves, or a forager's reward over time.
+    """Plot coverage against the moves or the path, or a forager's reward over time.
 
     It draws the curves in the FILEs that eval saved or, without any, plays the agents first.
     """

@@ -1,6 +1,7 @@
 """Results with curves -> a figure for a paper."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,16 @@ Lines = dict[str, tuple[np.ndarray, np.ndarray]]
 """For each agent, its x values and its float[episodes, x] curves."""
 
 _POINTS = 50
+_POINTS_OF_A_PATH = 2000
 _MOST_PANELS = 24
+_LABELS = {
+    "moves": "moves",
+    "path_cells": "distance driven (cells)",
+    "path_m": "distance driven (m)",
+    "coverage": "coverage",
+    "mapped_m2": "area explored (m²)",
+    "area_m2": "area that counts for coverage (m²)",
+}
 
 
 def plot(
@@ -30,8 +40,9 @@ def plot(
     *,
     by: str = "tier",
     metres: bool = False,
+    against: str | None = None,
 ) -> "Figure":
-    """Coverage against moves or, for a game without coverage, reward over time.
+    """Coverage against the moves or the path or, for a game without coverage, reward over time.
 
     Args:
         results: as for `table`, from `evaluate(..., curves=True)` or a file that `eval` saved.
@@ -39,19 +50,27 @@ def plot(
         path: a .pdf, .svg or .png to write.
         size: width and height in inches; by default a column's width, or a page's for several.
         by: a panel for each "tier", or for each "level".
-        metres: plot the area explored against the distance driven.
+        metres: plot the floor that was seen, in square metres, in place of the coverage.
+        against: "moves", or "path" for the length driven. The second is the default with `metres`
+            and in the waypoint games.
     """
     from mars_jax.render import plots
 
     checks.choice("value of by", by, ("tier", "level"))
+    checks.optional(checks.choice)("value of against", against, ("moves", "path"))
     groups = grouping.group(rows_by_agent(results), by)
     checks.integer("the number of panels", len(groups), 1, _MOST_PANELS)
     every_series = [series for group in groups for series in group.series]
-    draw = _drawing_for([row for series in every_series for row in series.rows], metres)
+    rows = [row for series in every_series for row in series.rows]
+    _check_curves(rows)
+    coverage = None if "bin_steps" in rows[0] else _Coverage.of(rows, metres, against)
+    if not coverage and (metres or against == "path"):
+        raise ValueError("this game has no coverage, so its plot shows reward against steps")
+    draw = coverage.draw if coverage else _draw_rewards
     names = list(dict.fromkeys(series.name for series in every_series))
     by_seed = any(len(series.runs) > 1 for series in every_series)
 
-    with plots.panels(len(groups), size, sharey=draw is _draw_coverage) as (figure, panels):
+    with plots.panels(len(groups), size, sharey=bool(coverage) and not metres) as (figure, panels):
         counts = set()
         for panel, group in zip(panels, groups, strict=True):
             lines = draw(panel, {series.name: series.rows for series in group.series})
@@ -71,9 +90,9 @@ def plot(
     return figure
 
 
-def _drawing_for(rows: Sequence[Row], metres: bool) -> Callable[[Any, Agents], Lines]:
+def _check_curves(rows: Sequence[Row]) -> None:
     for row in rows:
-        if {"curve", "distances"} & set(row.get("cut_short", "").split()):
+        if {"curve", "distances", "areas"} & set(row.get("cut_short", "").split()):
             raise ValueError(
                 f"a spreadsheet has cut the curve of {checks.brief(row['task'])} short; "
                 "plot the file as it was first saved"
@@ -83,47 +102,90 @@ def _drawing_for(rows: Sequence[Row], metres: bool) -> Callable[[Any, Agents], L
                 "a plot needs results with curves: from eval without --no-curves, "
                 "or in Python from evaluate with curves=True"
             )
-        if metres and "distances" not in row:
-            raise ValueError(
-                f"{checks.brief(row['task'])} has no cell size, so it has no metres to plot"
-            )
     if len({"bin_steps" in row for row in rows}) > 1:
         raise ValueError("curves of coverage and of reward cannot share a plot")
-    if "bin_steps" in rows[0]:
-        return _draw_rewards
-    return _draw_area if metres else _draw_coverage
 
 
-def _draw_coverage(panel: Any, rows: Agents) -> Lines:
-    from matplotlib import ticker
+@dataclasses.dataclass(frozen=True)
+class _Coverage:
+    """The axes of a plot of coverage. Each is named by the measure at which its curves end."""
 
-    moves = np.arange(2 + int(1.1 * max(len(row["curve"]) for x in rows.values() for row in x)))
-    curves = {
-        name: np.array([np.take(row["curve"], moves, mode="clip") for row in each])
-        for name, each in rows.items()
-    }
-    for goal in sorted({row.get("goal", 1) for each in rows.values() for row in each}):
-        panel.axhline(goal, color="black", linewidth=0.6, label=f"goal, {100 * goal:g}%")
-    panel.set(xlabel="moves", ylabel="coverage", ylim=(0, 1.02))
-    panel.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    return _until_level(moves, curves)
+    x: str
+    y: str
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], metres: bool, against: str | None) -> "_Coverage":
+        def all_have(*columns: str) -> bool:
+            return all(row.keys() >= set(columns) for row in rows)
+
+        y = "coverage"
+        if metres:
+            _require(rows, "path_m", "has no cell size, so it has no metres to plot")
+            y = "mapped_m2" if all_have("areas") else "area_m2"
+        if against is None:
+            against = "path" if metres or all_have("path_cells", "distances") else "moves"
+        if against == "moves":
+            return cls("moves", y)
+        _require(rows, "distances", "has no curve of the length driven; plot it against moves")
+        if all_have("path_m"):
+            return cls("path_m", y)
+        _require(rows, "path_cells", "has its path in metres, but other rows have no scale")
+        return cls("path_cells", y)
+
+    def draw(self, panel: Any, rows: Agents) -> Lines:
+        from matplotlib import ticker
+
+        every_row = [row for each in rows.values() for row in each]
+        panel.set(xlabel=_LABELS[self.x], ylabel=_LABELS[self.y])
+        if self.y == "coverage":
+            for goal in sorted({round(row.get("goal", 1), 6) for row in every_row}):
+                panel.axhline(goal, color="black", linewidth=0.6, label=f"goal, {100 * goal:g}%")
+            panel.set(ylim=(0, 1.02))
+            panel.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+
+        x = self._points(every_row)
+        curves = {
+            name: np.array([np.interp(x, self._xs(row), self._ys(row)) for row in each])
+            for name, each in rows.items()
+        }
+        return _until_level(x, curves)
+
+    def _points(self, rows: Sequence[Row]) -> np.ndarray:
+        """They end soon after the last gain of any episode, however long a rover circles on."""
+        last_gain = max(self._xs(row)[self._ys(row).argmax()] for row in rows)
+        end = 1.1 * (last_gain or max(self._xs(row)[-1] for row in rows) or 1)
+        return (
+            np.arange(3 + int(end)) if self.x == "moves" else np.linspace(0, end, _POINTS_OF_A_PATH)
+        )
+
+    def _xs(self, row: Row) -> np.ndarray:
+        if self.x == "moves":
+            return np.arange(len(row["curve"]))
+        distances = np.array(row["distances"])
+        if self.x == "path_cells" and row.get("path_m"):
+            return distances * row["path_cells"] / row["path_m"]
+        return distances
+
+    def _ys(self, row: Row) -> np.ndarray:
+        if self.y == "mapped_m2":
+            return np.array(row["areas"])
+        curve = np.array(row["curve"])
+        if self.y == "area_m2" and row["coverage"]:
+            return curve * row["area_m2"] / row["coverage"]
+        return curve
 
 
-def _draw_area(panel: Any, rows: Agents) -> Lines:
-    longest = max(row["path_m"] for each in rows.values() for row in each)
-    metres = np.linspace(0, 1.1 * longest, 2000)
-
-    def area(row: Row) -> np.ndarray:
-        return np.interp(metres, row["distances"], row["curve"]) * row["area_m2"] / row["coverage"]
-
-    panel.set(xlabel="distance driven (m)", ylabel="area explored (m²)")
-    return _until_level(metres, {name: np.array(list(map(area, x))) for name, x in rows.items()})
+def _require(rows: Sequence[Row], column: str, otherwise: str) -> None:
+    for row in rows:
+        if column not in row:
+            raise ValueError(f"{checks.brief(row['task'])} {otherwise}")
 
 
 def _until_level(x: np.ndarray, curves: dict[str, np.ndarray]) -> Lines:
     """A rare episode that runs to the step limit should not squeeze the rest into a corner."""
     means = [each.mean(0) for each in curves.values()]
-    length = 2 + int(1.1 * max(np.argmax(mean >= 0.998 * mean[-1]) for mean in means))
+    level_from = max(np.argmax(mean >= 0.998 * mean[-1]) for mean in means)
+    length = 2 + int(1.1 * level_from) if level_from else len(x)
     return {name: (x[:length], each[:, :length]) for name, each in curves.items()}
 
 
