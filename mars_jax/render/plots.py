@@ -103,9 +103,13 @@ def explain(figure: Figure, counts: set[int], unit: str, caveats: Sequence[str] 
     caption = f"Line: mean of {number} {unit}s. Band: their middle half."
     if counts == {1}:
         caption = f"One {unit}."
-    characters = int(_CHARACTERS_AN_INCH * figure.get_figwidth())
-    below = textwrap.wrap(checks.printable(" ".join(caveats)), characters, max_lines=6)
-    figure.supxlabel("\n".join([caption, *below]), fontsize=7)
+    figure.supxlabel("\n".join([caption, *wrapped(caveats, figure.get_figwidth())]), fontsize=7)
+
+
+def wrapped(sentences: Sequence[str], inches: float) -> list[str]:
+    """The lines of a caption of this width."""
+    characters = int(_CHARACTERS_AN_INCH * inches)
+    return textwrap.wrap(checks.printable(" ".join(sentences)), characters, max_lines=10)
 
 
 def save(figure: Figure, path: files.StrPath, dpi: int = DPI) -> None:
