@@ -39,8 +39,8 @@ def command(
 ) -> None:
     """Score the moves recorded in FILE again, and perhaps show or film them.
 
-    FILE is JSON Lines or CSV with `task`, `moves` and perhaps `return`. If a claimed return is
-    wrong, the exit status is 1. For rows on your own maps, give those maps again.
+    FILE is JSON Lines or CSV with `task`, `moves` and perhaps scores, such as `return`. If any
+    is wrong, the exit status is 1. For rows on your own maps, give those maps again.
     """
     is_film = out is not None and out.lower().endswith(_FILMS)
     if not is_film:
@@ -84,7 +84,7 @@ def _report(recorded: list["Recording"], results: "Results") -> None:
     ]
     for message in overruns[:_MOST_MESSAGES] + mismatches[:_MOST_MESSAGES]:
         click.echo(checks.printable(message))
-    if claims := sum(recording.claimed is not None for recording in recorded):
-        click.echo(f"{len(mismatches)} of {claims} claimed returns differ.")
+    if claims := sum(bool(recording.claims) for recording in recorded):
+        click.echo(f"{len(mismatches)} of {claims} claimed results differ.")
     if mismatches:
         sys.exit(1)

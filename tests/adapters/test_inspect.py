@@ -112,7 +112,7 @@ def test_rollouts_stay_apart_and_inspects_limits_end_them(cli, tmp_path):
     status, out, _ = cli("llm", "--from-log", log.location, "--out", tmp_path / "rows.csv")
     assert status == 0 and "2 in 'message_limit'" in out
     assert mars_jax.Results.load(tmp_path / "rows.csv").rows() == rows
-    assert "0 of 2 claimed returns differ" in cli("replay", tmp_path / "rows.csv")[1]
+    assert "0 of 2 claimed results differ" in cli("replay", tmp_path / "rows.csv")[1]
 
 
 def test_changes_that_leave_the_history_are_in_the_prompts_map(tmp_path):

@@ -98,4 +98,4 @@ def test_finished_episodes_are_saved_as_rows_that_replay(cli, tmp_path):
                 await session.call_tool("move", {"direction": direction})
 
     with_session(play, "--out", str(tmp_path / "rows.csv"))
-    assert "0 of 2 claimed returns differ" in cli("replay", tmp_path / "rows.csv")[1]
+    assert "0 of 2 claimed results differ" in cli("replay", tmp_path / "rows.csv")[1]

@@ -248,4 +248,4 @@ def test_finished_episodes_are_saved_as_rows_that_replay(cli, tmp_path):
 
     with serving("--out", tmp_path / "rows.jsonl", "--reward", "coverage") as address:
         with_client(address, work)
-    assert "0 of 3 claimed returns differ" in cli("replay", tmp_path / "rows.jsonl")[1]
+    assert "0 of 3 claimed results differ" in cli("replay", tmp_path / "rows.jsonl")[1]

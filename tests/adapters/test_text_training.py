@@ -178,7 +178,7 @@ def test_a_history_splits_transcripts_and_replay_reads_them(cli, tmp_path):
     options = "--tier small --set num_tasks=3 --set reward=coverage --history 8 --view window"
     assert cli("eval", *options.split(), "--transcripts", tmp_path / "chats.jsonl")[0] == 0
     assert max(len(chat["messages"]) for chat in read_jsonl(tmp_path / "chats.jsonl")) == 17
-    assert "0 of 3 claimed returns differ" in cli("replay", tmp_path / "chats.jsonl")[1]
+    assert "0 of 3 claimed results differ" in cli("replay", tmp_path / "chats.jsonl")[1]
 
 
 def test_the_trl_environment():

@@ -88,7 +88,7 @@ def test_the_commands_take_a_team(cli, mistake, tmp_path):
     assert all(row["moves"].count("/") == 2 for row in read_jsonl(rows))
     assert cli("replay", rows)[1].startswith(table)
     status, report, _ = cli("replay", rows, "--set", "ray_dropout=0.1")
-    assert status == 1 and "of 8 claimed returns differ" in report
+    assert status == 1 and "of 8 claimed results differ" in report
     unseeded = tmp_path / "unseeded.csv"
     unseeded.write_text("task,moves\nmars_small_0000,R/D/D\n")
     assert "no seed" in mistake("replay", unseeded, *rules, "--set", "ray_dropout=0.1")

@@ -55,7 +55,7 @@ def test_recorded_moves_are_those_made_after_any_slip(cli, tmp_path):
     rules = "--set", "slip=0.3", "--set", "crash=block"
     assert cli("eval", "--tier", "small", *rules, "--moves", "--out", tmp_path / "a.csv")[0] == 0
     assert cli("replay", tmp_path / "a.csv", *rules)[1].endswith(
-        "0 of 334 claimed returns differ.\n"
+        "0 of 334 claimed results differ.\n"
     )
 
 

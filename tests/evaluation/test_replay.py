@@ -10,7 +10,7 @@ CLEAN = "task,moves,return\nmars_small_0000,RRD,15.4\nmars_medium_0001,U,-400\n"
 @pytest.mark.slow
 def test_the_recordings_replay(cli, tmp_path):
     status, out, _ = cli("replay", DATA / "task_episodes.jsonl", "--out", tmp_path / "rows.jsonl")
-    assert status == 0 and out.endswith("0 of 48 claimed returns differ.\n")
+    assert status == 0 and out.endswith("0 of 48 claimed results differ.\n")
     for row, record in zip(
         read_jsonl(tmp_path / "rows.jsonl"), recordings("task_episodes"), strict=True
     ):
@@ -22,14 +22,14 @@ def test_the_recordings_replay(cli, tmp_path):
 def test_what_eval_saves_replays_to_the_same_table(cli, mistake, tmp_path, suffix):
     path = tmp_path / f"moves{suffix}"
     _, table, _ = cli("eval", "--tier", "small", "--split", "test", "--moves", "--out", path)
-    assert cli("replay", path) == (0, f"{table}0 of 334 claimed returns differ.\n", "")
+    assert cli("replay", path) == (0, f"{table}0 of 334 claimed results differ.\n", "")
     assert "would overwrite" in mistake("replay", path, "--out", path)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
 def test_files_of_format_1_still_open(cli, suffix):
     status, out, _ = cli("replay", DATA / f"rows_v1{suffix}")
-    assert status == 0 and out.endswith("0 of 3 claimed returns differ.\n")
+    assert status == 0 and out.endswith("0 of 3 claimed results differ.\n")
 
 
 def test_false_claims_and_extra_moves_are_flagged(cli, tmp_path):

@@ -1,6 +1,7 @@
 """Score recorded moves again."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import jax
@@ -18,7 +19,9 @@ from mars_jax.evaluation.playing.recordings import (
 )
 from mars_jax.evaluation.playing.scoring import Score
 from mars_jax.evaluation.playing.suites import Episode, Suite
+from mars_jax.evaluation.playing.tracks import Tracks
 from mars_jax.evaluation.results import Results
+from mars_jax.host import checks
 from mars_jax.tasks import setups
 
 __all__ = ["false_claims", "key_of", "read_recordings", "replay"]
@@ -45,6 +48,8 @@ def replay(recordings: Sequence[Recording], /, levels: Any = None, **overrides: 
             suite.fits_levels,
             suite.limits_by_area,
             recording.seed,
+            recording.milestones,
+            "curve" in recording.row,
         )
         batches.setdefault(alike, []).append(number)
 
@@ -52,9 +57,13 @@ def replay(recordings: Sequence[Recording], /, levels: Any = None, **overrides: 
     for numbers in batches.values():
         batch = [recordings[number] for number in numbers]
         suite = suites[numbers[0]].with_episodes(suites[x].episodes[0] for x in numbers)
-        chunks = play.follow(suite, [each.moves for each in batch], key_of(batch[0]))
-        for index, score, _ in play.whole_episodes(chunks):
-            row = _row_of(suite, suite.episodes[index], score, batch[index])
+        tracks = Tracks.of([suite], moves=False, curves="curve" in batch[0].row)
+        options = {"record": tracks.recorder, "milestones": batch[0].milestones}
+        chunks = play.follow(suite, [each.moves for each in batch], key_of(batch[0]), **options)
+        for index, score, track in play.whole_episodes(tracks.reduced(chunks)):
+            episode = suite.episodes[index]
+            row = _row_of(suite, episode, score, batch[index])
+            row |= tracks.columns(suite, episode, score, track)
             if not overrides:
                 _check_same_place(row, batch[index])
             rows[numbers[index]] = row
@@ -67,12 +76,35 @@ def key_of(recording: Recording) -> jax.Array | None:
 
 
 def false_claims(recordings: Sequence[Recording], replayed: Results) -> list[str]:
-    """A message for each recording that claims another return than it earns."""
-    return [
-        f"{found.place}: {row['task']} claims {found.claimed:.10g} but earns {row['return']:.10g}"
-        for found, row in zip(recordings, replayed.episodes, strict=True)
-        if found.claimed is not None and not agree(found.claimed, row["return"])
-    ]
+    """A message for each recording that claims any other score than it earns."""
+    messages = []
+    for recording, row in zip(recordings, replayed.episodes, strict=True):
+        wrong = [
+            _mismatch(name, claimed, row.get(name))
+            for name, claimed in recording.claims.items()
+            if not _holds(claimed, row.get(name))
+        ]
+        if wrong and "wrappers" in recording.row.get("rules", {}):
+            wrong.append("it was played under wrappers, which a replay lacks")
+        if wrong:
+            messages.append(f"{recording.place}: {row['task']} {'; '.join(wrong)}")
+    return messages
+
+
+def _holds(claimed: Any, earned: Any) -> bool:
+    if isinstance(claimed, list) and isinstance(earned, list):
+        return len(claimed) == len(earned) and all(map(_holds, claimed, earned))
+    are_numbers = isinstance(claimed, Real) and isinstance(earned, Real)
+    return agree(claimed, earned) if are_numbers else claimed == earned
+
+
+def _mismatch(name: str, claimed: Any, earned: Any) -> str:
+    def shown(value: Any) -> str:
+        return f"{value:.10g}" if isinstance(value, Real) else checks.brief(value)
+
+    if isinstance(claimed, list):
+        return f"claims other values of {name} than it earns"
+    return f"claims {shown(claimed)} but earns {shown(earned)} as its {name}"
 
 
 def _row_of(suite: Suite, episode: Episode, score: Score, recording: Recording) -> Row:
