@@ -1,7 +1,8 @@
 """Which episodes a model has played already, by the rows that it has saved."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from mars_jax.evaluation import naming
 from mars_jax.evaluation.entries import Entry, entry_of
@@ -13,7 +14,7 @@ _ADVICE = "repeat the first command, or choose another file"
 
 class Saved:
     def __init__(self, rows: Sequence[Row]) -> None:
-        self._protocol = rows[0].get("protocol", {}) if rows else None
+        self._protocol = entry_of(rows[0]).setup.protocol if rows else None
         self._by_name: dict[str, list[Entry]] = {}
         self._epochs: dict[tuple, set[int]] = {}
         for entry in map(entry_of, rows):
@@ -23,7 +24,7 @@ class Saved:
     def epochs_of(self, row: Row) -> set[int]:
         """Those of this episode that have a row. One that does not fit the file is refused."""
         wanted = entry_of(row)
-        self._check_protocol(row["protocol"])
+        self._check_protocol(wanted.setup.protocol)
         epochs = set(self._epochs.get(wanted.place, ()))
         for namesake in self._by_name.get(row["task"], ()):
             if "format" not in namesake.row and "level" in namesake.row:
@@ -39,7 +40,7 @@ class Saved:
                 )
         return epochs
 
-    def _check_protocol(self, protocol: Row) -> None:
+    def _check_protocol(self, protocol: Mapping[str, Any]) -> None:
         if self._protocol is None:
             return
         for name in naming.differing([self._protocol, protocol]):

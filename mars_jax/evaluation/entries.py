@@ -69,7 +69,8 @@ def with_scale(entry: Entry, scales: dict[str | None, Any]) -> Entry:
 def stated_rules(row: Row) -> Rules:
     """Of a row of the first format: the keywords that differed from some default."""
     changed = re.findall(r"(\w+)=(\S+)", str(row.get("changed", "")))
-    return {name: _literal(text) for name, text in changed} | row.get("rules", {})
+    stated = {name: _literal(text) for name, text in changed} | row.get("rules", {})
+    return setups.without_noise(stated)
 
 
 def _of_first_format(row: Row) -> Entry:
@@ -96,7 +97,8 @@ def _of_first_format(row: Row) -> Entry:
         split = "test" if seed >= FIRST_SEEDS["test"] else "train"
     else:
         map_id = MapId(Source.OWN, row.get("map") or f"named {task_of(row)}")
-    setup = Setup(map_id, start, rules, row.get("protocol", {}), seed=None, is_complete=False)
+    protocol = setups.without_noise(row.get("protocol", {}))
+    setup = Setup(map_id, start, rules, protocol, seed=None, is_complete=False)
     return Entry(row, setup, split)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from mars_jax.evaluation import entries, measures, naming
 from mars_jax.evaluation.entries import Entry
 from mars_jax.evaluation.measures import Row, indexed
-from mars_jax.tasks.setups import Setup, Source
+from mars_jax.tasks.setups import Setup, Source, without_noise
 
 Item = TypeVar("Item")
 Run = list[Entry]
@@ -207,6 +207,10 @@ def _without_copies(played: Sequence[Entry]) -> Sequence[Entry]:
     """Files may overlap, and a map may be there twice. But two policies may also share a name."""
     alike = indexed(played, lambda entry: (entry.place, entry.draw, _seeds(entry))).values()
     for first, *others in alike:
-        if any(first.row[name] != other.row[name] for other in others for name in _OUTCOME):
+        if any(_outcome(first) != _outcome(other) for other in others):
             return played
     return [each[0] for each in alike]
+
+
+def _outcome(entry: Entry) -> list:
+    return without_noise([entry.row[name] for name in _OUTCOME])

@@ -109,7 +109,8 @@ def _has_best_route(row: Row) -> bool:
     if "format" not in row:
         return True
     own = _rules_of_tier(tasks.get_task(row["task"]).tier)
-    return all(row["rules"].get(name) == own.get(name) for name in _DEFINE_A_ROUTE)
+    played = {name: row["rules"].get(name) for name in _DEFINE_A_ROUTE}
+    return setups.without_noise(played) == {name: own.get(name) for name in _DEFINE_A_ROUTE}
 
 
 @functools.cache

@@ -108,11 +108,13 @@ class Setup:
 
     @classmethod
     def from_columns(cls, row: Mapping[str, Any]) -> Self:
-        metres = row.get("cell_metres")
+        metres = without_noise(row.get("cell_metres"))
         map = MapId(
             Source(row["source"]), row.get("map"), row.get("terrain_seed"), metres and tuple(metres)
         )
-        return cls(map, row.get("start"), row["rules"], row.get("protocol", {}), row.get("seed"))
+        rules = without_noise(row["rules"])
+        protocol = without_noise(row.get("protocol", {}))
+        return cls(map, row.get("start"), rules, protocol, row.get("seed"))
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -149,6 +151,15 @@ class Setup:
 
 def start_text(cell: Sequence[int]) -> str:
     return "x{} y{}".format(*cell)
+
+
+def without_noise(value: Any) -> Any:
+    """A JSON value with nine digits to a float, since pandas and spreadsheets alter the rest."""
+    if isinstance(value, Mapping):
+        return {name: without_noise(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [without_noise(part) for part in value]
+    return float(f"{value:.9g}") if isinstance(value, float) else value
 
 
 def terrain_of(rules: Rules) -> Rules:

@@ -300,6 +300,21 @@ def test_rows_come_back_from_pandas_and_from_a_spreadsheet(run, play, mistake, t
     assert "a spreadsheet has cut" in mistake("plot", "cut.csv", "--out", "plot.png")
 
 
+def test_rows_keep_their_rules_through_pandas_reader_of_json(run, play):
+    import pandas
+
+    rows = play(f"--map {A} --metres-per-cell 0.3 --set slip=0.123456789012 --moves")
+    rows += play("--tier small --per-tier 2 --moves")
+    Results(rows).save("first.jsonl")
+    pandas.read_json("first.jsonl", lines=True).to_csv("again.csv")
+    again = Results.load("again.csv")
+    assert again.rows()[-1]["rules"]["coverage_goal"] != 0.95
+    comparison = mars_jax.compare("first.jsonl", again)
+    assert comparison.notes == [] and list(comparison) == ["maps", "small"]
+    assert repr(Results([*rows, *again.rows()])) == repr(again) == repr(Results(rows))
+    assert "0 of 3 claimed" in run(f"replay again.csv --map {A} --metres-per-cell 0.3")
+
+
 @pytest.mark.parametrize("key", [jax.random.key(7), jax.random.fold_in(jax.random.key(0), 1)])
 def test_a_row_records_any_key(key, tmp_path):
     results = mars_jax.evaluate(agents.random, key, tiers="small", num_tasks=2)
