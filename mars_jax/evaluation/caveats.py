@@ -7,10 +7,11 @@ from typing import Any
 
 from mars_jax.core.state import Outcome
 from mars_jax.evaluation import naming
+from mars_jax.evaluation.entries import Entry
 from mars_jax.evaluation.grouping import Group, Series
 from mars_jax.evaluation.measures import indexed
 from mars_jax.host import checks
-from mars_jax.tasks.setups import Setup
+from mars_jax.tasks.setups import MapId, Setup
 
 _MOST_LISTED = 4
 # A scanned map has a few pockets out of reach, which are not worth a note.
@@ -27,6 +28,21 @@ def caveats(groups: Sequence[Group]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def other_starts(groups: Sequence[Group]) -> str | None:
+    """The first map that several series played from different starts, and those starts."""
+    for group in groups:
+        by_map: dict[MapId, dict[str, Entry]] = {}
+        for name, entries in group.unshared.items():
+            for entry in entries:
+                by_map.setdefault(entry.setup.map, {}).setdefault(name, entry)
+        for firsts in by_map.values():
+            if len({entry.setup.start for entry in firsts.values()}) > 1:
+                level = min(entry.level for entry in firsts.values())
+                starts = [f"{entry.setup.start} in {name}" for name, entry in firsts.items()]
+                return f"{checks.brief(level)} was played from {', '.join(starts)}"
+    return None
+
+
 def _missing(groups: Sequence[Group]) -> list[str]:
     notes = []
     if left_out := sum(group.left_out for group in groups):
@@ -35,6 +51,8 @@ def _missing(groups: Sequence[Group]) -> list[str]:
         notes.append(
             f"On {_listing(unpaired)}, no map and start were played by all, so nothing is paired."
         )
+    if starts := other_starts(groups):
+        notes.append(f"The starts differ: {starts}.")
     for agent in dict.fromkeys(series.agent for series in _all_series(groups)):
         absent = [x.label for x in groups if all(series.agent != agent for series in x.series)]
         if absent:

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from mars_jax.evaluation import grouping, intervals, measures, naming, tables
-from mars_jax.evaluation.caveats import caveats
+from mars_jax.evaluation.caveats import caveats, other_starts
 from mars_jax.evaluation.entries import Entry
 from mars_jax.evaluation.grouping import Group, Series
 from mars_jax.evaluation.intervals import Estimate
@@ -148,6 +148,8 @@ def _compared(first: Series, second: Series) -> tuple[tuple[int, dict], dict[str
 
 
 def _why_unpaired(groups: Sequence[Group]) -> str:
+    if starts := other_starts(groups):
+        return f": {starts}; give both the same start, or for random ones the same seed"
     named: dict[str, dict[str, Entry]] = {"A": {}, "B": {}}
     for group in groups:
         for series in group.series:
@@ -156,8 +158,6 @@ def _why_unpaired(groups: Sequence[Group]) -> str:
         if name not in named["B"]:
             continue
         setups = [named[side][name].setup for side in "AB"]
-        if setups[0].map == setups[1].map and setups[0].start != setups[1].start:
-            return f": {checks.brief(name)} was played from other starts; use the same seed"
         facts = [(name, setup.terrain | naming.facts_of(setup.map)) for setup in setups]
         first, second = naming.labels(facts)
         if first != second:

@@ -57,12 +57,14 @@ class Group:
     Attributes:
         is_paired: its series hold the same maps and starts. If they share none, each has its own.
         left_out: how many pairs of a map and a start were dropped, since some run lacks them.
+        unshared: for each series by name, its entries on a map and start that another lacks.
     """
 
     label: str
     series: list[Series]
     is_paired: bool
     left_out: int
+    unshared: Mapping[str, Run]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -181,12 +183,16 @@ def _paired(label: str, members: Sequence[_Member]) -> Group:
 
     places = [{entry.place for entry in each[0]} for each in runs.values()]
     shared = set.intersection(*places)
+    unshared = {
+        naming.qualified(*name): [entry for entry in each[0] if entry.place not in shared]
+        for name, each in runs.items()
+    }
     if shared:
         dropped |= set.union(*places) - shared
         for name, each in runs.items():
             runs[name] = [[entry for entry in run if entry.place in shared] for run in each]
     series = [Series(agent, variant, each) for (agent, variant), each in runs.items()]
-    return Group(label, series, is_paired=bool(shared), left_out=len(dropped))
+    return Group(label, series, bool(shared), len(dropped), unshared)
 
 
 def _runs(played: Sequence[Entry]) -> tuple[list[Run], set]:

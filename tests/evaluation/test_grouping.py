@@ -192,3 +192,13 @@ def test_every_option_that_reads_a_map_shows_in_the_row(tmp_path):
 )
 def test_every_option_of_the_text_tool_shows_in_the_row(option):
     assert TextEpisode("mars_small_0000", **option).row()["protocol"].items() >= option.items()
+
+
+def test_reports_name_the_starts_that_keep_rows_from_pairing():
+    a, b = row_of(), row_of("the same map", start=(0, 3), lidar_range=2)
+    starts = "'lab' was played from x0 y0 in A, x0 y3 in B"
+    with pytest.raises(ValueError, match=starts):
+        mars_jax.compare([a], [b])
+    hall = row_of("hall", np.eye(6, 7, 3, bool))
+    partly = mars_jax.compare([a, hall], [row_of(start=(0, 3)), hall])
+    assert starts in repr(partly) and starts in repr(mars_jax.table({"A": [a], "B": [b]}))
