@@ -18,6 +18,8 @@ import wrapt
 
 Fields = dict[str, Any]
 
+_OLD_RESIDUAL = 0.8
+
 _MOVED_MODULES = {
     "adapters._gym_base": "adapters.gym_base",
     "adapters._gym_vector": "adapters.gym_vector",
@@ -160,6 +162,7 @@ def _rover(fields: Fields) -> Fields:
 
 def _trainer(fields: Fields) -> Fields:
     """It could hold a game and no env, and its settings left the general defaults out."""
+    predates_residual = "residual" not in vars(fields["settings"])
     fields["settings"] = fields["settings"].filled()
     if "game" in fields:
         game = fields.pop("game")
@@ -168,7 +171,19 @@ def _trainer(fields: Fields) -> Fields:
             env.__dict__.update(game=game, default_params=fields["params"])
             fields["env"] = env
         fields.pop("warns_past_end", None)
+    if predates_residual and fields["env"].game.encoder == "graph":
+        fields["settings"] = _as_trained_on_graphs(fields)
     return fields
+
+
+def _as_trained_on_graphs(trainer: Fields) -> Any:
+    """A trainer's settings, with what `_header_7` adds to a run's."""
+    settings = trainer["settings"]
+    if trainer["teacher"] is None:
+        settings = settings.replace(imitation=0)
+    is_default = trainer["network"] is None and trainer["features"] is None
+    reads_graph = settings.view == "map" and not settings.history
+    return settings.replace(residual=_OLD_RESIDUAL) if is_default and reads_graph else settings
 
 
 def _policy(policy: Any, fields: Fields) -> None:
@@ -215,7 +230,7 @@ def _encoder(encoder: Any, fields: Fields) -> None:
         fields = upgrade_encoder(fields)
         kind = _find("agents.networks.encoders:ENCODERS")[fields.pop("name")]
         object.__setattr__(encoder, "__class__", kind)
-    vars(encoder).update(fields)
+    vars(encoder).update(_with_residual(fields) if encoder.name == "graph" else fields)
 
 
 def upgrade_encoder(fields: Fields) -> Fields:
@@ -300,7 +315,22 @@ def upgrade_header(header: Fields) -> Fields:
         header = _header_5(header)
     if header["version"] < 6:
         header = header | {"encoder": upgrade_encoder(header["encoder"]), "teacher": None}
+    if header["version"] < 7:
+        header = _header_7(header)
     return header
+
+
+def _header_7(header: Fields) -> Fields:
+    """No game had a default teacher, and the waypoint games' own network was always residual."""
+    settings = header["settings"] | ({} if header["teacher"] else {"imitation": 0})
+    encoder = _with_residual(header["encoder"]) if header["encoder"]["name"] == "graph" else None
+    if encoder is None:
+        return header | {"settings": settings}
+    return header | {"settings": settings | {"residual": encoder["residual"]}, "encoder": encoder}
+
+
+def _with_residual(encoder: Fields) -> Fields:
+    return {"residual": _OLD_RESIDUAL if encoder["view"] == "map" else 0.0} | encoder
 
 
 def _header_5(header: Fields) -> Fields:

@@ -4,14 +4,27 @@ import json
 import pickle
 import shutil
 
+import chex
 import jax
 import numpy as np
 import pytest
 from flax import serialization
-from helpers import DATA, KEY, LARGE, SMALL, read_jsonl, recordings, ros_map
+from helpers import (
+    BUILDING,
+    DATA,
+    DUNGEON,
+    KEY,
+    LARGE,
+    SMALL,
+    read_jsonl,
+    recordings,
+    ros_map,
+    small_building,
+)
 from trajectories import fingerprint
 
 import mars_jax
+from mars_jax.agents.networks import checkpoints
 
 
 @pytest.mark.slow
@@ -177,6 +190,9 @@ def test_a_stored_study_gives_the_table_that_it_gave(name):
     table = mars_jax.table(STUDY / f"{file}.jsonl", by)
     expected = json.loads((STUDY / "tables.json").read_text())[name]
     for row, then in zip(table.rows(), expected, strict=True):
+        # A line on which all are equal used to be marked throughout.
+        line = [x for x in expected if (x[by], x["measure"]) == (then[by], then["measure"])]
+        then = then | {"best": then["best"] and not all(x["best"] for x in line)}
         assert {column: row[column] for column in then} == pytest.approx(then)
     assert "cannot be checked" in repr(table)
 
@@ -215,7 +231,7 @@ def test_rows_of_format_2_give_their_table():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", [4, 5, 6])
+@pytest.mark.parametrize("version", [4, 5, 6, 7])
 def test_a_stored_run_on_maps_resumes_and_plays_by_the_rules_for_maps(cli, tmp_path, version):
     run = shutil.copytree(DATA / f"run_v{version}", tmp_path / "run")
     assert cli("train", "--resume", "--steps=48", "--out", run)[0] == 0
@@ -225,3 +241,91 @@ def test_a_stored_run_on_maps_resumes_and_plays_by_the_rules_for_maps(cli, tmp_p
     rows = read_jsonl(tmp_path / "rows.jsonl")
     assert [row["rules"]["max_steps_in_episode"] for row in rows] == [1600, 1000]
     assert ["trained_on" in row for row in rows] == [False, True]
+
+
+WAYPOINTS = DATA / "waypoints_v2"
+
+
+def moves_of(name, agent):
+    return [row["moves"] for row in read_jsonl(WAYPOINTS / name) if row["agent"] == agent]
+
+
+def moves_made(policy, **ground):
+    played = mars_jax.evaluate(policy, episodes=3, record_moves=True, **ground)
+    return [row["moves"] for row in played.rows()]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", ["buildings.jsonl", "dungeons.jsonl"])
+@pytest.mark.parametrize("name", ["frontier", "utility", "tour", "scout"])
+@pytest.mark.in_ci("utility", "tour-b", "scout-d")
+def test_the_waypoint_planners_make_the_moves_that_they_made(name, file):
+    ground = {"env": small_building()} if file == "buildings.jsonl" else {"env_id": DUNGEON}
+    assert moves_made(getattr(mars_jax.agents, name), **ground) == moves_of(file, name)
+
+
+@pytest.mark.parametrize("file", ["buildings.jsonl", "dungeons.jsonl"])
+def test_stored_rows_of_waypoints_load_whole_and_make_a_table_and_a_plot(file):
+    results = mars_jax.Results.load(WAYPOINTS / file)
+    assert results.rows() == read_jsonl(WAYPOINTS / file)
+    length, label = (
+        ("path_m", "distance driven (m)") if "build" in file else ("path_cells", "moves")
+    )
+    assert length in [line.measure for line in mars_jax.table(results).lines]
+    assert mars_jax.plot(results).axes[0].get_xlabel() == label
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", ["buildings.jsonl", "dungeons.jsonl"])
+def test_stored_rows_of_waypoints_earn_what_they_claim(cli, file):
+    status, out, _ = cli("replay", WAYPOINTS / file)
+    assert status == 0 and "\n0 of 1" in out
+
+
+@pytest.mark.slow
+def test_a_stored_run_on_waypoints_plays_alone_and_with_the_fallback_as_it_did():
+    policy = mars_jax.agents.load(DATA / "run_v6_waypoints")
+    assert policy.memory is None
+    helped = mars_jax.agents.with_fallback(policy)
+    assert moves_made(helped, env=small_building()) == moves_of("buildings.jsonl", "run")
+
+
+@pytest.mark.slow
+@pytest.mark.sweep
+def test_a_stored_run_on_waypoints_resumes_as_it_was_trained(cli, tmp_path):
+    run = shutil.copytree(DATA / "run_v6_waypoints", tmp_path / "run")
+    assert cli("train", "--resume", "--steps=48", "--out", run)[0] == 0
+    resumed = checkpoints.read(run)
+    assert (resumed.settings.imitation, resumed.encoder.residual) == (0, 0.8)
+    assert resumed.header["env_id"] == BUILDING and len(read_jsonl(run / "metrics.jsonl")) == 3
+
+
+@pytest.fixture(scope="module")
+def stored_v5():
+    return pickle.loads((DATA / "pickles_v5.pkl").read_bytes())
+
+
+def test_pickled_levels_and_results_of_waypoints_open(stored_v5):
+    for levels in stored_v5["stack"], stored_v5["params"].levels:
+        assert repr(levels[0]) == repr(stored_v5["level"]) and not levels.start_is_default.any()
+    assert "path_m" in repr(stored_v5["results"]) and "scout" in stored_v5["table"].latex()
+    assert stored_v5["wrapped"].env == stored_v5["env"] == small_building()
+
+
+@pytest.mark.slow
+def test_pickled_waypoint_policies_go_on_alone(stored_v5):
+    then, key = stored_v5, jax.random.key(1)
+    graph, state = then["env"].reset_level(then["level"])
+    chex.assert_trees_all_equal(state, then["state"])
+    for policy in then["policy"], then["ppo"].policy(then["train_state"]):
+        assert policy(key, graph) == then["action"]
+    assert then["env"].step_env(key, state, then["action"])[2] == then["next_reward"]
+    for name, agent in then["agents"].items():
+        assert agent(key, graph) == getattr(mars_jax.agents, name)(key, graph)
+
+
+@pytest.mark.slow
+@pytest.mark.sweep
+def test_a_pickled_waypoint_trainer_goes_on(stored_v5):
+    _, metrics = stored_v5["ppo"].run(stored_v5["train_state"], 1)
+    assert metrics["reward"][0] == pytest.approx(stored_v5["next_update_reward"])

@@ -68,7 +68,9 @@ def main(dungeons: str, out: str, init: str | None, updates: int, rate: float) -
     states = {}
     for (name, count), device in zip(ENVS.items(), jax.devices("cpu"), strict=True):
         steps = updates * count * ROLLOUT_STEPS
-        settings = agents.Settings(total_steps=steps, num_envs=count, learning_rate=rate)
+        settings = agents.Settings(
+            total_steps=steps, num_envs=count, learning_rate=rate, residual=0.8, imitation=0
+        )
         trainers[name] = agents.PPO(envs[name], settings)
         states[name] = jax.device_put(trainers[name].init(jax.random.key(2**30), network), device)
 

@@ -56,6 +56,8 @@ class Settings(Checked):
     Attributes:
         true_critic: the critic also reads the game's `true_features`. The policy never does.
         imitation: with a teacher, the share of the run over which imitating it fades out.
+        residual: in the waypoint games, how much of `utility`'s advice is added to the default
+            network's logits. With any, even an untrained network plays as `utility` does.
         learn_from: "reward", or the entry of the step's `info` to maximise in its place.
     """
 
@@ -79,6 +81,7 @@ class Settings(Checked):
     history: bool | None = _setting(checks.boolean)
     true_critic: bool | None = _setting(checks.boolean)
     imitation: float | None = _setting(checks.number, 0, 1)
+    residual: float | None = _setting(checks.number, 0, 100)
     learn_from: str | None = _setting(_name)
 
     @property
@@ -120,6 +123,7 @@ GENERAL = Settings(
     history=False,
     true_critic=False,
     imitation=0.1,
+    residual=0.0,
     learn_from="reward",
 )
 """For all that neither the user nor the game says."""

@@ -187,7 +187,7 @@ def flip_a_byte(path):
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "is damaged"),
         (flip_a_byte, "Bad CRC"),
         (lambda path: np.savez(path, header=np.array([{}])), "is damaged"),  # A pickle.
-        (lambda path: rewrite_header(path, version=7), "format version 7"),
+        (lambda path: rewrite_header(path, version=8), "format version 8"),
         (lambda path: rewrite_header(path, devices=64), "used 64 device(s)"),
         (lambda path: rewrite_header(path, env_id="MarsExplorer-Large-v0"), "does not match"),
     ],

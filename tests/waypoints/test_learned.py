@@ -5,11 +5,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import DUNGEON, KEY, SMALL, read_jsonl, small_building
+from helpers import BUILDING, DATA, DUNGEON, KEY, SMALL, read_jsonl, small_building
 from scipy import ndimage
 
 import mars_jax
 from mars_jax import agents
+from mars_jax.agents.learner import runs
 from mars_jax.core.policy import bind
 
 pytestmark = pytest.mark.slow
@@ -40,18 +41,49 @@ def test_unseen_ground_never_changes_a_move():
     assert not explored.all() and moves(other)[0] == actions
 
 
+def test_an_untrained_network_wins_nothing_unless_it_is_residual():
+    def success(**settings):
+        ppo = agents.PPO(env, TINY.replace(**settings))
+        features = jax.eval_shape(lambda: ppo.actor.inputs(ppo.actor.begin(KEY).states).seen)
+        weights = ppo.reader.init(KEY, jax.tree.map(jnp.zeros_like, features))
+        results = mars_jax.evaluate(ppo.reader.policy(weights), env=env, episodes=2)
+        assert "fallback_moves" not in results.rows()[0]
+        return results.summary()[BUILDING]["success"].mean
+
+    env = small_building(max_steps=400)
+    assert (success(), success(residual=0.8)) == (0, 1)
+
+
 @pytest.mark.sweep
-def test_a_run_on_dungeons_resumes_and_plays_buildings_too(cli, tmp_path):
-    tiny = "--ppo=num_envs=2", "--ppo=rollout_steps=4", "--seeds=2"
-    assert cli("train", "--env", DUNGEON, "--steps=8", *tiny, "--out", tmp_path / "run")[0] == 0
-    assert cli("train", "--resume", "--steps=16", "--out", tmp_path / "run")[0] == 0
+def test_a_run_on_dungeons_learns_resumes_and_plays_buildings_too(cli, tmp_path):
+    tiny = "--ppo=num_envs=4", "--ppo=rollout_steps=32", "--ppo=imitation=1", "--seeds=2"
+    assert cli("train", "--env", DUNGEON, "--steps=1024", *tiny, "--out", tmp_path / "run")[0] == 0
+    assert cli("train", "--resume", "--steps=2048", "--out", tmp_path / "run")[0] == 0
     rows = tmp_path / "rows.jsonl"
     assert cli("eval", "--agent", tmp_path / "run", "--episodes=1", "--out", rows)[0] == 0
     assert [(row["run"], row["env"]) for row in read_jsonl(rows)] == [(0, DUNGEON), (1, DUNGEON)]
     (row,) = mars_jax.evaluate(
         agents.load(tmp_path / "run"), env=small_building(), episodes=1
     ).rows()
-    assert row["termination"] == "exploration_complete"
+    for each in row, *read_jsonl(rows):
+        assert each["termination"] == "exploration_complete" and "fallback_moves" not in each
+
+
+def test_the_default_teacher_is_for_the_path_reward_alone():
+    def has_teacher(env, **settings):
+        return agents.PPO(env, agents.Settings(**settings))._bound_teacher() is not None
+
+    env = mars_jax.make(DUNGEON)
+    assert has_teacher(env) and has_teacher(env, imitation=0.5)
+    assert not has_teacher(env, imitation=0) and not has_teacher(env, learn_from="reward")
+    with pytest.raises(ValueError, match="residual has no effect"):
+        agents.PPO(mars_jax.make(SMALL), TINY.replace(residual=1))
+
+
+def test_given_weights_keep_their_residual_and_get_no_default_teacher():
+    plan = runs.Plan(BUILDING, {}, agents.Settings())
+    settings = runs._for_given_weights(plan, DATA / "run_v6_waypoints")
+    assert settings.given == {"hidden": (8,), "imitation": 0, "residual": 0.8}
 
 
 def test_any_game_can_start_from_a_teachers_moves():

@@ -20,6 +20,7 @@ from mars_jax.agents.networks.catalogue import encoder_named
 from mars_jax.agents.networks.encoders import Request
 from mars_jax.agents.networks.reader import Reader, layout_of
 from mars_jax.agents.settings import FLOATS, Filled, Settings, default_settings
+from mars_jax.agents.waypoints.network import MoveScorer
 from mars_jax.core.params import check_params
 from mars_jax.core.policy import Policy, Reads, bind
 from mars_jax.evaluation.playing.wrapped import Stepper, WithHistory, stepper_of, with_history
@@ -59,6 +60,7 @@ class PPO:
             transformation with a rate of its own. Gradients are still clipped before it, and
             `settings.anneal` scales its updates.
         teacher: a policy, such as `agents.utility`, whose moves the network imitates at first.
+            That one is the default in the waypoint games, while they learn from `path_reward`.
         score_levels: add float32[levels] metrics for `params.levels`: `level_steps`,
             `level_episodes`, `level_success`, `level_return`, `level_value_error` (the mean size
             of the advantage) and `level_regret` (the mean of its positive part).
@@ -93,9 +95,10 @@ class PPO:
         rate = self.settings.learning_rate
         if pytree.is_traced(rate) or rate != usual.learning_rate:
             optimizers.refuse_rate(self.optimizer)
-        if self.teacher is None and self.settings.imitation != usual.imitation:
+        if self._bound_teacher() is None and self.settings.imitation not in (0, usual.imitation):
             checks.refuse_unused("imitation", "there is no teacher")
-        self._bound_teacher()
+        if self.settings.residual and not isinstance(self.reader.module, MoveScorer):
+            checks.refuse_unused("residual", "it is for the default network of the waypoint games")
         if self.score_levels and self.params.levels is None:
             raise ValueError("score_levels needs levels to score; set params.levels")
         self.env.game.check_life(self.settings.updates * self.settings.rollout_steps)
@@ -137,6 +140,7 @@ class PPO:
             view=self.settings.view if self.network is None else "raw",
             mask=self.settings.mask,
             history=isinstance(self.stepper, WithHistory),
+            residual=self.settings.residual,
         )
         encoder = encoder_named(self.env.game.encoder).of(self.env.game, request)
         module = self.network or encoder.network(self.settings.hidden, self.settings.mask)
@@ -165,9 +169,12 @@ class PPO:
         return Learner(Model(self.reader), settings, optimizer, self.extra_loss, self.axis)
 
     def _bound_teacher(self) -> Policy | None:
-        if self.teacher is None:
+        teacher = self.teacher
+        if teacher is None and self.settings.imitation:
+            teacher = encoder_named(self.env.game.encoder).teacher(self.settings.learn_from)
+        if teacher is None:
             return None
-        teacher = bind(self.teacher, self.env.game)
+        teacher = bind(teacher, self.env.game)
         if not isinstance(teacher, Policy) or teacher.reads is Reads.HISTORY:
             raise ValueError("a teacher must be compiled, and read the observation or the state")
         return teacher

@@ -81,9 +81,8 @@ class Run:
         folder = Path(folder).expanduser()
         locking.check_empty(folder)
         locking.check_unclaimed(folder)
-        if plan.init and not plan.network and plan.settings.hidden is None:
-            hidden = checkpoints.read(plan.init).settings.hidden
-            plan = dataclasses.replace(plan, settings=plan.settings.replace(hidden=hidden))
+        if plan.init:
+            plan = dataclasses.replace(plan, settings=_for_given_weights(plan, plan.init))
         if maps:
             named = named_levels(maps)
             fingerprints = {name: MapId.of_level(x).fingerprint for name, x in named.items()}
@@ -249,6 +248,17 @@ class Run:
             return None
         like = of_policy(jax.eval_shape(self.ppo.init, jax.random.key(0)).weights)
         return checkpoints.read(self.plan.init).restore({"weights": like})["weights"]
+
+
+def _for_given_weights(plan: Plan, path: str) -> Settings:
+    """A plan's settings, with defaults that suit the trained weights at this path."""
+    suited = Settings()
+    if not plan.teacher:  # A default teacher would undo what they have learned.
+        suited = suited.replace(imitation=0)
+    if not plan.network:
+        stored = checkpoints.read(path).settings
+        suited = suited.replace(hidden=stored.hidden, residual=stored.residual)
+    return suited.replace(**plan.settings.given)
 
 
 def _mesh_for(ppo: PPO) -> Mesh:

@@ -15,7 +15,7 @@ from flax import traverse_util
 
 from mars_jax import migrations
 from mars_jax.agents.networks.actor_critic import ActorCritic, Features
-from mars_jax.agents.networks.catalogue import encoder_named
+from mars_jax.agents.networks.catalogue import GraphEncoder, encoder_named
 from mars_jax.agents.networks.encoders import Encoder
 from mars_jax.agents.networks.modules import NETWORKS
 from mars_jax.agents.networks.reader import NetworkStep, Reader, is_nnx, zeros_like_layout
@@ -25,7 +25,7 @@ from mars_jax.core.policy import Policy
 from mars_jax.host import checks, files, reading
 
 FORMAT = "mars-jax-ppo"
-VERSION = 6
+VERSION = 7
 MAX_BYTES = 2**31
 POLICY_FILE = "policy.npz"
 STATE_FILE = "checkpoint.npz"
@@ -155,6 +155,8 @@ def describe(reader: Reader, settings: Filled) -> dict[str, Any]:
         options = {field: getattr(module, field) for field in fields}
     else:
         name = f"{type(module).__module__}:{type(module).__qualname__}"
+    if isinstance(reader.read, GraphEncoder):
+        settings = settings.replace(residual=reader.read.residual)
     return {
         "settings": dataclasses.asdict(settings.replace(history=reader.history)),
         "network": name,

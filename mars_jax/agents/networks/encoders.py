@@ -39,12 +39,14 @@ class Request(NamedTuple):
         view: the setting of that name, or "raw" for a network that reads the observation itself.
         mask: whether to forbid the moves that are known to fail.
         history: the observation is that of `wrappers.ActionAndReward`.
+        residual: the setting of that name.
     """
 
     observation: Any
     view: str
     mask: bool
     history: bool
+    residual: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +73,11 @@ class Encoder:
     def of(cls, game: Any, request: Request) -> "Encoder":
         view = "raw" if request.view == "raw" else "flat"
         return Encoder(view, game.num_actions, sum(game.action_shape))
+
+    @classmethod
+    def teacher(cls, learn_from: str) -> Any:
+        """The policy that any network imitates at first, unless the user gives one; or None."""
+        return None
 
     def network(self, hidden: tuple[int, ...], mask: bool) -> ActorCritic:
         """The default network for these features."""

@@ -9,17 +9,17 @@ import jax.numpy as jnp
 
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
+from mars_jax.agents.waypoints import nearest
 from mars_jax.agents.waypoints.features import CLOSE_GROUPS, outlook_of
 from mars_jax.variants.waypoints.graph import SLOTS, Graph
 
 _WEIGHTINGS = 8
 _GROUP_WIDTH = 32
 _PAIR_WIDTH = 16
-_TRUST_IN_ADVICE = 0.8
 
 
 class MoveScorer(ActorCritic):
-    """Scores each move on offer. With its first weights it leans towards `utility`.
+    """Scores each move on offer.
 
     It weighs the groups of frontiers in several ways, and reads each move's progress under each.
     """
@@ -44,7 +44,7 @@ class MoveScorer(ActorCritic):
             x = nn.relu(nn.Dense(width)(x) + _of_all(x, offered, width))
         zeros = nn.initializers.zeros
         logits = nn.Dense(1, kernel_init=zeros)(jnp.concatenate([x, 4 * progress], -1))[..., 0]
-        logits += _TRUST_IN_ADVICE * seen.advice
+        logits += seen.advice
 
         whole = [(groups * is_group).sum(-2) / 4, (x * offered).max(-2)]
         value = nn.relu(nn.Dense(self.hidden[-1])(jnp.concatenate(whole, -1)))
@@ -62,9 +62,13 @@ class GraphEncoder(Encoder):
     """For the waypoint games. Under the view "raw", a user's network gets the `Graph` itself.
 
     A trained policy takes its best move.
+
+    Attributes:
+        residual: the weight of `utility`'s advice in the default network's logits.
     """
 
     mask: bool = True
+    residual: float = 0.0
 
     name: ClassVar[str] = "graph"
 
@@ -72,7 +76,12 @@ class GraphEncoder(Encoder):
     def of(cls, game: Any, request: Request) -> Encoder:
         if not isinstance(request.observation, Graph) or request.view == "flat":
             return Encoder.of(game, request)
-        return cls(request.view, SLOTS, mask=request.mask)
+        return cls(request.view, SLOTS, mask=request.mask, residual=request.residual)
+
+    @classmethod
+    def teacher(cls, learn_from: str) -> Any:
+        """Until an episode is won, `path_reward` teaches only to make short moves."""
+        return nearest.utility if learn_from == "path_reward" else None
 
     def network(self, hidden: tuple[int, ...], mask: bool) -> ActorCritic:
         return MoveScorer(hidden, mask, self.view)
@@ -80,7 +89,10 @@ class GraphEncoder(Encoder):
     def of_one(self, observation: Any, identity: jax.Array | None, size: Any = None) -> Features:
         if not isinstance(observation, Graph):
             raise ValueError("this policy was trained on a waypoint game, and reads its graph")
-        seen: Any = observation if self.view == "raw" else outlook_of(observation)
+        seen: Any = observation
+        if self.view != "raw":
+            outlook = outlook_of(observation)
+            seen = outlook._replace(advice=self.residual * outlook.advice)
         return Features(seen, (observation.moves >= 0) | (not self.mask))
 
     def choose(self, key: jax.Array, logits: jax.Array) -> jax.Array:
