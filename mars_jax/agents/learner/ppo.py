@@ -60,7 +60,7 @@ class PPO:
             transformation with a rate of its own. Gradients are still clipped before it, and
             `settings.anneal` scales its updates.
         teacher: a policy, such as `agents.utility`, whose moves the network imitates at first.
-            That one is the default in the waypoint games, while they learn from `path_reward`.
+            The waypoint games have one by default, while they learn from `path_reward`.
         score_levels: add float32[levels] metrics for `params.levels`: `level_steps`,
             `level_episodes`, `level_success`, `level_return`, `level_value_error` (the mean size
             of the advantage) and `level_regret` (the mean of its positive part).

@@ -14,7 +14,7 @@ from mars_jax.kernels import batching
 from mars_jax.kernels.bitmap import morphology
 from mars_jax.variants.waypoints import routes
 from mars_jax.variants.waypoints.blocks import REACH, Layers, Sight
-from mars_jax.variants.waypoints.graph import Graph
+from mars_jax.variants.waypoints.graph import SLOTS, Graph
 
 CLOSE_GROUPS = 5
 
@@ -47,17 +47,14 @@ class Outlook(NamedTuple):
 @batching.one_at_a_time
 def outlook_of(graph: Graph) -> Outlook:
     unit = jnp.float32(graph.lidar_range)
-    offered = graph.moves >= 0
-    targets = jnp.where(offered, graph.moves, graph.current)
-    lengths = jnp.where(offered, routes.lengths_from(graph, graph.current), unit) / unit
+    targets, lengths = _moves(graph)
 
     layers = Layers.of(graph.blocks, _MARGIN)
     groups = groups_of(graph, layers)
     planned = head_for(graph, graph.utility)
     is_goal = np.arange(len(graph.nodes)) == planned.goal
     goals = jnp.concatenate([groups.at_node, is_goal[:, None]], 1)
-    fields = jnp.minimum(routes.distances_to(graph, goals) / unit, _FAR)
-    progress = jnp.clip((fields[graph.current] - fields[targets]) / lengths[:, None], -1, 1)
+    fields, progress = _towards(graph, goals)
     to_goal = progress[:, -1]
     fields = fields[:, :-1]
     is_group = fields[graph.current] < _FAR
@@ -94,8 +91,36 @@ def outlook_of(graph: Graph) -> Outlook:
         is_group=jnp.float32(is_group),
         progress=progress[:, :-1] * is_group,
         pairs=jnp.stack(of_pairs, -1, dtype=jnp.float32) * is_group[close, None],
-        advice=is_planned + 2 * to_goal,
+        advice=_advice(planned, to_goal),
     )
+
+
+@batching.one_at_a_time
+def advice_for(graph: Graph) -> jax.Array:
+    """float32[20]: the `advice` of an `Outlook`, without the cost of the rest."""
+    planned = head_for(graph, graph.utility)
+    is_goal = np.arange(len(graph.nodes)) == planned.goal
+    _, progress = _towards(graph, is_goal[:, None])
+    return _advice(planned, progress[:, 0])
+
+
+def _advice(planned: routes.Choice, to_goal: jax.Array) -> jax.Array:
+    return (np.arange(SLOTS) == planned.action) + 2 * to_goal
+
+
+def _moves(graph: Graph) -> tuple[jax.Array, jax.Array]:
+    """-> each slot's node and length. An empty one has the rover's node, and a length of 1."""
+    unit = jnp.float32(graph.lidar_range)
+    offered = graph.moves >= 0
+    targets = jnp.where(offered, graph.moves, graph.current)
+    return targets, jnp.where(offered, routes.lengths_from(graph, graph.current), unit) / unit
+
+
+def _towards(graph: Graph, goals: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """bool[N, G] sets of goals -> each node's distance to each, and each move's `progress`."""
+    targets, lengths = _moves(graph)
+    fields = jnp.minimum(routes.distances_to(graph, goals) / jnp.float32(graph.lidar_range), _FAR)
+    return fields, jnp.clip((fields[graph.current] - fields[targets]) / lengths[:, None], -1, 1)
 
 
 def _in_sight(layers: Layers, sight: Sight, lengths: jax.Array) -> list[jax.Array]:

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
-from mars_jax.agents.waypoints import nearest
-from mars_jax.agents.waypoints.features import CLOSE_GROUPS, outlook_of
+from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, outlook_of
 from mars_jax.variants.waypoints.graph import SLOTS, Graph
 
 _WEIGHTINGS = 8
 _GROUP_WIDTH = 32
 _PAIR_WIDTH = 16
+_TRUST_IN_ADVICE = 0.8
 
 
 class MoveScorer(ActorCritic):
@@ -57,6 +57,15 @@ def _of_all(items: jax.Array, present: jax.Array, width: int) -> jax.Array:
     return nn.Dense(width, use_bias=False)((items * present).max(-2, keepdims=True))
 
 
+def _loose_utility(key: jax.Array, graph: Graph) -> jax.Array:
+    """A move at random, the likelier the nearer it comes to `utility`'s goal.
+
+    A network that imitated `utility` itself would grow too sure of its moves to find better ones.
+    """
+    logits = jnp.where(graph.moves >= 0, _TRUST_IN_ADVICE * advice_for(graph), FORBIDDEN)
+    return jax.random.categorical(key, logits)
+
+
 @dataclasses.dataclass(frozen=True)
 class GraphEncoder(Encoder):
     """For the waypoint games. Under the view "raw", a user's network gets the `Graph` itself.
@@ -81,7 +90,7 @@ class GraphEncoder(Encoder):
     @classmethod
     def teacher(cls, learn_from: str) -> Any:
         """Until an episode is won, `path_reward` teaches only to make short moves."""
-        return nearest.utility if learn_from == "path_reward" else None
+        return _loose_utility if learn_from == "path_reward" else None
 
     def network(self, hidden: tuple[int, ...], mask: bool) -> ActorCritic:
         return MoveScorer(hidden, mask, self.view)
