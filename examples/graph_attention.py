@@ -1,7 +1,7 @@
 """Train your own attention network over the waypoint graph: `python graph_attention.py [STEPS]`.
 
-It starts by imitating `utility`, and its critic is given the true map. Take millions of steps, on a
-GPU, for a planner worth having.
+It starts by imitating `utility`, and its critic is given the true map. It plays alone, in small
+buildings, before and after training. Take millions of steps, on a GPU, for a planner worth having.
 """
 
 import sys
@@ -40,10 +40,16 @@ class GraphAttention(nn.Module):
 
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 20_000
-env = mars_jax.make("MarsWaypoints-Dungeon-v0")
+env = mars_jax.make("MarsWaypoints-v0", grid_size=(96, 132), lidar_range_m=4, max_steps=100)
 settings = agents.Settings(
-    total_steps=steps, num_envs=4, rollout_steps=16, epochs=2, true_critic=True, imitation=0.5
+    total_steps=steps, num_envs=8, rollout_steps=16, learning_rate=0.01, imitation=1
 )
 ppo = agents.PPO(env, settings, network=GraphAttention(), teacher=agents.utility)
-state, metrics = ppo.train(jax.random.key(0))
-print(mars_jax.evaluate(ppo.policy(state), env=env, episodes=4, split="test"))
+untrained = ppo.init(jax.random.key(0))
+trained, metrics = ppo.run(untrained, ppo.settings.updates)
+
+results = {
+    name: mars_jax.evaluate(ppo.policy(state), env=env, episodes=16, split="test")
+    for name, state in {"untrained": untrained, "trained": trained}.items()
+}
+print(mars_jax.table(results))

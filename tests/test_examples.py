@@ -4,7 +4,7 @@ import runpy
 import sys
 
 import pytest
-from helpers import ROOT, import_or_skip
+from helpers import BUILDING, ROOT, import_or_skip
 
 from mars_jax import registry
 
@@ -25,7 +25,6 @@ CASES = {
     "tour_planner": (["small"], "100.0%"),
     "tree_search": (["4"], "Against frontier"),
     "team_ippo": (["2"], "update 2"),
-    "graph_attention": (["64"], "path_cells"),
     "robot_sim": (["--agent=utility"], "seen and no collision"),
     "robot_bag": ([], "Wrote plans.png"),
     "forager_paper": (["--steps=10240", "--seeds=1", "--aperture=3"], "Wrote forager_paper.png"),
@@ -38,9 +37,9 @@ NEEDS = {
     "robot_sim": "irsim",
     "robot_bag": "rosbags",
 }
-LONGEST = {"forager_paper", "paper_scaling", "generalisation", "graph_attention"}
+LONGEST = {"forager_paper", "paper_scaling", "generalisation"}
 RUN_ELSEWHERE = {"openreward_client", "mcp_client", "inspect_scripted", "train_grpo", "small_model"}
-RUN_ELSEWHERE |= {"own_game", "own_sensor", "forager_life"}
+RUN_ELSEWHERE |= {"own_game", "own_sensor", "forager_life", "graph_attention", "own_reward"}
 
 
 @pytest.fixture(autouse=True)
@@ -61,9 +60,30 @@ def test_script(name, monkeypatch, capsys):
     if name in NEEDS:
         import_or_skip(NEEDS[name])
     arguments, expected = CASES[name]
-    monkeypatch.setattr(sys, "argv", [name, *arguments])
-    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    run(name, monkeypatch, *arguments)
     assert expected in capsys.readouterr().out
+
+
+def run(name, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+
+
+@pytest.mark.slow
+@pytest.mark.sweep
+def test_the_attention_network_learns_to_explore_alone(monkeypatch):
+    results = run("graph_attention", monkeypatch, "8000")["results"]
+    untrained, trained = (each.summary()[BUILDING] for each in results.values())
+    assert "fallback_moves" not in trained and untrained["success"].mean == 0
+    assert trained["coverage"].low > untrained["coverage"].high + 0.2
+
+
+@pytest.mark.slow
+@pytest.mark.sweep
+def test_ppo_learns_the_wrappers_reward(monkeypatch, capsys, tmp_path):
+    rewards = run("own_reward", monkeypatch, "5120")["metrics"]["reward"]
+    assert rewards[-3:].mean() > rewards[:3].mean() + 0.3
+    assert "path_m" in capsys.readouterr().out and (tmp_path / "route.png").exists()
 
 
 @pytest.mark.slow
