@@ -18,31 +18,16 @@ for name in "OPENREWARD_URL", "OPENREWARD_API_URL", "OPENREWARD_SESSION_URL":
     os.environ[name] = "http://127.0.0.1:9"
 
 
-SWEEP_TURNS = 8
-
 MOST_MAPPINGS = 25_000
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--sweep-turn",
-        type=int,
-        help=f"Of the sweep cases, run only the 1 in {SWEEP_TURNS} whose turn this number is.",
-    )
-
-
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    """Every case compiles anew, so CI has time for only some cases of a slow test."""
+def pytest_collection_modifyitems(items):
+    """Every case compiles anew, so `.ci/run` has time for only some cases of a slow test."""
     for item in items:
         chosen, slow = item.get_closest_marker("in_ci"), item.get_closest_marker("slow")
         if chosen and slow and not any(text in f"[{item.callspec.id}]" for text in chosen.args):
             item.add_marker("sweep")
-    if (turn := config.getoption("sweep_turn")) is not None:
-        sweep = [item for item in items if item.get_closest_marker("sweep")]
-        waiting = set(sweep) - set(sweep[turn % SWEEP_TURNS :: SWEEP_TURNS])
-        config.hook.pytest_deselected(items=list(waiting))
-        items[:] = [item for item in items if item not in waiting]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -28,8 +28,8 @@ RUN_ELSEWHERE = {
     "--coordinator": "tests/evaluation/test_devices.py",
     "pip install uv": ".ci/run",
     "uv run pytest": ".ci/run",
-    "sphinx-build": ".ci/run",
-    "test_with_torch.py": ".ci/run",
+    "sphinx-build": ".ci/full",
+    "test_with_torch.py": ".ci/full",
     "test_real_trl.py": "tests/adapters/test_real_trl.py",
     "python -m benchmarks": "tests/evaluation/test_throughput.py",
 }

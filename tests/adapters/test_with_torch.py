@@ -1,4 +1,4 @@
-"""stable-baselines3, TorchRL and SuperSuit. They need torch, so `.ci/run` installs them apart."""
+"""stable-baselines3, TorchRL and SuperSuit. They need torch, so `.ci/full` installs them apart."""
 
 import gymnasium
 import numpy as np
