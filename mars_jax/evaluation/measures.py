@@ -184,11 +184,13 @@ def milestones_in(names: Iterable[str]) -> list[str]:
 
 def milestone_notes(names: Iterable[str]) -> list[str]:
     """How episodes that fell short are counted, in any milestones among these measures."""
-    ways = {
-        "at its step limit" if milestone["amount"] == "moves" else "with its whole path"
-        for milestone in filter(None, map(MILESTONE.fullmatch, names))
-    }
-    return [f"An episode that never reaches a milestone counts {way}." for way in sorted(ways)]
+    amounts = {found["amount"] for found in map(MILESTONE.fullmatch, names) if found}
+    notes = []
+    if "moves" in amounts:
+        notes.append("An episode that never reaches a milestone counts at its step limit.")
+    if amounts - {"moves"}:
+        notes.append("In lengths, an episode short of a milestone counts with its whole path.")
+    return notes
 
 
 def check_milestones(milestones: Any, game: BaseGame, goal: float) -> tuple[float, ...]:
