@@ -154,9 +154,9 @@ class _Coverage:
         """They end soon after the last gain of any episode, however long a rover circles on."""
         last_gain = max(self._xs(row)[self._ys(row).argmax()] for row in rows)
         end = 1.1 * (last_gain or max(self._xs(row)[-1] for row in rows) or 1)
-        return (
-            np.arange(3 + int(end)) if self.x == "moves" else np.linspace(0, end, _POINTS_OF_A_PATH)
-        )
+        if self.x == "moves":
+            return np.arange(3 + int(end))
+        return np.linspace(0, end, _POINTS_OF_A_PATH)
 
     def _xs(self, row: Row) -> np.ndarray:
         if self.x == "moves":
