@@ -16,6 +16,7 @@ from scipy import ndimage
 import mars_jax
 from mars_jax import Level, agents
 from mars_jax.agents import scouting
+from mars_jax.agents.navigation.bare import usual_sensor
 from mars_jax.kernels import bitmap
 
 CLASSIC = "MarsExplorer-Classic-v0"
@@ -85,7 +86,7 @@ def test_scout_sees_all_that_can_be_seen_whatever_its_weights(coverage_of):
         lambda x: np.float32(random.normal(size=x.shape)), scouting.weights_for((14, 35))
     )
     rules = {"coverage_of": coverage_of, "coverage_goal": 1, "max_steps": 3000}
-    policy = jax.tree_util.Partial(scouting.act, weights)
+    policy = jax.tree_util.Partial(scouting.act, weights, sensor=usual_sensor((14, 35)))
     with pytest.warns(UserWarning, match="no safe move in level/37,"):
         rows = mars_jax.evaluate(policy, levels=levels, **rules).rows()
     best = [1 if coverage_of == "reachable" else level.attainable_coverage() for level in levels]
