@@ -79,20 +79,24 @@ def ratio(a: np.ndarray, b: np.ndarray) -> Estimate:
         return gain**2 - (high - gain) ** 2
 
     constant = np.minimum(excess(0), 0)  # Rounding must not rule out the centre itself.
-    slope = (excess(1) - excess(-1)) / 2
-    curvature = (excess(1) + excess(-1)) / 2 - constant
     if math.isnan(constant):
         return Estimate(centre, math.nan, math.nan)
+    above = excess(1)
+    below = excess(-1)
+    slope = (above - below) / 2
+    curvature = (above + below) / 2 - constant
     roots = np.roots([curvature, slope, constant])
     ends = np.sort(centre + roots[np.isreal(roots)].real).tolist()
+
+    low = 0.0
+    high = math.inf
     if curvature > 0:
         low, high = ends
+    # Otherwise only what lies between the ends is ruled out. Keep the sides with the centre and 1.
     elif ends and ends[0] < 1 and ends[-1] <= centre:
-        low, high = ends[-1], math.inf
+        low = ends[-1]
     elif ends and ends[-1] > 1 and ends[0] >= centre:
-        low, high = 0, ends[0]
-    else:
-        low, high = 0, math.inf
+        high = ends[0]
     return Estimate(centre, low, high).within(0, math.inf)
 
 
