@@ -323,10 +323,11 @@ def upgrade_header(header: Fields) -> Fields:
 def _header_7(header: Fields) -> Fields:
     """No game had a default teacher, and the waypoint games' own network was always residual."""
     settings = header["settings"] | ({} if header["teacher"] else {"imitation": 0})
-    encoder = _with_residual(header["encoder"]) if header["encoder"]["name"] == "graph" else None
-    if encoder is None:
-        return header | {"settings": settings}
-    return header | {"settings": settings | {"residual": encoder["residual"]}, "encoder": encoder}
+    encoder = header["encoder"]
+    if encoder["name"] == "graph":
+        encoder = _with_residual(encoder)
+        settings["residual"] = encoder["residual"]
+    return header | {"settings": settings, "encoder": encoder}
 
 
 def _with_residual(encoder: Fields) -> Fields:
