@@ -215,5 +215,5 @@ def _scout_in(game: Any) -> Policy:
 scout = also_on_graphs(for_one_rover(_scout_in, _scout, steers=False), shipped.scout)
 """A network chooses among the moves that reveal a cell or lead towards a frontier.
 
-In a waypoint game, a network scores the moves on offer, `with_fallback`.
+In a waypoint game, a network scores the moves on offer, and has the fallback of `with_fallback`.
 """

@@ -35,7 +35,7 @@ _ONLY_THE_TASKS = "--transcripts is for one agent on the tasks, without --env or
     multiple=True,
     type=float,
     metavar="SHARE",
-    help="Also report the moves to this coverage, such as 0.9. Repeatable.",
+    help="Also report the moves and the path to this coverage, such as 0.9. Repeatable.",
 )
 @click.option(
     "--transcripts",
