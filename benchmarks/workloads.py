@@ -18,6 +18,8 @@ COSTLY = {
     "mixed": "MarsExplorer-Mixed-v0",
     "unending": "MarsForager-Unending-v1",
 }
+GRAPHS = {"dungeon": "MarsWaypoints-Dungeon-v0", "building": "MarsWaypoints-v0"}
+WORLD = "MarsForager-TwoBiomeLarge-v0"
 Work = tuple[Callable[[], Any], int]
 """A function, and how many steps, moves or commands a call of it makes."""
 
@@ -42,6 +44,41 @@ def step(env_id: str = LARGE, batch: int = 1024, **keywords: Any) -> Work:
 
     run = jax.jit(lambda carry, keys: jax.lax.scan(advance, carry, keys))
     return functools.partial(run, jax.vmap(env.reset)(keys[0]), keys), batch * steps
+
+
+def waypoint_step(env_id: str, batch: int) -> Work:
+    """The steps that `utility` chooses, without the cost of choosing them."""
+    import jax
+
+    import mars_jax
+
+    env = mars_jax.make(env_id)
+    keys = jax.random.split(jax.random.key(0), (40, batch))
+    step = jax.vmap(env.step)
+
+    def choose(carry: tuple, keys: jax.Array) -> tuple:
+        graphs, states = carry
+        actions = jax.vmap(mars_jax.agents.utility)(keys, graphs)
+        return step(keys, states, actions)[:2], actions
+
+    def follow(carry: tuple, inputs: tuple) -> tuple:
+        keys, actions = inputs
+        graphs, states, rewards, *_ = step(keys, carry[1], actions)
+        return (graphs, states), rewards
+
+    first = jax.jit(jax.vmap(env.reset))(keys[0])
+    _, actions = jax.jit(lambda: jax.lax.scan(choose, first, keys))()
+    run = jax.jit(lambda first, inputs: jax.lax.scan(follow, first, inputs))
+    return functools.partial(run, first, (keys, actions)), keys.size
+
+
+def playing(name: str, env_id: str, **options: Any) -> Work:
+    """Whole episodes through `evaluate`, by the move."""
+    import mars_jax
+
+    agent = getattr(mars_jax.agents, name)
+    play = functools.partial(mars_jax.evaluate, agent, env_id=env_id, **options)
+    return play, sum(row["steps"] for row in play().rows())
 
 
 def compiling(env_id: str) -> Work:
@@ -145,6 +182,13 @@ WORKLOADS: dict[str, tuple[Callable[[], Work], int]] = {
     "step-aperture": (functools.partial(step, aperture_size=11), 31),
     **{f"step-{name}": (functools.partial(step, x, 256), 15) for name, x in COSTLY.items()},
     **{f"compile-{name}": (functools.partial(compiling, x), 2) for name, x in COSTLY.items()},
+    **{f"step-{name}": (functools.partial(waypoint_step, x, 8), 31) for name, x in GRAPHS.items()},
+    **{
+        f"{agent}-{name}": (functools.partial(playing, agent, x, episodes=4), 9)
+        for agent in ("utility", "scout")
+        for name, x in GRAPHS.items()
+    },
+    "search": (functools.partial(playing, "search_oracle", WORLD, episodes=4, max_steps=5000), 9),
     "ppo": (ppo, 11),
     **{name: (functools.partial(moves, name), 7) for name in ("frontier", "utility", "scout")},
     **{
