@@ -1,5 +1,6 @@
 """What was released keeps its dynamics, and what users stored with it still opens."""
 
+import gzip
 import json
 import pickle
 import shutil
@@ -329,3 +330,51 @@ def test_pickled_waypoint_policies_go_on_alone(stored_v5):
 def test_a_pickled_waypoint_trainer_goes_on(stored_v5):
     _, metrics = stored_v5["ppo"].run(stored_v5["train_state"], 1)
     assert metrics["reward"][0] == pytest.approx(stored_v5["next_update_reward"])
+
+
+@pytest.fixture(scope="module")
+def parts_v5():
+    return pickle.loads(gzip.decompress((DATA / "pickles_v5_parts.pkl.gz").read_bytes()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["building", "dungeon"])
+def test_pickled_waypoint_games_and_states_go_on(parts_v5, name):
+    then = parts_v5[name]
+    env = then["env"]
+    assert then["config"] == env.config and then["game"] == env.game
+    _, first = env.reset(KEY)
+    for state in then["state"], serialization.from_bytes(first, then["flax"]):
+        for same in state, pickle.loads(pickle.dumps(state)):
+            graph, _, reward, *_ = env.step_env(KEY, same, then["action"])
+            assert reward == then["next_reward"]
+            np.testing.assert_array_equal(graph.utility, then["next_utility"])
+
+
+def test_every_pickled_agent_opens(parts_v5):
+    for name, agent in parts_v5["agents"].items():
+        assert agent.drives_team == getattr(mars_jax.agents, name).drives_team
+    seen, _ = mars_jax.make(SMALL).reset(jax.random.key(1))
+    known = mars_jax.agents.planners.read_map(seen)
+    chex.assert_trees_all_equal(parts_v5["known"], known)
+
+
+@pytest.mark.slow
+def test_pickled_agents_and_their_policies_play_as_they_do_now(parts_v5):
+    def rows(policy, env):
+        params = env.default_params.replace(max_steps_in_episode=8)
+        played = mars_jax.evaluate(policy, env=env, params=params, episodes=1, record_moves=True)
+        return played.rows()
+
+    for (name, _), (env, policy) in parts_v5["built"].items():
+        now = rows(getattr(mars_jax.agents, name), env)
+        assert rows(policy, env) == rows(parts_v5["agents"][name], env) == now
+
+
+@pytest.mark.slow
+def test_a_pickled_graph_explorer_and_gymnasium_env_go_on(parts_v5):
+    then = parts_v5
+    assert mars_jax.agents.utility(KEY, then["graph"]) == then["building"]["action"]
+    action, reward = then["gym_next"]
+    assert then["gym"].step(action)[1] == reward
+    assert then["explorer"].plan(then["grid"], then["plan"].goal).goal == then["next_goal"]
