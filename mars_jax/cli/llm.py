@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from mars_jax import migrations
 from mars_jax.cli import options, runtime
 from mars_jax.cli.selection import Maps, map_options
 from mars_jax.host import checks, files
+from mars_jax.migrations.rows import upgrade_command
 
 _LIMITS = ("message_limit", "token_limit", "time_limit", "max_tokens")
 
@@ -116,7 +116,7 @@ class _FirstCommand:
 
     def repeat(self) -> None:
         context = click.get_current_context()
-        stored = migrations.upgrade_command(json.loads(self.path.read_text()))
+        stored = upgrade_command(json.loads(self.path.read_text()))
         given = {name: x for name, x in context.params.items() if options.was_given(name)}
         tupled = {name: tuple(x) if isinstance(x, list) else x for name, x in stored.items()}
         context.invoke(command, **tupled | given)

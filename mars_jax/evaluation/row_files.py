@@ -9,10 +9,11 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from mars_jax import migrations, tasks
+from mars_jax import tasks
 from mars_jax.core.state import Outcome
 from mars_jax.evaluation.measures import MILESTONE, STAND_INS, Row, own_measures
 from mars_jax.host import checks, files, reading
+from mars_jax.migrations.rows import upgrade_row
 from mars_jax.tasks import setups
 
 _REQUIRED = ("task", "tier", "termination", "return", "steps", "coverage")
@@ -67,7 +68,7 @@ def parse(content: bytes, path: files.StrPath) -> list[Row]:
                         f"{checks.brief(row['task'])} appears twice, so it cannot be paired"
                     )
                 older.add(name)
-        rows.append(migrations.upgrade_row(row))
+        rows.append(upgrade_row(row))
     return rows
 
 

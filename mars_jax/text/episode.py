@@ -10,12 +10,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from mars_jax import migrations, tasks
+from mars_jax import tasks
 from mars_jax.core.level import Level
 from mars_jax.core.state import LETTERS, Action, Outcome, is_crash
 from mars_jax.evaluation.measures import Row, counted_columns, make_row, metre_columns
 from mars_jax.evaluation.playing.letters import parse_moves
 from mars_jax.host import checks
+from mars_jax.migrations.pickles.attributes import upgrade_episode
 from mars_jax.render import text
 from mars_jax.tasks import sources
 from mars_jax.text import wording
@@ -90,7 +91,7 @@ class TextEpisode:
             return vars(self) | {"_lock": None, "_on_end": None, "_rover": copy.copy(self._rover)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = migrations.upgrade_episode(state)
+        state = upgrade_episode(state)
         self.__dict__ = state | {
             "_lock": threading.RLock(),
             "_on_end": None,

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mars_jax import migrations
 from mars_jax.agents.learner import locking, reports
 from mars_jax.agents.learner.model import of_policy
 from mars_jax.agents.learner.plan import Plan, configure, optimizer_of, teacher_of
@@ -24,6 +23,7 @@ from mars_jax.core.level import Level, stack_levels
 from mars_jax.env import MarsExplorer
 from mars_jax.evaluation.playing.suites import named_levels
 from mars_jax.host import checks, devices, files, pytree
+from mars_jax.migrations.checkpoints import upgrade_states
 from mars_jax.tasks import sources
 from mars_jax.tasks.setups import MapId
 
@@ -138,7 +138,7 @@ class Run:
         arguments = np.uint32(self.plan.seed + np.arange(self.plan.seeds)), self.ppo.params.levels
         if saved:
             like = jax.eval_shape(self._init, *arguments)
-            arrays = migrations.upgrade_states(saved.arrays, like.episodes.states)
+            arrays = upgrade_states(saved.arrays, like.episodes.states)
             state = dataclasses.replace(saved, arrays=arrays).restore(like)
             self.metrics = saved.header["metrics"]
         else:

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from mars_jax import migrations
 from mars_jax.agents.networks.actor_critic import ActorCritic, Features
 from mars_jax.agents.networks.catalogue import GraphEncoder, encoder_named
 from mars_jax.agents.networks.encoders import Encoder
@@ -23,6 +22,7 @@ from mars_jax.agents.settings import GENERAL, Filled, Settings
 from mars_jax.core.level import Level
 from mars_jax.core.policy import Policy
 from mars_jax.host import checks, files, reading
+from mars_jax.migrations.checkpoints import upgrade_header
 
 FORMAT = "mars-jax-ppo"
 VERSION = 7
@@ -211,7 +211,7 @@ def _parse(path: Path, content: bytes) -> Checkpoint:
         header = json.loads(arrays.pop("header").tobytes())
         checks.choice("format", header["format"], [FORMAT])
         if header["version"] in range(1, VERSION + 1):
-            header = migrations.upgrade_header(header)
+            header = upgrade_header(header)
             settings = Settings(**header["settings"]).filled()
             return Checkpoint(path, header, settings, _encoder_of(header["encoder"]), arrays)
     except _DAMAGE as error:

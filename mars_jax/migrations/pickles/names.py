@@ -1,0 +1,87 @@
+"""The names that old pickles refer to: where each has moved, and stand-ins for the deleted."""
+
+import collections
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+MOVED_MODULES = {
+    "adapters._gym_base": "adapters.gym_base",
+    "adapters._gym_vector": "adapters.gym_vector",
+    "adapters._rover": "text.rover",
+    "adapters._wording": "text.wording",
+    "adapters.text_episode": "text.episode",
+    "agents._encoder": "agents.networks.encoders",
+    "agents._plan": "agents.learner.plan",
+    "agents._reader": "agents.networks.reader",
+    "agents._settings": "agents.settings",
+    "agents.driving": "agents.navigation.driving",
+    "agents.encoder": "agents.networks.encoders",
+    "agents.fitting": "agents.navigation.fitting",
+    "agents.known_map": "agents.navigation.known_map",
+    "agents.modules": "agents.networks.modules",
+    "agents.network": "agents.networks.actor_critic",
+    "agents.reader": "agents.networks.reader",
+    "agents.waypoints.takeover": "agents.waypoints.fallback",
+    "config": "variants.hosted",
+    "core.lidar": "core.sensor",
+    "evaluation._collection": "migrations.pickles.names",
+    "evaluation._tables": "evaluation.intervals",
+    "evaluation.collection": "evaluation.playing.collection",
+    "lidar": "core.sensor",
+    "observations": "core.observations",
+    "results": "evaluation.results",
+    "rollout": "core.policy",
+    "rules": "core.rules",
+    "scenarios": "migrations.pickles.names",
+    "scoring": "core.scoring",
+    "state": "core.state",
+    "tasks.maps": "maps",
+    "terrain": "core.terrain",
+}
+MOVED_NAMES = {
+    "adapters.gym": {"_Shared": "adapters.gym_base:Base"},
+    "agents.learner": {"Episodes": "agents.learner.ppo:Carry", "Settings": "agents:Settings"},
+    "agents.navigation.fitting": {"_on_cells": "migrations.pickles.names:on_image"},
+    "agents.networks.actor_critic": {"NetworkPolicy": "core.policy:Policy"},
+    "agents.networks.reader": {"_ModulePolicy": "core.policy:Policy"},
+    "core.rules": {"_reachable": "core.rules:reachable"},
+    "core.scoring": dict.fromkeys(["_crash_first", "hosted_referee"], "core.scoring:crash_first"),
+    "core.sensor": {"_PlainSensor": "migrations.pickles.names:PlainSensor"},
+    "core.state": {"EnvParams": "core.params:EnvParams"},
+    "core.terrain": {"_PlainTerrain": "core.terrain:FunctionTerrain"},
+    "evaluation.comparison": {"Aggregate": "evaluation.results:Results"},
+    "maps": {"Map": "core.level:Level"},
+    "migrations": {name: f"migrations.pickles.names:{name}" for name in ("Steps", "on_image")},
+    "variants.families": {"_Entered": "variants.families:Entered"},
+    "variants.forager.game": {"ForagerGame": "variants.forager.game:Foraging"},
+    "variants.forager.sight": {"everything": "variants.forager.sight:EVERYTHING"},
+}
+
+
+def find(name: str) -> Any:
+    return pkgutil.resolve_name(f"mars_jax.{name}")
+
+
+class Scenario:
+    """The first release's level with a name and rules. It opens as a `Level` with those two."""
+
+    def __new__(cls) -> Any:
+        return object.__new__(find("core.level:Level"))
+
+
+class Steps(collections.namedtuple("Steps", "obs action reward terminated truncated")):
+    """What `collect` returned, in which `next_obs` was an attribute and no field."""
+
+    next_obs: Any = None
+
+
+class PlainSensor:
+    """A wrapper that games once put round a sensor that was a function."""
+
+    function: Callable
+
+
+def on_image(scale: int, step: Callable, key: Any, image: Any, memory: Any) -> Any:
+    """The step of a shipped agent that was built for images."""
+    return step(key, find("agents.navigation.bare:read_bare")(image, scale), memory)
