@@ -5,9 +5,6 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import jax
-
-from mars_jax.core.contract import BaseGame
 from mars_jax.host import checks, pytree
 from mars_jax.variants.config import Checked, option
 
@@ -127,9 +124,3 @@ GENERAL = Settings(
     learn_from="reward",
 )
 """For all that neither the user nor the game says."""
-
-
-def default_settings(game: BaseGame, own_network: bool = False) -> Filled:
-    """The game's own, for the devices at hand."""
-    on_cpu = jax.default_backend() == "cpu"
-    return GENERAL.replace(**game.training_defaults(on_cpu, own_network))

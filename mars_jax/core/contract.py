@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from mars_jax.core import level_sets, training
+from mars_jax.core import level_sets
 from mars_jax.core.level import Level, check_level
 from mars_jax.core.observations import View
 from mars_jax.core.params import EnvParams, check_params
@@ -140,14 +140,14 @@ class BaseGame(abc.ABC):
         """The most actions that an evaluation takes."""
         return params.max_steps_in_episode
 
-    def training_defaults(self, on_cpu: bool, own_network: bool) -> training.Defaults:
-        """PPO's settings for this game, by name. `own_network` says that it is the user's."""
+    def training_defaults(self, on_cpu: bool, own_network: bool) -> dict[str, Any]:
+        """PPO's settings for this game, by name. `own_network` says that it is the user's.
+
+        The entry "preset" names a set of the learner's own, which the other entries then change.
+        """
         if not self.ends:
-            # A user's network expects the env's own observation.
-            return training.ONE_LIFE | {"history": not own_network}
-        if "coverage" in self.measures:
-            return training.for_exploring(self.cells, self.action_shape, on_cpu, own_network)
-        return training.scaled(training.ANY_EPISODES, self.action_shape, on_cpu)
+            return {"preset": "life"}
+        return {"preset": "exploring" if "coverage" in self.measures else "episodes"}
 
     def has_usual_reward(self, params: EnvParams) -> bool:
         """False if the user has changed the reward, so that no `learn_from` may stand in for it."""

@@ -14,8 +14,10 @@ from helpers import KEY, SMALL
 
 import mars_jax
 from mars_jax import agents, registry, wrappers
+from mars_jax.agents.learner.presets import default_settings
 from mars_jax.agents.networks.actor_critic import Features
 from mars_jax.agents.networks.encoders import Encoder
+from mars_jax.agents.settings import GENERAL
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.rules import decode_action, report
 from mars_jax.core.spaces import Box
@@ -167,3 +169,18 @@ def test_a_game_with_its_own_encoder_and_defaults_trains_and_saves(
     agents.save(tmp_path / "policy.npz", ppo.policy(ppo.train(KEY)[0]))
     loaded = agents.load(tmp_path / "policy.npz", network)
     assert mars_jax.evaluate(loaded, env=env).summary()["Walk-v0"]["return"].mean > 3.5
+
+
+def test_a_games_own_defaults_go_over_its_preset_or_else_over_the_general_ones():
+    def defaults_of(values):
+        class Own(Walk):
+            def training_defaults(self, on_cpu, own_network):
+                return values
+
+        return default_settings(Own("plain"))
+
+    assert defaults_of({"epochs": 7}) == GENERAL.replace(epochs=7)
+    life = defaults_of({"preset": "life", "epochs": 7})
+    assert (life.epochs, life.num_envs) == (7, 1)
+    with pytest.raises(ValueError, match="unknown preset 'lives'"):
+        defaults_of({"preset": "lives"})

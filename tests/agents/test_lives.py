@@ -13,8 +13,8 @@ import mars_jax
 from mars_jax import agents
 from mars_jax.agents.learner import runs
 from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.learner.presets import default_settings
 from mars_jax.agents.networks import checkpoints
-from mars_jax.agents.settings import default_settings
 from mars_jax.core.policy import Reads
 
 pytestmark = pytest.mark.slow

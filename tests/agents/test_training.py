@@ -19,8 +19,8 @@ from mars_jax import agents
 from mars_jax.agents import learner, scouting
 from mars_jax.agents.learner import locking, runs
 from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.learner.presets import default_settings
 from mars_jax.agents.networks import checkpoints
-from mars_jax.agents.settings import default_settings
 from mars_jax.evaluation import comparison
 
 TINY = [

@@ -13,13 +13,14 @@ from mars_jax import wrappers
 from mars_jax.agents.learner import optimizers
 from mars_jax.agents.learner.model import Model, of_policy
 from mars_jax.agents.learner.objective import Metrics
+from mars_jax.agents.learner.presets import default_settings
 from mars_jax.agents.learner.rollouts import Actor, Carry
 from mars_jax.agents.learner.updates import ExtraLoss, Learned, Learner
 from mars_jax.agents.networks.actor_critic import Features
 from mars_jax.agents.networks.catalogue import encoder_named
 from mars_jax.agents.networks.encoders import Request
 from mars_jax.agents.networks.reader import Reader, layout_of
-from mars_jax.agents.settings import FLOATS, Filled, Settings, default_settings
+from mars_jax.agents.settings import FLOATS, Filled, Settings
 from mars_jax.agents.waypoints.network import MoveScorer
 from mars_jax.core.params import check_params
 from mars_jax.core.policy import Policy, Reads, bind

@@ -48,10 +48,8 @@ class Foraging(BaseGame):
     encoder: ClassVar[str] = "forager"
 
     def training_defaults(self, on_cpu: bool, own_network: bool) -> dict[str, Any]:
-        defaults = super().training_defaults(on_cpu, own_network)
-        if all(isinstance(kind.reward, Constant) for kind in self.zones.kinds):
-            return defaults
-        return defaults | {"entropy_weight": 0.1}  # It must keep trying food that was bad.
+        is_constant = all(isinstance(kind.reward, Constant) for kind in self.zones.kinds)
+        return {"preset": "life" if is_constant else "changing life"}
 
     def rewards(self, clock: jax.Array) -> jax.Array:
         """float32[kinds + 1]: what each kind pays at this time."""

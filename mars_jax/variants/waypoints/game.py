@@ -41,22 +41,6 @@ _EMPTY_SLOT_REWARD = -1.0
 # In `path_reward` each move also costs this, since a dungeon allows only so many.
 _MOVE_RANGES = 0.005
 
-_TRAINING: dict[str, Any] = {
-    "total_steps": 1_500_000,
-    "num_envs": 32,
-    "rollout_steps": 64,
-    "epochs": 4,
-    "minibatches": 4,
-    "learning_rate": 2e-3,
-    "discount": 1.0,
-    "entropy_weight": 0.02,
-    "reward_scale": 0.1,
-    "hidden": (48, 48),
-    "true_critic": True,
-    "learn_from": "path_reward",
-}
-_ACCELERATOR_SCALE = 16
-
 
 @pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -222,8 +206,7 @@ class WaypointGame(BaseGame):
         return find(state.counted_bits, state.explored_bits, state.position)
 
     def training_defaults(self, on_cpu: bool, own_network: bool) -> dict[str, Any]:
-        scale = 1 if on_cpu else _ACCELERATOR_SCALE
-        return _TRAINING | {name: scale * _TRAINING[name] for name in ("total_steps", "num_envs")}
+        return {"preset": "buildings"}
 
     def has_usual_reward(self, params: EnvParams) -> bool:
         bonus = params.bonus_reward
@@ -279,8 +262,7 @@ class DungeonGame(WaypointGame):
     """ARiADNE's rules."""
 
     def training_defaults(self, on_cpu: bool, own_network: bool) -> dict[str, Any]:
-        # Its moves are long, so few of them pass before a choice pays off.
-        return super().training_defaults(on_cpu, own_network) | {"gae_lambda": 0.8}
+        return {"preset": "dungeons"}
 
     def start_cells(self, region: jax.Array) -> jax.Array:
         y, x = np.indices(self.shape) % DUNGEON_TILE
