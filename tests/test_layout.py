@@ -6,6 +6,8 @@ import graphlib
 import grimp
 from helpers import ROOT
 
+from mars_jax.variants.ids import MEASURES
+
 
 def test_no_files_import_each_other_in_a_circle():
     graph = grimp.build_graph("mars_jax", cache_dir=None)
@@ -19,3 +21,9 @@ def test_a_name_with_an_underscore_stays_in_its_file():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("mars_jax"):
                 assert not any(alias.name.startswith("_") for alias in node.names), path
+
+
+def test_the_evaluation_names_no_measure_of_a_variant():
+    for path in (ROOT / "mars_jax" / "evaluation").rglob("*.py"):
+        source = path.read_text(encoding="utf-8")
+        assert [name for name in MEASURES if name in source] == [], path

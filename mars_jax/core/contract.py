@@ -2,7 +2,8 @@
 
 import abc
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -64,7 +65,8 @@ class BaseGame(abc.ABC):
         moves_starts: `start` also replaces those of the levels that are drawn from a set.
         num_actions: an action is an integer below this. The first four are the directions.
         measures: what its results report. A name other than "success", "moves", "coverage",
-            "return", "crash" and "reward_per_step" is a key of the last move's `info`.
+            "return" and "crash" is a key of the last move's `info`, unless a `Measure` in
+            `variants.ids.MEASURES` says otherwise.
         ends: whether its episodes do, and so whether `step` restarts them.
         encoder: the name of the `Encoder` that turns its observations into a network's inputs.
     """
@@ -135,6 +137,11 @@ class BaseGame(abc.ABC):
         """float32[2]: the cells that a move drove along x and along y, by all the rovers."""
         moved = after.position != before.position
         return moved.reshape(-1, 2).sum(0, dtype=jnp.float32)
+
+    def move_metres(self, cell_metres: Sequence[float]) -> tuple[float, ...]:
+        """The metres for each cell that `driven` counts, on a map with this size of cell."""
+        height, width, *skew = cell_metres
+        return width, math.hypot(height, *skew)
 
     def horizon(self, params: EnvParams) -> int:
         """The most actions that an evaluation takes."""

@@ -114,7 +114,7 @@ def scores_of(runs: Sequence[Run]) -> dict[str, np.ndarray]:
         return np.array([[_mean(read, run[unit]) for unit in units] for run in by_unit])
 
     names = measures.measures_of([entry.row for run in runs for entry in run])
-    return {name: means(measures.measure(name).read) for name in names}
+    return {name: means(measures.reader_of(name)) for name in names}
 
 
 def partition(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item]]:
@@ -210,7 +210,7 @@ def _seeds(entry: Entry) -> tuple[str, int]:
 
 
 def _without_copies(played: Sequence[Entry]) -> Sequence[Entry]:
-    """Files may overlap, and a map may be there twice. But two policies may also share a name."""
+    """Drop the rows that are there twice, unless they may be of two policies with one name."""
     alike = indexed(played, lambda entry: (entry.place, entry.draw, _seeds(entry))).values()
     for first, *others in alike:
         if any(_outcome(first) != _outcome(other) for other in others):

@@ -1,31 +1,41 @@
 """An episode's row, and the measures that are read from it."""
 
 import functools
-import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mars_jax import tasks
 from mars_jax.core.contract import BaseGame
+from mars_jax.core.measures import Measure
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Outcome, is_success
 from mars_jax.host import checks
 from mars_jax.tasks import setups
 from mars_jax.tasks.routes import best_routes
 from mars_jax.variants.config import MAP_KEYWORDS, ROVER_KEYWORDS
+from mars_jax.variants.ids import MEASURES
 
 Item = TypeVar("Item")
 Row = dict[str, Any]
 
 CRASHES = ("collision", "out_of_bounds")
-MILESTONE = re.compile(r"(?P<amount>moves|path_cells|path_m)_to_(?P<percent>\d+(\.\d+)?)")
-STAND_INS = {"moves": "step_limit", "path_cells": "path_cells", "path_m": "path_m"}
+RANKING = [name for name, declared in MEASURES.items() if declared.ranks]
+PATHS = [name for name, declared in MEASURES.items() if declared.is_path]
+"""The measures in which games give the length driven, in cells."""
+
+LENGTHS = ["path_m", *PATHS]
+"""The columns that may hold the length driven, with the most telling first."""
+
+STAND_INS = {name: name for name in LENGTHS} | {"moves": "step_limit"}
 """For each amount, the column that counts for an episode which never reached a milestone."""
 
+MILESTONE = re.compile(rf"(?P<amount>{'|'.join(STAND_INS)})_to_(?P<percent>\d+(\.\d+)?)")
+
+_DERIVED = {name: declared.of_row for name, declared in MEASURES.items() if declared.of_row}
 _MOST_MILESTONES = 16
 _OPTIONAL_COLUMNS = ("collisions", "path_m", "area_m2", "mapped_m2", "fallback_moves")
 _DEFINE_A_ROUTE = (
@@ -33,17 +43,6 @@ _DEFINE_A_ROUTE = (
     *ROVER_KEYWORDS,
     *("start", "lidar_range", "lidar_channels", "coverage_goal", "coverage_of"),
 )
-
-
-class Measure(NamedTuple):
-    """How to read it from a row, the values that it can take, and how it is printed."""
-
-    read: Callable[[Row], float]
-    low: float = -math.inf
-    high: float = math.inf
-    style: str = ".3f"
-    is_rate: bool = False
-    less_is_better: bool = False
 
 
 def make_row(
@@ -63,16 +62,20 @@ def make_row(
 
 
 def metre_columns(
-    cell_metres: Sequence[float], driven: Sequence[float], explored: int, mapped: int | None
+    game: BaseGame,
+    cell_metres: Sequence[float],
+    driven: Sequence[float],
+    explored: int,
+    mapped: int | None,
 ) -> Row:
     """A row's lengths and areas, from its map's `cell_metres`.
 
     Args:
-        driven: the cells driven along x and along y.
+        driven: the sum of `game.driven` over the episode.
         explored: the cells that were seen and count for coverage.
         mapped: the free cells that were seen, if the game has a map.
     """
-    columns = {"path_m": metres_driven(cell_metres, driven)}
+    columns = {"path_m": metres_driven(game, cell_metres, driven)}
     for name, cells in {"area_m2": explored, "mapped_m2": mapped}.items():
         if cells is not None:
             columns[name] = float(square_metres(cell_metres, cells))
@@ -84,18 +87,12 @@ def counted_columns(counted: int, floor: int) -> Row:
     return {"counted_share": round(counted / floor, 6)} if counted < floor else {}
 
 
-def metres_driven(cell_metres: Sequence[float], driven: Sequence[float]) -> float:
-    return round(float(np.dot(driven, move_metres(cell_metres))), 6)
+def metres_driven(game: BaseGame, cell_metres: Sequence[float], driven: Sequence[float]) -> float:
+    return round(float(np.dot(driven, game.move_metres(cell_metres))), 6)
 
 
 def square_metres(cell_metres: Sequence[float], cells: Any) -> np.ndarray:
     return np.round(np.float64(cells) * cell_metres[0] * cell_metres[1], 6)
-
-
-def move_metres(cell_metres: Sequence[float]) -> tuple[float, float]:
-    """The length of a move along x, and of one along y."""
-    height, width, *skew = cell_metres
-    return width, math.hypot(height, *skew)
 
 
 def _crashed(row: Row) -> bool:
@@ -126,39 +123,56 @@ def _amount_to(column: str, amount: str, row: Row) -> float:
     return row[STAND_INS[amount]] if row[column] is None else row[column]
 
 
-_MEASURES = {
-    "success": Measure(lambda row: is_success(row["termination"]), 0, 1, ".1%", is_rate=True),
-    "moves": Measure(lambda row: row["steps"], 0, style=".1f", less_is_better=True),
-    "coverage": Measure(lambda row: row["coverage"], 0, 1, ".1%"),
-    "return": Measure(lambda row: row["return"], style=".1f"),
-    "crash": Measure(_crashed, 0, 1, ".1%", is_rate=True, less_is_better=True),
-    "collisions": Measure(lambda row: row["collisions"], 0, style=".1f", less_is_better=True),
-    "fallback_moves": Measure(
-        lambda row: row["fallback_moves"], 0, style=".1f", less_is_better=True
-    ),
-    "reward_per_step": Measure(lambda row: row["reward_per_step"]),
-    "efficiency": Measure(_efficiency, 0, style=".1%"),
-    "path_cells": Measure(lambda row: row["path_cells"], 0, style=".1f", less_is_better=True),
-    "path_m": Measure(lambda row: row["path_m"], 0, style=".1f", less_is_better=True),
-    "area_m2": Measure(lambda row: row["area_m2"], 0, style=".1f"),
-    "mapped_m2": Measure(lambda row: row["mapped_m2"], 0, style=".1f"),
+def _won(row: Row) -> bool:
+    return is_success(row["termination"])
+
+
+_RATE = Measure(0, 1, ".1%", is_rate=True)
+_COST = Measure(0, style=".1f", less_is_better=True)
+_COMMON = {
+    "success": _RATE._replace(of_row=_won),
+    "moves": _COST._replace(of_row=operator.itemgetter("steps")),
+    "coverage": Measure(0, 1, ".1%"),
+    "return": Measure(style=".1f"),
+    "crash": _RATE._replace(less_is_better=True, of_row=_crashed),
+    "collisions": _COST,
+    "fallback_moves": _COST,
+    "efficiency": Measure(0, style=".1%", of_row=_efficiency),
+    "path_m": _COST,
+    "area_m2": Measure(0, style=".1f"),
+    "mapped_m2": Measure(0, style=".1f"),
 }
 
 
 def measure(name: str) -> Measure:
-    """One of ours, a milestone's, or else a game's own, which is a column."""
+    """Look up a measure: a common one, a milestone's, or else a game's own."""
     if milestone := MILESTONE.fullmatch(name):
         amount = milestone["amount"]
-        return _MEASURES[amount]._replace(read=functools.partial(_amount_to, name, amount))
+        return measure(amount)._replace(of_row=functools.partial(_amount_to, name, amount))
     if MILESTONE.fullmatch(column := name.replace("reached", "moves_to")):
-        return _MEASURES["success"]._replace(read=lambda row: row[column] is not None)
-    own = Measure(operator.itemgetter(name), less_is_better=name in ("overlap", "imbalance"))
-    return _MEASURES.get(name, own)
+        return _RATE._replace(of_row=lambda row: row[column] is not None)
+    return _COMMON.get(name) or MEASURES.get(name) or Measure()
+
+
+def reader_of(name: str) -> Callable[[Row], float]:
+    """The function that reads a measure from a row. A game's own is always a column."""
+    column = operator.itemgetter(name)
+    return column if name in MEASURES else measure(name).of_row or column
 
 
 def own_measures(names: Iterable[str]) -> list[str]:
-    """Those that a game gives in its `info`."""
-    return [name for name in names if name not in (*Game.measures, "reward_per_step")]
+    """Those of a game's measures that it gives in its `info`."""
+    return [name for name in names if name not in (*Game.measures, *_DERIVED)]
+
+
+def derived_columns(row: Row, names: Iterable[str]) -> Row:
+    """The columns for those of a game's measures that follow from the rest of a row."""
+    return {name: _DERIVED[name](row) for name in names if name in _DERIVED}
+
+
+def path_among(names: Iterable[str]) -> str | None:
+    """The one of some measures or columns that is a game's length driven in cells, if any is."""
+    return next((name for name in names if name in PATHS), None)
 
 
 def measures_of(rows: Sequence[Row]) -> list[str]:
@@ -168,7 +182,7 @@ def measures_of(rows: Sequence[Row]) -> list[str]:
     names = [name for name in first if all(name in other for other in others)]
     names += [name for name in _OPTIONAL_COLUMNS if all(name in row for row in rows)]
     for percent in milestones_in(rows[0]):
-        columns = (f"{amount}_to_{percent}" for amount in ("path_m", "path_cells", "moves"))
+        columns = (f"{amount}_to_{percent}" for amount in STAND_INS)
         if shared := [column for column in columns if all(column in row for row in rows)]:
             names += [*shared, f"reached_{percent}"]
     if all(map(_has_best_route, rows)):

@@ -9,7 +9,7 @@ import numpy as np
 from mars_jax.evaluation import grouping
 from mars_jax.evaluation.caveats import caveats
 from mars_jax.evaluation.comparison import rows_by_agent
-from mars_jax.evaluation.measures import Row
+from mars_jax.evaluation.measures import PATHS, Row, path_among
 from mars_jax.host import checks, files
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _POINTS_OF_A_PATH = 2000
 _MOST_PANELS = 24
 _LABELS = {
     "moves": "moves",
-    "path_cells": "distance driven (cells)",
+    **dict.fromkeys(PATHS, "distance driven (cells)"),
     "path_m": "distance driven (m)",
     "coverage": "coverage",
     "mapped_m2": "area explored (m²)",
@@ -122,15 +122,18 @@ class _Coverage:
         if metres:
             _require(rows, "path_m", "has no cell size, so it has no metres to plot")
             y = "mapped_m2" if all_have("areas") else "area_m2"
+        in_cells = next(filter(all_have, PATHS), None)
         if against is None:
-            against = "path" if metres or all_have("path_cells", "distances") else "moves"
+            against = "path" if metres or (in_cells and all_have("distances")) else "moves"
         if against == "moves":
             return cls("moves", y)
         _require(rows, "distances", "has no curve of the length driven; plot it against moves")
         if all_have("path_m"):
             return cls("path_m", y)
-        _require(rows, "path_cells", "has its path in metres, but other rows have no scale")
-        return cls("path_cells", y)
+        if in_cells is None:
+            task = checks.brief(next((row for row in rows if not path_among(row)), rows[0])["task"])
+            raise ValueError(f"{task} has its path in metres, but other rows have no scale")
+        return cls(in_cells, y)
 
     def draw(self, panel: Any, rows: Agents) -> Lines:
         from matplotlib import ticker
@@ -162,8 +165,8 @@ class _Coverage:
         if self.x == "moves":
             return np.arange(len(row["curve"]))
         distances = np.array(row["distances"])
-        if self.x == "path_cells" and row.get("path_m"):
-            return distances * row["path_cells"] / row["path_m"]
+        if self.x in PATHS and row.get("path_m"):
+            return distances * row[self.x] / row["path_m"]
         return distances
 
     def _ys(self, row: Row) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 
 from mars_jax import tasks
 from mars_jax.core.state import Outcome
-from mars_jax.evaluation.measures import MILESTONE, STAND_INS, Row, own_measures
+from mars_jax.evaluation.measures import MILESTONE, RANKING, STAND_INS, Row, own_measures
 from mars_jax.host import checks, files, reading
 from mars_jax.migrations.rows import upgrade_row
 from mars_jax.tasks import setups
@@ -19,8 +19,14 @@ from mars_jax.tasks import setups
 _REQUIRED = ("task", "tier", "termination", "return", "steps", "coverage")
 _NAMES = ("task", "level", "agent", "tier")
 _FLOATS = (
-    *("return", "coverage", "reward_per_step", "goal", "counted_share"),
-    *("path_cells", "path_m", "area_m2", "mapped_m2"),
+    "return",
+    "coverage",
+    "goal",
+    "counted_share",
+    "path_m",
+    "area_m2",
+    "mapped_m2",
+    *RANKING,
 )
 _COUNTS = (
     *("steps", "epoch", "repeat", "run", "part", "step_limit", "bin_steps", "collisions"),

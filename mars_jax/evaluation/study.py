@@ -14,7 +14,16 @@ from mars_jax.evaluation.caveats import caveats
 from mars_jax.evaluation.comparison import rows_by_agent
 from mars_jax.evaluation.grouping import Group
 from mars_jax.evaluation.intervals import Estimate
-from mars_jax.evaluation.measures import MILESTONE, measure, milestone_notes, milestones_in
+from mars_jax.evaluation.measures import (
+    LENGTHS,
+    MILESTONE,
+    PATHS,
+    RANKING,
+    measure,
+    milestone_notes,
+    milestones_in,
+    path_among,
+)
 from mars_jax.evaluation.results import estimates_of
 from mars_jax.host import checks, files
 
@@ -190,13 +199,14 @@ def _choose_measures(given: Any, offered: list[dict[str, Estimate]]) -> list[str
     if given:
         names = [given] if isinstance(given, str) else given
         return [checks.choice("measure", name, known) for name in names]
-    lengths = [name for name in ("path_m", "path_cells") if all(name in x for x in offered)]
+    lengths = [name for name in LENGTHS if all(name in x for x in offered)]
     length = lengths[0] if lengths else "moves"
     some_lost = any(found["success"].mean < 1 for found in offered if "success" in found)
     usual = ["success", "coverage", length] if some_lost else ["success", length]
     for percent in milestones_in(known):
         usual += [f"{length}_to_{percent}", f"reached_{percent}"]
-    usual += ["reward_per_step", "fallback_moves"]
+    usual += [name for name in RANKING if name not in PATHS]
+    usual.append("fallback_moves")
     return [name for name in usual if name in known] or list(known)
 
 
@@ -227,7 +237,7 @@ def _best(name: str, scores: Mapping[str, Mapping[str, Estimate]]) -> list[str]:
 
 def _counts_unequal_moves(name: str, found: Mapping[str, Estimate]) -> bool:
     """Where moves differ in length, fewer of them may make a longer path."""
-    return name.partition("_to_")[0] == "moves" and "path_cells" in found
+    return name.partition("_to_")[0] == "moves" and path_among(found) is not None
 
 
 def _highest(values: Mapping[str, float]) -> list[str]:

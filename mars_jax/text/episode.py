@@ -179,7 +179,7 @@ class TextEpisode:
                 row["collisions"] = rover.collisions
             if "cell_metres" in columns:
                 scale = columns["cell_metres"]
-                row |= metre_columns(scale, rover.driven, rover.covered, rover.mapped)
+                row |= metre_columns(rover.game, scale, rover.driven, rover.covered, rover.mapped)
             row |= counted_columns(rover.cells, rover.floor)
             return row | {"moves": self.moves}
 

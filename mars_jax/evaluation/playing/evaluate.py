@@ -45,7 +45,7 @@ def evaluate(
         curves: keep each episode's coverage after every move, in `results.curves`; for a game
             without coverage, its reward in bins of steps.
         milestones: shares of coverage. For 0.9, each row gets `moves_to_90` and, if it has those
-            lengths, `path_cells_to_90` and `path_m_to_90`. They are None if it fell short.
+            lengths, those too, such as `path_m_to_90`. They are None if it fell short.
         **overrides: keywords of `make`.
 
     Raises:

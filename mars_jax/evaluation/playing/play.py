@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import IgnoresPadding, Policy, bind
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Outcome
@@ -150,22 +151,21 @@ def row_of(suite: Suite, episode: Episode, score: Score, seed: setups.Seed | Non
     total = float(score.total[0]) - float(score.total[1])
     coverage = float(exact_share(score.coverage, score.cells))
     row = measures.make_row(episode.labels, total, int(score.steps), coverage, int(score.outcome))
-    if "reward_per_step" in suite.game.measures:
-        row["reward_per_step"] = row["return"] / max(1, row["steps"])
+    row |= measures.derived_columns(row, suite.game.measures)
     row |= {name: round(float(value), 6) for name, value in score.measures.items()}
     if score.collisions is not None:
         row["collisions"] = int(score.collisions)
     if score.fallback_moves is not None:
         row["fallback_moves"] = int(score.fallback_moves)
-    if score.driven is not None and episode.map.cell_metres:
+    if score.driven is not None and (scale := episode.map.cell_metres):
         explored = round(coverage * score.cells)
-        row |= measures.metre_columns(episode.map.cell_metres, score.driven, explored, score.mapped)
+        row |= measures.metre_columns(suite.game, scale, score.driven, explored, score.mapped)
     if score.floor is not None:
         row |= measures.counted_columns(int(score.cells), int(score.floor))
     if suite.game.measures != Game.measures:
         row["measures"] = " ".join(suite.game.measures)
     for share, milestone in score.reached.items():
-        row |= _milestone_columns(share, milestone, episode)
+        row |= _milestone_columns(suite.game, episode, share, milestone)
     if score.reached:
         row["step_limit"] = episode.limit
 
@@ -175,13 +175,13 @@ def row_of(suite: Suite, episode: Episode, score: Score, seed: setups.Seed | Non
     return row | Setup.of(map_id, score.start, suite.rules_of(episode), seed).columns()
 
 
-def _milestone_columns(share: float, milestone: Milestone, episode: Episode) -> Row:
+def _milestone_columns(game: BaseGame, episode: Episode, share: float, milestone: Milestone) -> Row:
     """The moves and the lengths to a share of coverage. They are None if it was never reached."""
     found: Row = {"moves": int(milestone.steps)}
-    if "path_cells" in milestone.measures:
-        found["path_cells"] = round(float(milestone.measures["path_cells"]), 6)
+    if path := measures.path_among(milestone.measures):
+        found[path] = round(float(milestone.measures[path]), 6)
     if milestone.driven is not None and episode.map.cell_metres:
-        found["path_m"] = measures.metres_driven(episode.map.cell_metres, milestone.driven)
+        found["path_m"] = measures.metres_driven(game, episode.map.cell_metres, milestone.driven)
     is_reached = milestone.steps >= 0
     return {f"{name}_to_{100 * share:g}": x if is_reached else None for name, x in found.items()}
 

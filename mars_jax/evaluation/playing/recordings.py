@@ -10,7 +10,7 @@ from mars_jax import registry, tasks
 from mars_jax.core.level import Level
 from mars_jax.core.state import Action
 from mars_jax.evaluation import entries, row_files
-from mars_jax.evaluation.measures import MILESTONE, Row, own_measures
+from mars_jax.evaluation.measures import MILESTONE, RANKING, Row, own_measures
 from mars_jax.evaluation.playing import letters, suites
 from mars_jax.evaluation.playing.suites import MAX_EPISODES, Episode, Suite
 from mars_jax.host import checks, reading
@@ -24,7 +24,7 @@ Maps = Mapping[MapId, Level]
 _NAMES = ("task", "tier", "split", "level", "repeat", "env", "spec")
 _OF_THE_PLAYER = ("agent", "run", "epoch", "protocol", "trained_on", "stopped", "fallback_moves")
 _SCORES = (
-    *("termination", "steps", "coverage", "reward_per_step", "collisions", "counted_share"),
+    *("termination", "steps", "coverage", "collisions", "counted_share"),
     *("path_m", "area_m2", "mapped_m2", "step_limit", "curve", "distances", "areas"),
 )
 _NOT_KEYWORDS = ("game", "env", "wrappers", "padded_to", "steps_by_area")
@@ -48,7 +48,7 @@ class Recording(NamedTuple):
         """Every score that the row states, by its column."""
         row = self.row
         of_game = own_measures(row.get("measures", "").split())
-        names = *_SCORES, *of_game, *filter(MILESTONE.fullmatch, row)
+        names = *_SCORES, *RANKING, *of_game, *filter(MILESTONE.fullmatch, row)
         claims = {name: row[name] for name in names if name in row}
         return claims if self.claimed is None else {"return": self.claimed} | claims
 

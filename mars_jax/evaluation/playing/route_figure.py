@@ -13,7 +13,7 @@ from mars_jax.core.params import EnvParams
 from mars_jax.core.state import is_success
 from mars_jax.evaluation import grouping
 from mars_jax.evaluation.caveats import caveats
-from mars_jax.evaluation.measures import Row
+from mars_jax.evaluation.measures import Row, path_among
 from mars_jax.evaluation.playing import play
 from mars_jax.evaluation.playing.choice import Choice
 from mars_jax.evaluation.playing.suites import Suite
@@ -163,8 +163,8 @@ def _result_of(row: Row) -> str:
     length = f"{row['steps']:,} moves"
     if "path_m" in row:
         length = f"{row['path_m']:,.1f} m"
-    elif "path_cells" in row:
-        length = f"{row['path_cells']:,.0f} cells"
+    elif path := path_among(row):
+        length = f"{row[path]:,.0f} cells"
     return length if is_success(row["termination"]) else f"{length}, {row['coverage']:.0%} seen"
 
 

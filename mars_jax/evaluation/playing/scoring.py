@@ -64,7 +64,7 @@ class Score(NamedTuple):
         start: int32[2], where its first rover began, in a game that has rovers.
         collisions: the moves that were blocked, where a crash ends nothing.
         fallback_moves: those that a fallback made, if the policy has one.
-        driven: float32[2], the cells driven along x and along y, if the rows need them.
+        driven: the sum of `game.driven` over its moves, if the rows need them.
         reached: for each share of coverage, its `Milestone`.
     """
 
@@ -138,7 +138,7 @@ class Scorer:
             start=_first_position(first),
             collisions=jnp.int32(0) if self._counts_collisions else None,
             fallback_moves=fallback_moves_of(memory),
-            driven=jnp.zeros(2, jnp.float32) if self.measures_ground else None,
+            driven=jnp.zeros_like(self.game.driven(first, first)) if self.measures_ground else None,
             reached={},
         )
         not_yet = Milestone(jnp.int32(-1), score.driven, score.measures)
@@ -182,7 +182,7 @@ class Scorer:
 
 
 def cells_driven(game: BaseGame, before: Any, step: Transition) -> jax.Array:
-    """float32[2], along x and y; NaN if a wrapper hides where the move led."""
+    """What a step drove, as `game.driven` counts it. It is NaN if a wrapper hides the move."""
     driven = game.driven(game_state(before), game_state(step.last))
     return jnp.where(shows_last(step), driven, jnp.nan)
 

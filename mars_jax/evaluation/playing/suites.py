@@ -16,6 +16,7 @@ from mars_jax.core.level import Level, check_level
 from mars_jax.core.params import EnvParams, check_params
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.core.terrain import FIRST_SEEDS
+from mars_jax.evaluation.measures import path_among
 from mars_jax.evaluation.playing.wrapped import Stepper, stepper_of, wrappers_of
 from mars_jax.host import checks, reading
 from mars_jax.kernels import bitmap
@@ -98,7 +99,7 @@ class Suite:
         """Whether some rows have the length driven: in metres, or as the game's own measure."""
         sized = any(episode.map.cell_metres for episode in self.episodes)
         measures = self.game.measures
-        return "coverage" in measures and (sized or "path_cells" in measures)
+        return "coverage" in measures and (sized or path_among(measures) is not None)
 
     def rules_of(self, episode: Episode) -> Rules:
         limit = self.step_limit

@@ -10,7 +10,7 @@ import numpy as np
 
 from mars_jax.core.contract import BaseGame, Transition
 from mars_jax.core.state import share
-from mars_jax.evaluation.measures import Row, move_metres, square_metres
+from mars_jax.evaluation.measures import Row, path_among, square_metres
 from mars_jax.evaluation.playing import letters
 from mars_jax.evaluation.playing.rollout import Chunk
 from mars_jax.evaluation.playing.scoring import Recorder, Score, cells_driven, cells_mapped
@@ -25,7 +25,7 @@ class Track(NamedTuple):
     Attributes:
         actions: uint8[steps, *action_shape].
         coverage: float32[steps], before each step.
-        driven: float32[steps, 2], the cells driven along x and along y.
+        driven: float32[steps, n], as `game.driven` counts them.
         mapped: int32[steps], the free cells that were seen before each step.
         rewards: float[steps], or their means in bins of steps.
     """
@@ -85,8 +85,8 @@ class Tracks:
         if not self.lengths or score.driven is None:
             return columns
         scale = episode.map.cell_metres
-        if scale or "path_cells" in score.measures:
-            distances = track.driven.cumsum(0, np.float64) @ move_metres(scale or (1, 1))
+        if scale or path_among(score.measures):
+            distances = track.driven.cumsum(0, np.float64) @ suite.game.move_metres(scale or (1, 1))
             columns["distances"] = [0.0, *distances.round(6).tolist()]
         if scale and score.mapped is not None:
             columns["areas"] = square_metres(scale, np.append(track.mapped, score.mapped)).tolist()

@@ -10,6 +10,7 @@ import numpy as np
 from mars_jax.core import rules
 from mars_jax.core.contract import BaseGame, Info, jit_method
 from mars_jax.core.level import Level
+from mars_jax.core.measures import Measure
 from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import decode_action, report
 from mars_jax.core.sensor import Sensor
@@ -23,6 +24,10 @@ from mars_jax.variants.forager.objects import Zones
 from mars_jax.variants.forager.schedules import Constant
 from mars_jax.variants.forager.sight import ForagerView
 from mars_jax.variants.forager.state import ForagerState
+
+MEASURES = {
+    "reward_per_step": Measure(ranks=True, of_row=lambda row: row["return"] / max(1, row["steps"]))
+}
 
 
 @dataclasses.dataclass(frozen=True)

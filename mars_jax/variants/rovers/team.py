@@ -11,6 +11,7 @@ import numpy as np
 from mars_jax.core import scoring
 from mars_jax.core.contract import Info, jit_method, off_map
 from mars_jax.core.level import Level
+from mars_jax.core.measures import Measure
 from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game, decode_action
 from mars_jax.core.scoring import Attempt
@@ -21,6 +22,8 @@ from mars_jax.variants.rovers import heading, radio, view
 
 WAIT = 4
 MAX_ROVERS = 32
+
+MEASURES = {"overlap": Measure(less_is_better=True), "imbalance": Measure(less_is_better=True)}
 
 
 @pytree.register
@@ -73,7 +76,7 @@ class TeamGame(Game):
     field_of_view: int | None = None
 
     num_actions: ClassVar[int] = WAIT + 1
-    measures: ClassVar[tuple[str, ...]] = (*Game.measures, "overlap", "imbalance")
+    measures: ClassVar[tuple[str, ...]] = (*Game.measures, *MEASURES)
 
     def __post_init__(self) -> None:
         if self.sensor.feels_edges:

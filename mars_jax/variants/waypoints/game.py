@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 from mars_jax.core import rules, scoring
 from mars_jax.core.contract import BaseGame, Info, jit_method
 from mars_jax.core.level import Level
+from mars_jax.core.measures import Measure
 from mars_jax.core.params import EnvParams
 from mars_jax.core.printing import dimensions
 from mars_jax.core.spaces import Box
@@ -20,6 +22,7 @@ from mars_jax.core.terrain import Terrain
 from mars_jax.host import pytree
 from mars_jax.kernels import batching, bitmap, regions
 from mars_jax.kernels.bitmap import Shape, morphology
+from mars_jax.kernels.fusion import stored
 from mars_jax.variants.waypoints import routes, starts, stepping_stones
 from mars_jax.variants.waypoints.blocks import REACH, Block
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
@@ -33,6 +36,8 @@ ARIADNE_START = 15, 7
 
 BONUS_REWARD = 20.0
 """For winning, unless the user says otherwise."""
+
+MEASURES = {"path_cells": Measure(0, style=".1f", less_is_better=True, ranks=True, is_path=True)}
 
 # A reward of 1 is earned by removing so many ranges of frontier, and lost by driving so many.
 _FRONTIER_RANGES = 2.5
@@ -196,10 +201,14 @@ class WaypointGame(BaseGame):
         return state.graph.moves >= 0
 
     def driven(self, before: WaypointState, after: WaypointState) -> jax.Array:
-        """Its cells are square, so the whole length can count as along x."""
-        return jnp.hypot(*jnp.float32(after.position - before.position)) * np.array(
-            [1, 0], np.float32
-        )
+        """float32[1]: the length of a move in cells, whatever its direction."""
+        length = jnp.hypot(*jnp.float32(after.position - before.position))
+        # Unless it is stored, XLA may skip its rounding as it adds it to a total.
+        return stored(length[None].view(jnp.int32)).view(jnp.float32)
+
+    def move_metres(self, cell_metres: Sequence[float]) -> tuple[float, ...]:
+        _, width, *_ = cell_metres
+        return (width,)
 
     def true_features(self, state: WaypointState) -> jax.Array:
         find = batching.one_at_a_time(functools.partial(unseen_ground, self.layout))
