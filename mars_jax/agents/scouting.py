@@ -29,7 +29,7 @@ from mars_jax.agents.waypoints.joining import also_on_graphs
 from mars_jax.core.policy import Policy
 from mars_jax.core.sensor import Lidar, Sensor
 from mars_jax.core.state import DIRECTIONS
-from mars_jax.kernels import bitmap
+from mars_jax.kernels import bitmap, grid_search
 
 NETWORK = ActorCritic((256, 128), mask=True, view="scout")
 WEIGHTS = Path(__file__).with_name("weights")
@@ -37,8 +37,8 @@ SIDES = {"small": 14, "medium": 26, "large": math.inf}
 """Each set of weights, and the longest side that it serves."""
 
 SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
-# A frontier counts as this much further away if the unknown behind it is 3, 2 or 1 cells deep.
-_DETOURS = (0, 10, 40)
+# A frontier counts as this much further away if the unknown behind it is only 2 or 1 cells deep.
+_DETOURS = (10, 40)
 _FLOOD_SIDE = 63
 _BANDS = 10
 _BAND = 4
@@ -113,7 +113,7 @@ def _last_looks(
         goals = untried * pending
         if isinstance(sensor, Lidar):
             goals &= sight.sees_any(sensor, blocking, wanted, known.shape)
-        moves, _ = descent(known, goals[None], (0,))
+        moves, _ = descent(known, goals[None])
         return moves, jnp.bool_(False)
 
     # Under `vmap` a loop is skipped if no episode needs it, where a `cond` would not be.
@@ -140,17 +140,17 @@ def _ahead(known: KnownMap) -> jax.Array:
     wanted = jnp.stack([bitmap.grow(unexplored) & free, unexplored])[:, None]
 
     seeds = jax.vmap(lambda place: bitmap.single(place, shape))(position + DIRECTIONS) & passable
-    within = jnp.broadcast_to(passable, seeds.shape).ravel()
+    within = jnp.broadcast_to(passable, seeds.shape)
     wanted = wanted.reshape(2, 1, -1)
 
-    def widen(flat: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        flat = lax.fori_loop(0, _BAND, lambda _, x: bitmap.grow_flat(x, seeds.shape) & within, flat)
-        found = flat.reshape(2, 4, -1) & wanted
+    def widen(reached: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        reached = grid_search.spread(reached, within, _BAND)
+        found = reached.reshape(2, 4, -1) & wanted
         a, b, c, d = found.swapaxes(0, 1)
         alone = found & ~(a & b | c & d | (a | b) & (c | d))[:, None]
-        return flat, jnp.stack([bitmap.count(cells[..., None]) for cells in (found, alone)])
+        return reached, jnp.stack([bitmap.count(cells[..., None]) for cells in (found, alone)])
 
-    _, counts = lax.scan(widen, seeds.ravel(), length=_BANDS)
+    _, counts = lax.scan(widen, seeds, length=_BANDS)
     return counts
 
 

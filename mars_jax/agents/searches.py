@@ -1,30 +1,21 @@
 """The foragers' search baselines. They read the state, and so see the whole world."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.core.contract import BaseGame
+from mars_jax.core.contract import BaseGame, off_map
 from mars_jax.core.policy import Agent, Policy, Reads
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.host import checks
-from mars_jax.kernels import bitmap
+from mars_jax.kernels import bitmap, grid_search
 from mars_jax.variants.forager.game import Foraging
 from mars_jax.variants.forager.regrowth import cell_at
 from mars_jax.variants.forager.state import ForagerState
-
-
-class _Search(NamedTuple):
-    """`edge` is uint8[H, W]: bit a is set if action a begins a shortest path to the cell."""
-
-    edge: jax.Array
-    unreached: jax.Array
-    best: jax.Array
-    first_moves: jax.Array
 
 
 @jax.jit(static_argnums=(0, 1))
@@ -48,38 +39,32 @@ def search(
 
     Paths go round walls and cells that cost. With nothing to head for, it wanders.
     """
-    here = cell_at(position, (worth.shape[0], worth.shape[1]))
-    passable = ~walls & (worth >= 0) & ~here
+    height, width = worth.shape
+    passable = ~walls & (worth >= 0) & ~cell_at(position, (height, width))
     appeal = jnp.where(passable, worth if greatest else jnp.sign(worth), 0)
 
-    def arrive(search: _Search, edge: jax.Array) -> _Search:
-        edge *= search.unreached
-        best = (appeal * (edge > 0)).max()
-        moves = lax.reduce_or(edge * (appeal == best), (0, 1))
-        moves = jnp.where(best > search.best, moves, search.first_moves)
-        return _Search(edge, search.unreached & (edge == 0), jnp.maximum(best, search.best), moves)
+    neighbours = position + DIRECTIONS
+    if wrap:
+        neighbours %= np.array([width, height], np.int32)
+    on_map = ~off_map(neighbours, (height, width))
+    x, y = neighbours.T
+    is_open = on_map & ~walls[y, x]
+    harmless = on_map & passable[y, x]
+    within = bitmap.pack(passable)
+    beside = within & bitmap.union(bitmap.single(cell, (height, width)) for cell in neighbours)
 
-    def spread(search: _Search) -> _Search:
-        up, down, left, right = (_moved(search.edge, way, wrap) for way in DIRECTIONS)
-        return arrive(search, up | down | left | right)
+    def try_the_most(carry: tuple) -> tuple:
+        """Look for the cells that appeal most. If none is in reach, the next most comes next."""
+        most, _ = carry
+        goals = bitmap.pack(appeal == most)
+        wave = grid_search.spread_until(goals, within, beside, torus_width=width if wrap else None)
+        on_path = on_map & bitmap.get(wave.reached, neighbours)
+        return jnp.where(on_path.any(), 0, (appeal * (appeal < most)).max()), on_path
 
-    steps = (_moved(jnp.uint8(here) << a, way, wrap) for a, way in enumerate(DIRECTIONS))
-    beside = bitmap.union(steps)
-    first = arrive(_Search(jnp.uint8(here), passable, jnp.float32(0), jnp.uint8(0)), beside)
-    last = lax.while_loop(lambda x: (x.best < appeal.max()) & x.edge.any(), spread, first)
-    bits = np.arange(len(DIRECTIONS), dtype=np.uint8)
-    on_path = last.first_moves >> bits & 1
-    harmless = lax.reduce_or(first.edge, (0, 1)) >> bits & 1
-    is_open = lax.reduce_or(beside * ~walls, (0, 1)) >> bits & 1
+    first = appeal.max(), harmless & False
+    _, on_path = lax.while_loop(lambda carry: carry[0] > 0, try_the_most, first)
     scores = 4 * on_path + 2 * harmless + is_open + jax.random.uniform(key, (4,), jnp.float32) / 2
     return scores.argmax().astype(jnp.int32)
-
-
-def _moved(cells: jax.Array, direction: np.ndarray, wrap: bool) -> jax.Array:
-    dx, dy = direction.tolist()
-    if wrap:
-        return jnp.roll(cells, (dy, dx), (0, 1))
-    return lax.pad(cells, np.uint8(0), [(by, -by, 0) for by in (dy, dx)])
 
 
 def _search_in(aim: str, game: BaseGame) -> Policy:

@@ -18,7 +18,7 @@ from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import DIRECTIONS, EnvState, GameState, Outcome, share
 from mars_jax.core.terrain import Terrain
 from mars_jax.host import checks
-from mars_jax.kernels import bitmap, regions
+from mars_jax.kernels import bitmap, grid_search
 from mars_jax.kernels.bitmap import Shape, windows
 
 
@@ -222,7 +222,7 @@ def decode_action(action: jax.Array, count: int = len(DIRECTIONS)) -> tuple[jax.
 
 def reachable(free: jax.Array, start: jax.Array) -> jax.Array:
     """What `coverage_of="reachable"` counts."""
-    return regions.flood(start, free)
+    return grid_search.flood(start, free)
 
 
 def _all_free(free: jax.Array, start: jax.Array) -> jax.Array:

@@ -9,20 +9,7 @@ from jax import lax
 
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import Shape
-
-
-def flood(seeds: jax.Array, free: jax.Array) -> jax.Array:
-    """The free cells that can be driven to from any seed."""
-
-    def spread(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        reached, _ = carry
-        grown = bitmap.run_right(bitmap.grow(reached) & free, free)
-        return grown, bitmap.count(grown ^ reached) > 0
-
-    seeds &= free
-    first = seeds, bitmap.count(seeds) > 0
-    reached, _ = lax.while_loop(lambda carry: carry[1], spread, first)
-    return reached
+from mars_jax.kernels.grid_search import flood
 
 
 def largest(free: jax.Array, shape: Shape) -> jax.Array:

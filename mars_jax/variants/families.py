@@ -13,7 +13,7 @@ from jax import lax
 
 from mars_jax.core.terrain import Rectangles, Terrain, Thinnable, as_terrain
 from mars_jax.host import checks
-from mars_jax.kernels import batching, bitmap, regions
+from mars_jax.kernels import batching, bitmap, grid_search, regions
 from mars_jax.kernels.bitmap import Shape, shifted
 from mars_jax.kernels.noise import Noise, scaled
 from mars_jax.variants.config import Checked, option
@@ -173,7 +173,7 @@ class Caves(Checked, Terrain):
         free = bitmap.complement(noise.chance(1, tunnels.shape, self.rock), shape[1]) | tunnels
         on_map = bitmap.full_row(shape[1])
         free = lax.fori_loop(0, self.smoothing, lambda _, x: _majority(x) & on_map, free)
-        return bitmap.complement(regions.flood(tunnels, free | tunnels), shape[1])
+        return bitmap.complement(grid_search.flood(tunnels, free | tunnels), shape[1])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,8 +10,7 @@ from jax import lax
 from mars_jax.agents.waypoints.groups import DEPTHS, GROUPS, PATCH, Groups, groups_of
 from mars_jax.agents.waypoints.nearby import Nearby
 from mars_jax.agents.waypoints.nearest import head_for
-from mars_jax.kernels import batching
-from mars_jax.kernels.bitmap import morphology
+from mars_jax.kernels import batching, grid_search
 from mars_jax.variants.waypoints import routes
 from mars_jax.variants.waypoints.blocks import REACH, Layers, Sight
 from mars_jax.variants.waypoints.graph import SLOTS, Graph
@@ -128,7 +127,7 @@ def _in_sight(layers: Layers, sight: Sight, lengths: jax.Array) -> list[jax.Arra
 
     The last place in `sight` is the rover's own.
     """
-    shallow = morphology.spread(layers.frontiers, layers.unexplored, _SHALLOW)
+    shallow = grid_search.spread(layers.frontiers, layers.unexplored, _SHALLOW)
     kinds = jnp.stack([layers.unexplored, shallow, layers.walls, layers.free])
     unexplored, just_behind, walls, ground = jnp.float32(jax.vmap(sight.count)(kinds)) / 200
     gained = unexplored[:-1] - unexplored[-1]

@@ -204,6 +204,20 @@ def grow(packed: jax.Array) -> jax.Array:
     return packed | union(shifted(packed, *step) for step in ((0, -1), (0, 1), (-1, 0), (1, 0)))
 
 
+def across_edges(packed: jax.Array, width: int) -> jax.Array:
+    """The cells that face set ones from the opposite edge, as they do on a torus."""
+    y, word = np.indices(packed.shape, sparse=True)
+    last_word, last_bit = divmod(width - 1, WORD)
+    return union(
+        [
+            jnp.where(y == 0, packed[-1:], EMPTY),
+            jnp.where(y == len(packed) - 1, packed[:1], EMPTY),
+            jnp.where(word == 0, packed[:, -1:] >> last_bit & 1, EMPTY),
+            jnp.where(word == last_word, (packed[:, :1] & 1) << last_bit, EMPTY),
+        ]
+    )
+
+
 def run_right(seeds: jax.Array, free: jax.Array) -> jax.Array:
     """Free seeds, with the free cells to their right, up to a wall or the end of their word."""
     return seeds | (seeds + free ^ free) & free  # The carry of a sum runs along a free stretch.

@@ -17,7 +17,7 @@ from mars_jax.core.rules import Game, decode_action
 from mars_jax.core.scoring import Attempt
 from mars_jax.core.state import DIRECTIONS, Action, EnvState, is_success, share
 from mars_jax.host import pytree
-from mars_jax.kernels import bitmap, regions
+from mars_jax.kernels import bitmap, grid_search, regions
 from mars_jax.variants.rovers import heading, radio, view
 
 WAIT = 4
@@ -184,7 +184,7 @@ class TeamGame(Game):
         if not self.spread:
             return jnp.broadcast_to(start, (self.num_rovers, 2))
         free = bitmap.complement(obstacles, self.shape[1])
-        region = regions.flood(bitmap.single(start, self.shape), free)
+        region = grid_search.flood(bitmap.single(start, self.shape), free)
         keys = jax.random.split(key, self.num_rovers)
         places = jax.vmap(regions.any_cell, (0, None))(keys, region).at[0].set(start)
         if self.contact == "pass":

@@ -20,8 +20,8 @@ from mars_jax.core.spaces import Box
 from mars_jax.core.state import EnvState, Outcome
 from mars_jax.core.terrain import Terrain
 from mars_jax.host import pytree
-from mars_jax.kernels import batching, bitmap, regions
-from mars_jax.kernels.bitmap import Shape, morphology
+from mars_jax.kernels import batching, bitmap, grid_search, regions
+from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.fusion import stored
 from mars_jax.variants.waypoints import routes, starts, stepping_stones
 from mars_jax.variants.waypoints.blocks import REACH, Block
@@ -326,9 +326,8 @@ class BuildingGame(WaypointGame):
     def counted(self, free: jax.Array, start: jax.Array) -> jax.Array:
         """Those that the rover's centre can reach, from the nearest place with room for it."""
         passable = self.layout.passable(free)
-        return regions.flood(
-            morphology.spread_until(start, free, passable, self.layout.leeway), passable
-        )
+        way_out = grid_search.spread_until(start, free, passable, self.layout.leeway)
+        return grid_search.flood(way_out.reached, passable)
 
     def bridged(self, found: Survey, known: Known) -> Survey:
         return stepping_stones.with_stone(self.layout, found, known.free)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mars_jax.kernels import batching, bitmap
+from mars_jax.kernels import batching, bitmap, grid_search
 from mars_jax.kernels.bitmap import morphology
 from mars_jax.kernels.fusion import stored
 from mars_jax.variants.waypoints import blocks, lines
@@ -201,7 +201,9 @@ def _ways_out(
     If it can, it keeps as far from the walls as it is now.
     """
     position = nodes.places[current]
-    nearby = morphology.spread(bitmap.single(position, layout.shape), known.free, 2 * layout.leeway)
+    nearby = grid_search.spread(
+        bitmap.single(position, layout.shape), known.free, 2 * layout.leeway
+    )
 
     def further_from_walls(_: int, cells: jax.Array) -> jax.Array:
         eroded = morphology.erode_by_disc(cells, 1.5)

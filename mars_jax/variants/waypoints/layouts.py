@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.kernels import bitmap
+from mars_jax.kernels import bitmap, grid_search
 from mars_jax.kernels.bitmap import Shape, morphology
 from mars_jax.kernels.bitmap.block_counts import any_in_blocks
 from mars_jax.variants.waypoints import blocks, doorways
@@ -219,9 +219,7 @@ class Tiles(Layout):
 
     def visited(self, trail: jax.Array) -> jax.Array:
         """Nodes move a little, and a robot stops a little short of them."""
-        return morphology.spread(
-            trail, jnp.asarray(bitmap.full_row(self.shape[1])), self.spacing // 4
-        )
+        return grid_search.spread(trail, bitmap.full_row(self.shape[1]), self.spacing // 4)
 
     @property
     def _doorways(self) -> doorways.Placer:

@@ -4,7 +4,6 @@ It can leave a corner, but not a crack, so from a crack it is put on the nearest
 A start that nobody gave must also lead to the ground on which a random one would fall.
 """
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -13,8 +12,7 @@ from jax import lax
 
 from mars_jax.core.contract import off_map
 from mars_jax.core.level import Level
-from mars_jax.kernels import bitmap, regions
-from mars_jax.kernels.bitmap import morphology
+from mars_jax.kernels import bitmap, grid_search, regions
 from mars_jax.variants.waypoints.graph import Graph
 from mars_jax.variants.waypoints.layouts import Layout
 
@@ -47,14 +45,14 @@ def choose(layout: Layout, level: Level) -> Choices:
     free = bitmap.complement(level.bits, layout.shape[1])
     passable = layout.passable(free)
     cell = bitmap.single(level.start, layout.shape)
-    ways_out = morphology.spread_until(cell, free, passable, layout.leeway) & passable
+    ways_out = grid_search.spread_until(cell, free, passable, layout.leeway).reached & passable
     is_default = level.start_is_default
 
     def search() -> Choices:
         # An accelerator takes both branches, so for a given start it is spared these floods.
         indoors = regions.indoors(free * is_default, jnp.asarray(level.size), layout.shape)
         ground = open_ground(layout, jnp.where(is_default, indoors, free))
-        nearest = morphology.spread_until(cell, free, ground, math.prod(layout.shape)) & ground
+        nearest = grid_search.spread_until(cell, free, ground).reached & ground
         wanted = jnp.where(is_default & _is_empty(nearest), ground, nearest)
         second = jnp.where(_is_empty(wanted), level.start, bitmap.nth_cell(wanted, jnp.int32(0)))
         first = jnp.where(_is_empty(ways_out & ground), second, level.start)

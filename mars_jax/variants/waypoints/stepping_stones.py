@@ -4,15 +4,12 @@ It is in the graph only while no node in reach has a frontier in sight, but one 
 Each stone is nearer to that one than any node in reach, so a rover that follows them gets through.
 """
 
-import math
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.kernels import bitmap
-from mars_jax.kernels.bitmap import morphology
+from mars_jax.kernels import bitmap, grid_search
 from mars_jax.variants.waypoints import lines, routes
 from mars_jax.variants.waypoints.graph import Survey
 from mars_jax.variants.waypoints.layouts import Tiles
@@ -48,7 +45,7 @@ def _nearest(
         Its number, and whether any has a way.
     """
     targets = bitmap.of_cells(places, counts, layout.shape)
-    reached = morphology.spread_until(goals, passable, targets, math.prod(layout.shape))
+    reached = grid_search.spread_until(goals, passable, targets).reached
     is_nearest = counts & bitmap.get(reached, places)
     return is_nearest.argmax(), is_nearest.any()
 

@@ -4,8 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mars_jax.kernels import bitmap
-from mars_jax.kernels.bitmap import morphology
+from mars_jax.kernels import bitmap, grid_search
 from mars_jax.kernels.bitmap.block_counts import any_in_blocks
 from mars_jax.kernels.fusion import stored
 from mars_jax.variants.waypoints.layouts import Layout
@@ -27,7 +26,7 @@ def unseen_ground(
     shape = -(-layout.shape[0] // side), -(-layout.shape[1] // side)
 
     def drive_on(reached: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        reached = morphology.spread(reached, ground, _BAND)
+        reached = grid_search.spread(reached, ground, _BAND)
         return reached, bitmap.count(unseen & ~reached)
 
     _, beyond = lax.scan(drive_on, bitmap.single(position // side, shape), length=_BANDS)
