@@ -19,7 +19,7 @@ from mars_jax.core.policy import Policy, without_memory
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Action
 from mars_jax.kernels import bitmap
-from mars_jax.variants.waypoints import Graph, as_graph
+from mars_jax.mapping.graph import Graph, as_graph
 
 __all__ = ["KnownMap", "frontier", "random", "read_map", "step_towards", "tour", "utility"]
 

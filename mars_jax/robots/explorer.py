@@ -10,13 +10,13 @@ import numpy as np
 from mars_jax.core.policy import PythonPolicy, Reads, bind
 from mars_jax.host import checks
 from mars_jax.host.files import StrPath
+from mars_jax.mapping import routes
+from mars_jax.mapping.graph import SLOTS, Graph
 from mars_jax.robots import sheet as sheets
 from mars_jax.robots.occupancy import OccupancyGrid, numbers
 from mars_jax.robots.past import Past, Point
 from mars_jax.robots.sheet import Sheet
-from mars_jax.variants.waypoints import routes
 from mars_jax.variants.waypoints.config import BuildingConfig
-from mars_jax.variants.waypoints.graph import SLOTS, Graph
 
 _anything_to_see = jax.jit(routes.has_anything_to_see)
 

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.kernels import bitmap
+from mars_jax.mapping import lines, routes, stepping_stones
+from mars_jax.mapping.graph import Graph, survey
+from mars_jax.mapping.layouts import Known, Tiles
 from mars_jax.robots.occupancy import Frame, OccupancyGrid
 from mars_jax.robots.past import Past, Point
-from mars_jax.variants.waypoints import lines, routes, stepping_stones
 from mars_jax.variants.waypoints.config import check_nodes
-from mars_jax.variants.waypoints.graph import Graph, survey
-from mars_jax.variants.waypoints.layouts import Known, Tiles
 
 _SIDES = 448, 832, 1280, 2560
 

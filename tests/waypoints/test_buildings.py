@@ -15,7 +15,7 @@ import mars_jax
 from mars_jax import Outcome, agents
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import morphology
-from mars_jax.variants.waypoints import graph
+from mars_jax.mapping import graph
 from mars_jax.variants.waypoints.game import known_of
 from mars_jax.variants.waypoints.scanner import Scanner
 

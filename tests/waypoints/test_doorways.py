@@ -8,8 +8,8 @@ import pytest
 from scipy.sparse import coo_array, csgraph
 
 from mars_jax.kernels import bitmap
-from mars_jax.variants.waypoints import graph
-from mars_jax.variants.waypoints.layouts import Known, Tiles
+from mars_jax.mapping import graph
+from mars_jax.mapping.layouts import Known, Tiles
 
 pytestmark = pytest.mark.slow
 

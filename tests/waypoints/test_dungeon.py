@@ -13,8 +13,8 @@ from waypoint_oracle import Dungeon, line
 
 import mars_jax
 from mars_jax import Outcome, agents
-from mars_jax.variants.waypoints import graph, lines
-from mars_jax.variants.waypoints.blocks import Block
+from mars_jax.mapping import graph, lines
+from mars_jax.mapping.blocks import Block
 from mars_jax.variants.waypoints.game import known_of
 
 slow = pytest.mark.slow

@@ -11,8 +11,9 @@ import mars_jax
 from mars_jax.agents.waypoints import features
 from mars_jax.agents.waypoints.groups import groups_of
 from mars_jax.agents.waypoints.nearby import Nearby
-from mars_jax.variants.waypoints import Graph, routes
-from mars_jax.variants.waypoints.blocks import Block, Layers, Sight
+from mars_jax.mapping import routes
+from mars_jax.mapping.blocks import Block, Layers, Sight
+from mars_jax.mapping.graph import Graph
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mars_jax.variants.waypoints import Graph, routes
+from mars_jax.mapping import routes
+from mars_jax.mapping.graph import Graph
 
 
 def star(offsets):

@@ -16,7 +16,7 @@ from mars_jax.agents.networks.modules import NETWORKS
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Adaptive, Policy, Reads
 from mars_jax.host import checks, pytree
-from mars_jax.variants.waypoints import as_graph
+from mars_jax.mapping.graph import as_graph
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,8 +19,8 @@ from mars_jax.core import rules
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, HasFallback, PythonPolicy, as_policy, bind
 from mars_jax.host import checks
-from mars_jax.variants.waypoints import Graph, WaypointGame, WaypointState, as_graph
-from mars_jax.variants.waypoints.graph import SLOTS
+from mars_jax.mapping.graph import SLOTS, Graph, as_graph
+from mars_jax.variants.waypoints import WaypointGame, WaypointState
 
 _REMEMBERED = 32
 _NEEDS_A_GRAPH = "the fallback is for the waypoint games, and a policy that reads their graph"

@@ -11,9 +11,9 @@ from mars_jax.agents.waypoints.groups import DEPTHS, GROUPS, PATCH, Groups, grou
 from mars_jax.agents.waypoints.nearby import Nearby
 from mars_jax.agents.waypoints.nearest import head_for
 from mars_jax.kernels import batching, grid_search
-from mars_jax.variants.waypoints import routes
-from mars_jax.variants.waypoints.blocks import REACH, Layers, Sight
-from mars_jax.variants.waypoints.graph import SLOTS, Graph
+from mars_jax.mapping import routes
+from mars_jax.mapping.blocks import REACH, Layers, Sight
+from mars_jax.mapping.graph import SLOTS, Graph
 
 CLOSE_GROUPS = 5
 

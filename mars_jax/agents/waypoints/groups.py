@@ -11,8 +11,8 @@ from jax import lax
 
 from mars_jax.kernels.bitmap.block_counts import any_in_blocks
 from mars_jax.kernels.fusion import stored
-from mars_jax.variants.waypoints.blocks import Layers
-from mars_jax.variants.waypoints.graph import Graph
+from mars_jax.mapping.blocks import Layers
+from mars_jax.mapping.graph import Graph
 
 GROUPS = 15
 

@@ -7,7 +7,8 @@ import jax
 
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, IgnoresPadding, Policy, bind
-from mars_jax.variants.waypoints import Graph, WaypointGame, as_graph
+from mars_jax.mapping.graph import Graph, as_graph
+from mars_jax.variants.waypoints import WaypointGame
 from mars_jax.variants.waypoints.game import BuildingGame
 
 

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from mars_jax.variants.waypoints import routes
-from mars_jax.variants.waypoints.graph import Graph
+from mars_jax.mapping import routes
+from mars_jax.mapping.graph import Graph
 
 # With no frontier in sight from any node, one that is not visited may still show a few cells.
 _LAST_RESORT = 1e-6

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
 from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, outlook_of
-from mars_jax.variants.waypoints.graph import SLOTS, Graph
+from mars_jax.mapping.graph import SLOTS, Graph
 
 _WEIGHTINGS = 8
 _GROUP_WIDTH = 32

@@ -8,7 +8,7 @@ import jax
 from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.waypoints.fallback import with_fallback
 from mars_jax.core.policy import Agent, Policy
-from mars_jax.variants.waypoints import Graph
+from mars_jax.mapping.graph import Graph
 
 WEIGHTS = Path(__file__).parents[1] / "weights" / "scout-waypoints.npz"
 

@@ -38,6 +38,8 @@ MOVED_MODULES = {
     "state": "core.state",
     "tasks.maps": "maps",
     "terrain": "core.terrain",
+    "variants.waypoints.graph": "mapping.graph",
+    "variants.waypoints.layouts": "mapping.layouts",
 }
 MOVED_NAMES = {
     "adapters.gym": {"_Shared": "adapters.gym_base:Base"},

@@ -1,8 +1,8 @@
 """Exploring a building by waypoints: a move drives straight to a nearby node of a graph."""
 
+from mars_jax.mapping.graph import Graph, as_graph
 from mars_jax.variants.waypoints import drawing
 from mars_jax.variants.waypoints.config import CONFIGS
 from mars_jax.variants.waypoints.game import WaypointGame, WaypointState
-from mars_jax.variants.waypoints.graph import Graph, as_graph
 
 __all__ = ["CONFIGS", "Graph", "WaypointGame", "WaypointState", "as_graph", "drawing"]

@@ -11,11 +11,11 @@ from mars_jax.core import level_sets
 from mars_jax.core.level import Level
 from mars_jax.core.terrain import Terrain
 from mars_jax.host import checks, pytree
+from mars_jax.mapping.layouts import Lattice, Tiles
 from mars_jax.variants import families
 from mars_jax.variants.config import MAX_SIDE, Config, check_start, option
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE, Dungeon, Enlarged
 from mars_jax.variants.waypoints.game import BONUS_REWARD, BuildingGame, DungeonGame
-from mars_jax.variants.waypoints.layouts import Lattice, Tiles
 from mars_jax.variants.waypoints.scanner import Scanner
 
 LEAST_REACH = 20

@@ -9,9 +9,9 @@ import numpy as np
 from mars_jax import render
 from mars_jax.core.params import EnvParams
 from mars_jax.host import pytree
-from mars_jax.variants.waypoints.blocks import Block
+from mars_jax.mapping.blocks import Block
+from mars_jax.mapping.graph import Graph
 from mars_jax.variants.waypoints.game import WaypointGame, WaypointState
-from mars_jax.variants.waypoints.graph import Graph
 
 _EDGE = 176, 112, 66
 _NODE = 110, 66, 40

@@ -23,11 +23,12 @@ from mars_jax.host import pytree
 from mars_jax.kernels import batching, bitmap, grid_search, regions
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.fusion import stored
-from mars_jax.variants.waypoints import routes, starts, stepping_stones
-from mars_jax.variants.waypoints.blocks import REACH, Block
+from mars_jax.mapping import routes, stepping_stones
+from mars_jax.mapping.blocks import REACH, Block
+from mars_jax.mapping.graph import SLOTS, Graph, Survey, resurvey, survey
+from mars_jax.mapping.layouts import Known, Layout, Tiles
+from mars_jax.variants.waypoints import starts
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
-from mars_jax.variants.waypoints.graph import SLOTS, Graph, Survey, resurvey, survey
-from mars_jax.variants.waypoints.layouts import Known, Layout, Tiles
 from mars_jax.variants.waypoints.scanner import Scanner
 from mars_jax.variants.waypoints.truth import unseen_ground
 

@@ -17,7 +17,7 @@ from mars_jax.core.sensor import Sensor
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.fusion import stored
-from mars_jax.variants.waypoints import lines
+from mars_jax.mapping import lines
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,8 +13,8 @@ from jax import lax
 from mars_jax.core.contract import off_map
 from mars_jax.core.level import Level
 from mars_jax.kernels import bitmap, grid_search, regions
-from mars_jax.variants.waypoints.graph import Graph
-from mars_jax.variants.waypoints.layouts import Layout
+from mars_jax.mapping.graph import Graph
+from mars_jax.mapping.layouts import Layout
 
 
 class Choices(NamedTuple):

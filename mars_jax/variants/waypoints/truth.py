@@ -7,7 +7,7 @@ from jax import lax
 from mars_jax.kernels import bitmap, grid_search
 from mars_jax.kernels.bitmap.block_counts import any_in_blocks
 from mars_jax.kernels.fusion import stored
-from mars_jax.variants.waypoints.layouts import Layout
+from mars_jax.mapping.layouts import Layout
 
 _BANDS = 16
 _BAND = 4

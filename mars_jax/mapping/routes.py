@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from mars_jax.kernels import batching
-from mars_jax.variants.waypoints.graph import SLOTS, Graph
+from mars_jax.mapping.graph import SLOTS, Graph
 
 # A GPU's roots and quotients may be off in the last place. So that every device finds the same
 # routes, lengths are whole numbers of this part of a cell, and rates are compared as products.

@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 
 from mars_jax.kernels import bitmap, grid_search
-from mars_jax.variants.waypoints import lines, routes
-from mars_jax.variants.waypoints.graph import Survey
-from mars_jax.variants.waypoints.layouts import Tiles
+from mars_jax.mapping import lines, routes
+from mars_jax.mapping.graph import Survey
+from mars_jax.mapping.layouts import Tiles
 
 
 def with_stone(layout: Tiles, survey: Survey, free: jax.Array) -> Survey:

@@ -13,7 +13,7 @@ from jax import lax
 from mars_jax.kernels import bitmap, grid_search
 from mars_jax.kernels.bitmap import Shape, morphology
 from mars_jax.kernels.bitmap.block_counts import any_in_blocks
-from mars_jax.variants.waypoints import blocks, doorways
+from mars_jax.mapping import blocks, doorways
 
 
 class Known(NamedTuple):

@@ -11,9 +11,9 @@ from jax import lax
 from mars_jax.kernels import batching, bitmap, grid_search
 from mars_jax.kernels.bitmap import morphology
 from mars_jax.kernels.fusion import stored
-from mars_jax.variants.waypoints import blocks, lines
-from mars_jax.variants.waypoints.blocks import Block, Sight
-from mars_jax.variants.waypoints.layouts import Known, Layout, Nodes
+from mars_jax.mapping import blocks, lines
+from mars_jax.mapping.blocks import Block, Sight
+from mars_jax.mapping.layouts import Known, Layout, Nodes
 
 SLOTS = 20
 """A move goes to one of so many nearest nodes, of which the rover's own is one."""

@@ -12,7 +12,7 @@ from jax import lax
 
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.fusion import stored
-from mars_jax.variants.waypoints import lines
+from mars_jax.mapping import lines
 
 REACH = 17
 """Blocks are in sight up to half a block further than this."""
