@@ -14,6 +14,7 @@ from mars_jax.core.params import EnvParams, check_params
 from mars_jax.core.spaces import as_space
 from mars_jax.core.state import EnvState, Outcome
 from mars_jax.host import pytree
+from mars_jax.mapping.known_map import KnownMap
 from mars_jax.render import render, render_level
 from mars_jax.variants import beliefs
 from mars_jax.variants.config import Config
@@ -155,7 +156,7 @@ class MarsExplorer(environment.Environment):
     def known_map(self, state: EnvState) -> jax.Array:
         """uint8[H, W] of `Cell` values: what has been seen, with the ground under the rover."""
         self.game.check_state(state)
-        return jnp.uint8(state.explored) << jnp.uint8(state.obstacles)
+        return jnp.asarray(KnownMap.of_state(state).ground())
 
     def is_terminated(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
         return state.terminated

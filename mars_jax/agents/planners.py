@@ -11,8 +11,8 @@ from mars_jax.agents.navigation import sight
 from mars_jax.agents.navigation.bare import read_bare, tier_sensor
 from mars_jax.agents.navigation.driving import ALONE, Traffic
 from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
-from mars_jax.agents.navigation.known_map import KnownMap, read_map
 from mars_jax.agents.navigation.paths import most_per_move, step_towards
+from mars_jax.agents.navigation.reading import read_map
 from mars_jax.agents.waypoints import nearest, tours
 from mars_jax.agents.waypoints.joining import also_on_graphs, only_on_graphs
 from mars_jax.core.policy import Policy, without_memory
@@ -20,6 +20,7 @@ from mars_jax.core.rules import Game
 from mars_jax.core.state import Action
 from mars_jax.kernels import bitmap
 from mars_jax.mapping.graph import Graph, as_graph
+from mars_jax.mapping.known_map import KnownMap
 
 __all__ = ["KnownMap", "frontier", "random", "read_map", "step_towards", "tour", "utility"]
 

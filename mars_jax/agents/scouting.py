@@ -21,7 +21,6 @@ from jax import lax
 from mars_jax.agents.navigation import sight
 from mars_jax.agents.navigation.bare import read_bare, usual_sensor
 from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
-from mars_jax.agents.navigation.known_map import KnownMap
 from mars_jax.agents.navigation.paths import descent
 from mars_jax.agents.networks.actor_critic import ActorCritic, Features, block_view
 from mars_jax.agents.waypoints import shipped
@@ -30,6 +29,7 @@ from mars_jax.core.policy import Policy
 from mars_jax.core.sensor import Lidar, Sensor
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels import bitmap, grid_search
+from mars_jax.mapping.known_map import KnownMap
 
 NETWORK = ActorCritic((256, 128), mask=True, view="scout")
 WEIGHTS = Path(__file__).with_name("weights")

@@ -14,14 +14,15 @@ from mars_jax.agents.navigation import sight
 from mars_jax.agents.navigation.bare import read_bare
 from mars_jax.agents.navigation.driving import Traffic
 from mars_jax.agents.navigation.fitting import check_sees_ahead
-from mars_jax.agents.navigation.known_map import KnownMap, read_teammates
 from mars_jax.agents.navigation.paths import distances
+from mars_jax.agents.navigation.reading import read_teammates
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.observations import View
 from mars_jax.core.policy import Agent, Policy, without_memory
 from mars_jax.core.sensor import Lidar
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels import bitmap
+from mars_jax.mapping.known_map import KnownMap
 from mars_jax.variants.rovers import WAIT, TeamGame
 
 # A frontier is worth this much to a rover, for each teammate that is closer to it.
@@ -68,15 +69,15 @@ def _survey(cells: jax.Array, traffic: Traffic) -> _Survey:
         roads = traffic.roads(cells)
         frontiers = bitmap.unpack(roads.frontiers, known.shape[1])
         moves = distances(roads, _SEARCHED_BEYOND) * frontiers
-        return known[:3], known.position, known.rover | read_teammates(cells), moves
+        return known, known.position, known.rover | read_teammates(cells), moves
 
-    maps, positions, groups, moves = jax.vmap(of_one)(cells)
+    known, positions, groups, moves = jax.vmap(of_one)(cells)
     grouped = jax.vmap(bitmap.get, (0, None))(groups, positions)
     closer: Any = sum(
         (grouped[:, j, None, None] & (moves[j] > 0) & (moves[j] < moves)).astype(jnp.int32)
         for j in range(len(cells))
     )
-    return _Survey(KnownMap._make([*maps, cells.shape[1:]]), grouped, moves, closer)
+    return _Survey(known, grouped, moves, closer)
 
 
 @jax.jit(static_argnames="rules")

@@ -1,23 +1,14 @@
-"""The known map in square blocks, and which of them are in sight from a place."""
+"""The known map in square blocks."""
 
-import dataclasses
 import enum
-import functools
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping import lines
-
-REACH = 17
-"""Blocks are in sight up to half a block further than this."""
-
-_SIDE = REACH + 1
+from mars_jax.mapping.known_map import KnownMap
 
 
 class Block(enum.IntEnum):
@@ -41,102 +32,14 @@ def opaque(blocks: jax.Array) -> jax.Array:
     return bitmap.pack((blocks == Block.WALL) | (blocks == Block.UNEXPLORED))
 
 
-class Layers(NamedTuple):
-    """The blocks of each kind, packed. `width` is that of the map, in blocks."""
+def packed(blocks: jax.Array, margin: int) -> tuple[KnownMap, jax.Array]:
+    """Turn uint8[h, w] blocks into a known map with a cell for each, and its packed frontiers.
 
-    free: jax.Array
-    walls: jax.Array
-    frontiers: jax.Array
-    unexplored: jax.Array
-    width: int
-
-    @classmethod
-    def of(cls, blocks: jax.Array, margin: int) -> "Layers":
-        """uint8[h, w], with so many more unexplored blocks on the right and below."""
-        height, width = (side + margin for side in blocks.shape)
-        # Two packings do for all four kinds, whose values have two bits.
-        low, high = (bitmap.pack(blocks & bit != 0) for bit in (1, 2))
-        low, high = (stored(jnp.asarray(bitmap.resized(x, (height, width)))) for x in (low, high))
-        unexplored = bitmap.complement(low | high, width)
-        return cls(low & ~high, high & ~low, low & high, unexplored, width)
-
-
-@dataclasses.dataclass(frozen=True)
-class Sight:
-    """What is in sight from each of n blocks.
-
-    Attributes:
-        places: int32[n, 2].
-        seen: uint32[2, side, 2n], the blocks in sight, laid out as by `_quadrants`.
+    The map has so many more unexplored blocks on the right and below. Its frontiers are free.
     """
-
-    places: jax.Array
-    seen: jax.Array
-
-    @classmethod
-    def of(cls, blocking: jax.Array, places: jax.Array) -> "Sight":
-        """A block is in sight if none of the packed `blocking` ones lies on the line to it."""
-        tables = _tables()
-        halves = zip(_quadrants(blocking, places), tables.lines, tables.targets, strict=True)
-        seen = [
-            jnp.dot(np.float32(targets), jnp.float32(~_any_of(rows, masks)), precision="highest")
-            for rows, masks, targets in halves
-        ]
-        # The place's own row counts as below.
-        return cls(places, jnp.uint32(jnp.stack(seen)).at[:, 0, : len(places)].set(0))
-
-    def count(self, wanted: jax.Array) -> jax.Array:
-        """int32[n]: how many of the packed blocks are in sight."""
-        hits = lax.population_count(self.seen & _quadrants(wanted, self.places))
-        return hits.reshape(-1, len(self.places)).sum(0, dtype=jnp.int32)
-
-    def shows(self, targets: jax.Array) -> jax.Array:
-        """bool[m, n]: whether each of int32[m, 2] blocks is in sight from each place."""
-        count = len(self.places)
-        dx, dy = (targets[:, None] - self.places).transpose(2, 0, 1)
-        column = np.arange(count, dtype=np.int32) + count * (dy >= 0)
-        rows = stored(self.seen).at[jnp.int32(dx >= 0), abs(dy), column].get(mode="clip")
-        bit = jnp.uint32(jnp.where(dx >= 0, dx, REACH + dx))
-        return (abs(dy) <= REACH) & (rows >> bit & 1 != 0)
-
-
-def _any_of(rows: jax.Array, masks: np.ndarray) -> jax.Array:
-    """uint32[side, m] and [side, targets] -> bool[targets, m]: whether they share a block."""
-    return bitmap.union(rows[row] & masks[row, :, None] for row in range(_SIDE)) != 0
-
-
-def _quadrants(packed: jax.Array, places: jax.Array) -> jax.Array:
-    """uint32[2, side, 2n]: for the left and the right half, the rows upwards and then downwards."""
-    outwards = np.arange(_SIDE, dtype=np.int32)[:, None]
-    x, y = places.T
-    rows = jnp.concatenate([y - outwards, y + outwards], 1)
-    lefts = jnp.tile(x, 2) - np.array([REACH, 0], np.int32)[:, None, None]
-    return stored(bitmap.runs_at(packed, lefts, rows))
-
-
-class _Tables(NamedTuple):
-    """The targets are the blocks of a quadrant that lie within reach.
-
-    Attributes:
-        lines: uint32[2, side, targets]. For each half and each row, the blocks on the way.
-        targets: the same for the targets themselves. The place's own column counts as right.
-    """
-
-    lines: np.ndarray
-    targets: np.ndarray
-
-
-@functools.cache
-def _tables() -> _Tables:
-    offsets = np.argwhere(np.hypot(*np.indices((_SIDE, _SIDE))) < REACH + 0.5)
-    on_line, is_target = np.zeros((2, len(offsets), _SIDE, _SIDE), bool)
-    for number, (y, x) in enumerate(offsets):
-        columns, rows = lines.offsets(np.array(x), np.array(y), np.arange(1, x + y))
-        on_line[number, rows, columns] = True
-        is_target[number, y, x] = True
-
-    def halves(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return bitmap.pack_on_host(np.stack([left[..., ::-1], right]))[..., 0].transpose(0, 2, 1)
-
-    off_axis = np.arange(_SIDE) > 0
-    return _Tables(halves(on_line, on_line), halves(is_target & off_axis, is_target))
+    shape = blocks.shape[0] + margin, blocks.shape[1] + margin
+    # Two packings do for all four kinds, whose values have two bits.
+    low, high = (bitmap.pack(blocks & bit != 0) for bit in (1, 2))
+    low, high = (stored(jnp.asarray(bitmap.resized(x, shape))) for x in (low, high))
+    unexplored = bitmap.complement(low | high, shape[1])
+    return KnownMap(free=low, unexplored=unexplored, rover=None, shape=shape), low & high

@@ -12,8 +12,10 @@ from mars_jax.kernels import batching, bitmap, grid_search
 from mars_jax.kernels.bitmap import morphology
 from mars_jax.kernels.fusion import stored
 from mars_jax.mapping import blocks, lines
-from mars_jax.mapping.blocks import Block, Sight
-from mars_jax.mapping.layouts import Known, Layout, Nodes
+from mars_jax.mapping.blocks import Block
+from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.layouts import Layout, Nodes
+from mars_jax.mapping.sight import REACH, Sight
 
 SLOTS = 20
 """A move goes to one of so many nearest nodes, of which the rover's own is one."""
@@ -83,7 +85,9 @@ class _Rows(NamedTuple):
     spans: jax.Array
 
 
-def survey(layout: Layout, known: Known, position: jax.Array, trail: jax.Array) -> Survey:
+def survey(
+    layout: Layout, known: KnownMap, size: jax.Array, position: jax.Array, trail: jax.Array
+) -> Survey:
     """The graph of a whole map. `trail` has the packed cells that the rover has stood on."""
     passable = layout.passable(known.free)
     nodes = layout.nodes(passable, position, None)
@@ -92,13 +96,14 @@ def survey(layout: Layout, known: Known, position: jax.Array, trail: jax.Array) 
         utility=jnp.zeros(layout.count, jnp.int32),
         spans=jnp.zeros(layout.count, jnp.float32),
     )
-    return _worked_out(layout, known, passable, position, trail, nodes, nodes.known, blank)
+    return _worked_out(layout, known, size, passable, position, trail, nodes, nodes.known, blank)
 
 
 def resurvey(
     layout: Layout,
     before: Survey,
-    known: Known,
+    known: KnownMap,
+    size: jax.Array,
     position: jax.Array,
     trail: jax.Array,
     revealed: jax.Array,
@@ -110,17 +115,18 @@ def resurvey(
 
     low, high = bitmap.bounds(revealed)
     gap = jnp.float32(jnp.maximum(jnp.maximum(low - nodes.places, nodes.places - high), 0))
-    sight = (blocks.REACH + 3) * layout.block + layout.radius
+    sight = (REACH + 3) * layout.block + layout.radius
     is_near = jnp.hypot(*gap.T) <= jnp.maximum(before.spans + 2 * layout.influence, sight)
     is_new = ~graph.known | (nodes.places != graph.nodes).any(1)
     stale = nodes.known & (is_near | is_new)
     rows = _Rows(graph.neighbours, graph.utility, before.spans)
-    return _worked_out(layout, known, passable, position, trail, nodes, stale, rows)
+    return _worked_out(layout, known, size, passable, position, trail, nodes, stale, rows)
 
 
 def _worked_out(
     layout: Layout,
-    known: Known,
+    known: KnownMap,
+    size: jax.Array,
     passable: jax.Array,
     position: jax.Array,
     trail: jax.Array,
@@ -129,7 +135,7 @@ def _worked_out(
     rows: _Rows,
 ) -> Survey:
     """The graph, with the rows of the bool[N] `stale` nodes made anew."""
-    kinds = stored(layout.blocks(known))
+    kinds = stored(layout.blocks(known, size))
     opaque = blocks.opaque(kinds)
     frontiers = bitmap.pack(kinds == Block.FRONTIER)
 
@@ -160,7 +166,7 @@ def _worked_out(
         blocks=kinds,
         block=jnp.int32(layout.block),
         lidar_range=jnp.int32(layout.reach),
-        size=known.size * layout.tells_size,
+        size=size * layout.tells_size,
     )
     return Survey(graph, rows.spans)
 
@@ -194,7 +200,7 @@ def _moves(
 
 
 def _ways_out(
-    layout: Layout, known: Known, passable: jax.Array, nodes: Nodes, current: jax.Array
+    layout: Layout, known: KnownMap, passable: jax.Array, nodes: Nodes, current: jax.Array
 ) -> jax.Array:
     """int32[20]: the moves of a rover that has too little room. It may cross free cells nearby.
 

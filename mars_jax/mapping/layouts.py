@@ -12,19 +12,8 @@ from jax import lax
 
 from mars_jax.kernels import bitmap, grid_search
 from mars_jax.kernels.bitmap import Shape, morphology
-from mars_jax.kernels.bitmap.block_counts import any_in_blocks
-from mars_jax.mapping import blocks, doorways
-
-
-class Known(NamedTuple):
-    """The packed cells that are known to be free, and to be wall.
-
-    Past the map's int32[2] `size` lies padding, which must make no difference to the graph.
-    """
-
-    free: jax.Array
-    walls: jax.Array
-    size: jax.Array
+from mars_jax.mapping import doorways, frontiers
+from mars_jax.mapping.known_map import KnownMap
 
 
 class Nodes(NamedTuple):
@@ -97,26 +86,12 @@ class Layout(abc.ABC):
         """
 
     @abc.abstractmethod
-    def kinds(self, known: Known) -> jax.Array:
-        """uint8[h, w] of `Block` values, of which those in the padding may be any."""
-
-    def blocks(self, known: Known) -> jax.Array:
-        """The same with the padding unexplored, as all is that lies off a map."""
-        top, left = (self.block * x for x in np.indices(self.block_shape, np.int32, sparse=True))
-        height, width = known.size
-        on_map = (top < height) & (left < width)
-        return jnp.where(on_map, self.kinds(known), np.uint8(blocks.Block.UNEXPLORED))
+    def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
+        """The uint8[h, w] kind of each block, on a map of int32[2] `size` without its padding."""
 
     def visited(self, trail: jax.Array) -> jax.Array:
         """The packed cells that the rover has stood on -> those whose nodes count as visited."""
         return trail
-
-    def unexplored(self, known: Known) -> jax.Array:
-        padding = bitmap.padding(known.size, self.shape)
-        return bitmap.complement(known.free | known.walls | padding, self.shape[1])
-
-    def any_in_blocks(self, cells: jax.Array) -> jax.Array:
-        return any_in_blocks(cells, self.block, self.shape[1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,14 +115,8 @@ class Lattice(Layout):
     def rivals(self, nodes: Nodes, chosen: jax.Array) -> None:
         return None
 
-    def kinds(self, known: Known) -> jax.Array:
-        walls = self.any_in_blocks(known.walls)
-        unexplored = self.any_in_blocks(self.unexplored(known)) & ~walls
-        height, width = walls.shape
-        padded = jnp.pad(jnp.uint8(unexplored), 1)
-        around = sum(padded[y : y + height, x : x + width] for y, x in np.ndindex(3, 3))
-        frontiers = ~walls & ~unexplored & (around >= 2) & (around <= 7)
-        return blocks.kinds_of(walls, unexplored, frontiers)
+    def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
+        return frontiers.by_neighbours(known, size, self.block)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -210,12 +179,8 @@ class Tiles(Layout):
         y = y[:, None] + down
         return jnp.where((x >= 0) & (x < columns) & (y >= 0) & (y < rows), y * columns + x, -1)
 
-    def kinds(self, known: Known) -> jax.Array:
-        """A frontier borders on unexplored ground that may have room for the rover."""
-        unexplored = self.unexplored(known)
-        may_be_reached = unexplored & self.passable(unexplored | known.free)
-        frontiers = bitmap.grow(may_be_reached) & known.free
-        return blocks.kinds_of(*map(self.any_in_blocks, (known.walls, unexplored, frontiers)))
+    def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
+        return frontiers.by_room(known, size, self.block, self.radius)
 
     def visited(self, trail: jax.Array) -> jax.Array:
         """Nodes move a little, and a robot stops a little short of them."""

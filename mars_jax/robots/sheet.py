@@ -11,7 +11,8 @@ import numpy as np
 from mars_jax.kernels import bitmap
 from mars_jax.mapping import lines, routes, stepping_stones
 from mars_jax.mapping.graph import Graph, survey
-from mars_jax.mapping.layouts import Known, Tiles
+from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.layouts import Tiles
 from mars_jax.robots.occupancy import Frame, OccupancyGrid
 from mars_jax.robots.past import Past, Point
 from mars_jax.variants.waypoints.config import check_nodes
@@ -29,7 +30,7 @@ class Sheet(NamedTuple):
 
     layout: Tiles
     frame: Frame
-    known: Known
+    known: KnownMap
     trail: np.ndarray
     ruled_out: np.ndarray
 
@@ -50,12 +51,13 @@ class Sheet(NamedTuple):
         free = np.pad(free, widths)
         walls = np.pad(grid.occupied, widths)
         _clear_footprint(free, walls, frame.cell_of(position), tiles.radius)
-        known = bitmap.pack_on_host(free), bitmap.pack_on_host(walls), np.full(2, side, np.int32)
+        unexplored = ~free & ~walls
+        known = KnownMap(*map(bitmap.pack_on_host, (free, unexplored)), None, layout.shape)
         given_up = frame.cell_of(np.reshape(past.given_up, (-1, 2)))
         return cls(
             layout=layout,
             frame=frame,
-            known=Known(*jax.device_put(known)),
+            known=jax.device_put(known),
             trail=_marked(frame.cell_of(past.anchor.middle_of(past.visited)), side),
             ruled_out=_marked(_within(tiles.spacing / 2, given_up), side),
         )
@@ -90,9 +92,9 @@ def route(graph: Graph, goal: int) -> list[int] | None:
 
 @jax.jit(static_argnums=0)
 def _graph(
-    layout: Tiles, known: Known, position: jax.Array, trail: jax.Array, ruled_out: jax.Array
+    layout: Tiles, known: KnownMap, position: jax.Array, trail: jax.Array, ruled_out: jax.Array
 ) -> Graph:
-    found = survey(layout, known, position, trail)
+    found = survey(layout, known, jnp.array(layout.shape, jnp.int32), position, trail)
     found = found._replace(graph=_without(found.graph, ruled_out))
     return stepping_stones.with_stone(layout, found, known.free & ~ruled_out).graph
 

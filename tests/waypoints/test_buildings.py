@@ -16,7 +16,7 @@ from mars_jax import Outcome, agents
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import morphology
 from mars_jax.mapping import graph
-from mars_jax.variants.waypoints.game import known_of
+from mars_jax.mapping.known_map import KnownMap
 from mars_jax.variants.waypoints.scanner import Scanner
 
 slow = pytest.mark.slow
@@ -63,8 +63,10 @@ def test_utility_wins_keeps_its_radius_clear_and_sees_the_whole_maps_graph(seed)
 
     @jax.jit
     def whole_graph(state):
-        found = graph.survey(env.game.layout, known_of(state), state.position, state.trail_bits)
-        return env.game.bridged(found, known_of(state)).graph
+        found = graph.survey(
+            env.game.layout, KnownMap.of_state(state), state.size, state.position, state.trail_bits
+        )
+        return env.game.bridged(found, KnownMap.of_state(state)).graph
 
     stones = 0
     for state in play(env, before):

@@ -9,15 +9,17 @@ from scipy.sparse import coo_array, csgraph
 
 from mars_jax.kernels import bitmap
 from mars_jax.mapping import graph
-from mars_jax.mapping.layouts import Known, Tiles
+from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.layouts import Tiles
 
 pytestmark = pytest.mark.slow
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def graph_of(layout, free, position):
-    known = Known(bitmap.pack(free), bitmap.pack(~free), np.int32(free.shape))
-    return graph.survey(layout, known, position, known.free & known.walls).graph
+    nothing = bitmap.pack(free & ~free)
+    known = KnownMap(bitmap.pack(free), nothing, None, layout.shape)
+    return graph.survey(layout, known, np.int32(free.shape), position, nothing).graph
 
 
 def is_lost(layout, random, degrees):

@@ -15,7 +15,7 @@ import mars_jax
 from mars_jax import Outcome, agents
 from mars_jax.mapping import graph, lines
 from mars_jax.mapping.blocks import Block
-from mars_jax.variants.waypoints.game import known_of
+from mars_jax.mapping.known_map import KnownMap
 
 slow = pytest.mark.slow
 env = mars_jax.make(DUNGEON)
@@ -100,7 +100,7 @@ def test_a_batch_restarts_and_equals_single_steps_and_a_whole_survey():
     assert steps[2].tolist() == [False] * 6 + [True] + [False] * 5
     start = last.graph.nodes[-1]
     whole = jax.jit(graph.survey, static_argnums=0)(
-        short.game.layout, known_of(last), start, last.trail_bits
+        short.game.layout, KnownMap.of_state(last), last.size, start, last.trail_bits
     )
     chex.assert_trees_all_equal(whole.graph._replace(current=last.graph.current), last.graph)
 

@@ -12,8 +12,9 @@ from mars_jax.agents.waypoints import features
 from mars_jax.agents.waypoints.groups import groups_of
 from mars_jax.agents.waypoints.nearby import Nearby
 from mars_jax.mapping import routes
-from mars_jax.mapping.blocks import Block, Layers, Sight
+from mars_jax.mapping.blocks import Block, packed
 from mars_jax.mapping.graph import Graph
+from mars_jax.mapping.sight import Sight
 
 pytestmark = pytest.mark.slow
 
@@ -55,9 +56,11 @@ def test_a_wall_hides_its_share_of_a_group():
 
     @jax.jit
     def look(graph):
-        layers = Layers.of(graph.blocks, 0)
-        nearby = Nearby.of(layers.frontiers, graph.nodes[1], groups_of(graph, layers)).of_first(2)
-        shares, *_ = nearby.prospects(Sight.of(layers.walls, graph.nodes[:3]), 20)
+        coarse, frontiers = packed(graph.blocks, 0)
+        nearby = Nearby.of(frontiers, graph.nodes[1], groups_of(graph, coarse, frontiers)).of_first(
+            2
+        )
+        shares, *_ = nearby.prospects(Sight.of(coarse.obstacles, graph.nodes[:3]), 20)
         return nearby, shares
 
     nearby, shares = look(graph)

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mars_jax.agents.navigation.known_map import KnownMap, read_heading, read_teammates
 from mars_jax.agents.navigation.paths import rank_moves
+from mars_jax.agents.navigation.reading import read_heading, read_teammates
 from mars_jax.core.contract import BaseGame
+from mars_jax.mapping.known_map import KnownMap
 from mars_jax.variants.rovers import HeadingGame, TeamGame
 
 _CHANCE_OF_A_DETOUR = 0.2
@@ -46,7 +47,7 @@ class Traffic:
         known = KnownMap.of(cells)
         if not self.solid:
             return known
-        return known._replace(free=known.free & ~read_teammates(cells))
+        return known.replace(free=known.free & ~read_teammates(cells))
 
     def drive(
         self, key: jax.Array, cells: jax.Array, goals: jax.Array, ties: Any = None

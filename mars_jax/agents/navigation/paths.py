@@ -8,23 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.agents.navigation.known_map import KnownMap
 from mars_jax.kernels import bitmap, grid_search
+from mars_jax.mapping.known_map import KnownMap
 
 _FLOODED_WHOLE = 64 * 64
 
 
+@jax.jit
 def step_towards(goals: jax.Array, known: KnownMap) -> jax.Array:
     """The first move of a shortest path over free cells to any of the packed goals.
 
     With no such path, a move to a free cell; failing that, into the unknown.
     """
-    return _first_move(goals, *known)
-
-
-@jax.jit(static_argnums=4)
-def _first_move(goals: jax.Array, *known: Any) -> jax.Array:
-    return rank_moves(goals, KnownMap(*known)).argmax().astype(jnp.int32)
+    return rank_moves(goals, known).argmax().astype(jnp.int32)
 
 
 def rank_moves(goals: jax.Array, known: KnownMap, heading: Any = -1) -> jax.Array:

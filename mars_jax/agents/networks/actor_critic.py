@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mars_jax.agents.navigation.known_map import KnownMap
 from mars_jax.core.state import Action
 from mars_jax.kernels.bitmap.block_counts import count_around
+from mars_jax.mapping.known_map import KnownMap
 
 SCALES = ((11, 1), (9, 3), (9, 9))
 """Blocks across each view, and cells across each of its blocks."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.agents.navigation.bare import read_bare
-from mars_jax.agents.navigation.known_map import KnownMap, read_heading, read_teammates
+from mars_jax.agents.navigation.reading import read_heading, read_teammates
 from mars_jax.agents.networks.actor_critic import (
     ActorCritic,
     Features,
@@ -23,6 +23,7 @@ from mars_jax.core.observations import Cell, View
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Action
 from mars_jax.host import pytree
+from mars_jax.mapping.known_map import KnownMap
 from mars_jax.variants.rovers import FACING, HeadingGame, TeamGame
 
 ENCODERS: dict[str, type["Encoder"]] = {}

@@ -11,9 +11,10 @@ from mars_jax.agents.waypoints.groups import DEPTHS, GROUPS, PATCH, Groups, grou
 from mars_jax.agents.waypoints.nearby import Nearby
 from mars_jax.agents.waypoints.nearest import head_for
 from mars_jax.kernels import batching, grid_search
-from mars_jax.mapping import routes
-from mars_jax.mapping.blocks import REACH, Layers, Sight
+from mars_jax.mapping import blocks, routes
 from mars_jax.mapping.graph import SLOTS, Graph
+from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.sight import REACH, Sight
 
 CLOSE_GROUPS = 5
 
@@ -48,8 +49,8 @@ def outlook_of(graph: Graph) -> Outlook:
     unit = jnp.float32(graph.lidar_range)
     targets, lengths = _moves(graph)
 
-    layers = Layers.of(graph.blocks, _MARGIN)
-    groups = groups_of(graph, layers)
+    coarse, frontiers = blocks.packed(graph.blocks, _MARGIN)
+    groups = groups_of(graph, coarse, frontiers)
     planned = head_for(graph, graph.utility)
     is_goal = np.arange(len(graph.nodes)) == planned.goal
     goals = jnp.concatenate([groups.at_node, is_goal[:, None]], 1)
@@ -59,8 +60,8 @@ def outlook_of(graph: Graph) -> Outlook:
     is_group = fields[graph.current] < _FAR
 
     places = graph.nodes[jnp.append(targets, graph.current)] // graph.block
-    sight = Sight.of(layers.walls, places)
-    nearby = Nearby.of(layers.frontiers, places[-1], groups)
+    sight = Sight.of(coarse.obstacles, places)
+    nearby = Nearby.of(frontiers, places[-1], groups)
     close = slice(CLOSE_GROUPS)
     prospects = [x[:-1] for x in nearby.of_first(CLOSE_GROUPS).prospects(sight, unit / graph.block)]
 
@@ -73,7 +74,7 @@ def outlook_of(graph: Graph) -> Outlook:
         graph.visited[targets],
         jnp.log1p(jnp.float32(graph.utility[targets])) / 3,
         jnp.minimum(graph.utility[targets] / lengths / 50, 3),
-        *_in_sight(layers, sight, lengths),
+        *_in_sight(coarse, frontiers, sight, lengths),
         jnp.broadcast_to(REACH * graph.block / unit, lengths.shape),
     ]
     of_groups = [
@@ -122,13 +123,15 @@ def _towards(graph: Graph, goals: jax.Array) -> tuple[jax.Array, jax.Array]:
     return fields, jnp.clip((fields[graph.current] - fields[targets]) / lengths[:, None], -1, 1)
 
 
-def _in_sight(layers: Layers, sight: Sight, lengths: jax.Array) -> list[jax.Array]:
+def _in_sight(
+    coarse: KnownMap, frontiers: jax.Array, sight: Sight, lengths: jax.Array
+) -> list[jax.Array]:
     """float32[20] each: the ground that each move may show, and the walls round its end.
 
     The last place in `sight` is the rover's own.
     """
-    shallow = grid_search.spread(layers.frontiers, layers.unexplored, _SHALLOW)
-    kinds = jnp.stack([layers.unexplored, shallow, layers.walls, layers.free])
+    shallow = grid_search.spread(frontiers, coarse.unexplored, _SHALLOW)
+    kinds = jnp.stack([coarse.unexplored, shallow, coarse.obstacles, coarse.free & ~frontiers])
     unexplored, just_behind, walls, ground = jnp.float32(jax.vmap(sight.count)(kinds)) / 200
     gained = unexplored[:-1] - unexplored[-1]
     return [

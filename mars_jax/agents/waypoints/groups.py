@@ -11,8 +11,8 @@ from jax import lax
 
 from mars_jax.kernels.bitmap.block_counts import any_in_blocks
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping.blocks import Layers
 from mars_jax.mapping.graph import Graph
+from mars_jax.mapping.known_map import KnownMap
 
 GROUPS = 15
 
@@ -48,10 +48,11 @@ class Groups(NamedTuple):
         return _bits_at(self.patches, places // PATCH)
 
 
-def groups_of(graph: Graph, layers: Layers) -> Groups:
+def groups_of(graph: Graph, coarse: KnownMap, frontier_blocks: jax.Array) -> Groups:
+    """Group the frontiers of a graph's blocks, which are given as `blocks.packed` has them."""
     frontiers, walls, unexplored = (
-        stored(any_in_blocks(cells, PATCH, layers.width))
-        for cells in (layers.frontiers, layers.walls, layers.unexplored)
+        stored(any_in_blocks(cells, PATCH, coarse.shape[1]))
+        for cells in (frontier_blocks, coarse.obstacles, coarse.unexplored)
     )
     places = graph.nodes // (PATCH * graph.block)
     patches = _nearest(_labelled(frontiers), places[graph.current])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from mars_jax.agents.waypoints.groups import Groups
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping.blocks import REACH, Sight
+from mars_jax.mapping.sight import REACH, Sight
 
 _WINDOW = 128
 _LISTED = 192

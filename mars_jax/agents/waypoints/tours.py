@@ -15,8 +15,9 @@ from mars_jax.core.policy import Policy
 from mars_jax.kernels import batching
 from mars_jax.kernels.noise import Noise
 from mars_jax.mapping import blocks, routes
-from mars_jax.mapping.blocks import Block, Sight
+from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import Graph
+from mars_jax.mapping.sight import Sight
 
 _SAMPLES = 10
 _STOPS = 16

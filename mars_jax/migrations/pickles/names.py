@@ -18,8 +18,9 @@ MOVED_MODULES = {
     "agents.driving": "agents.navigation.driving",
     "agents.encoder": "agents.networks.encoders",
     "agents.fitting": "agents.navigation.fitting",
-    "agents.known_map": "agents.navigation.known_map",
+    "agents.known_map": "migrations.pickles.names",
     "agents.modules": "agents.networks.modules",
+    "agents.navigation.known_map": "migrations.pickles.names",
     "agents.network": "agents.networks.actor_critic",
     "agents.reader": "agents.networks.reader",
     "agents.waypoints.takeover": "agents.waypoints.fallback",
@@ -53,6 +54,7 @@ MOVED_NAMES = {
     "core.state": {"EnvParams": "core.params:EnvParams"},
     "core.terrain": {"_PlainTerrain": "core.terrain:FunctionTerrain"},
     "evaluation.comparison": {"Aggregate": "evaluation.results:Results"},
+    "mapping.layouts": {"Known": "migrations.pickles.names:Known"},
     "maps": {"Map": "core.level:Level"},
     "migrations": {name: f"migrations.pickles.names:{name}" for name in ("Steps", "on_image")},
     "variants.families": {"_Entered": "variants.families:Entered"},
@@ -76,6 +78,22 @@ class Steps(collections.namedtuple("Steps", "obs action reward terminated trunca
     """What `collect` returned, in which `next_obs` was an attribute and no field."""
 
     next_obs: Any = None
+
+
+class KnownMap:
+    """The grid's known map, when it was a tuple."""
+
+    def __new__(cls, *layers: Any) -> Any:
+        return find("mapping.known_map:KnownMap")(*layers)
+
+
+class Known:
+    """An explorer's known map, when it had walls in place of unexplored cells."""
+
+    def __new__(cls, free: Any, walls: Any, size: Any) -> Any:
+        height, width = size.tolist()
+        unexplored = find("kernels.bitmap:complement")(free | walls, width)
+        return KnownMap(free, unexplored, None, (height, width))
 
 
 class PlainSensor:

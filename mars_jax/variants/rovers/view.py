@@ -10,10 +10,7 @@ import numpy as np
 from mars_jax.core import observations
 from mars_jax.core.observations import Cell, View, known_cells
 from mars_jax.core.state import EnvState
-
-TEAMMATE = 5
-FACING = 6
-"""With a heading, the rover's cell is this plus the action that it faces."""
+from mars_jax.mapping.known_map import FACING, TEAMMATE
 
 # Their grays differ too, from each other and from those of `Cell`.
 _COLORS = (

@@ -24,9 +24,11 @@ from mars_jax.kernels import batching, bitmap, grid_search, regions
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.fusion import stored
 from mars_jax.mapping import routes, stepping_stones
-from mars_jax.mapping.blocks import REACH, Block
+from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import SLOTS, Graph, Survey, resurvey, survey
-from mars_jax.mapping.layouts import Known, Layout, Tiles
+from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.layouts import Layout, Tiles
+from mars_jax.mapping.sight import REACH
 from mars_jax.variants.waypoints import starts
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
 from mars_jax.variants.waypoints.scanner import Scanner
@@ -113,7 +115,7 @@ class WaypointGame(BaseGame):
         """Packed free cells and the start alone -> the cells that coverage counts."""
         return free
 
-    def bridged(self, found: Survey, known: Known) -> Survey:
+    def bridged(self, found: Survey, known: KnownMap) -> Survey:
         """With any node that the rover needs to get through a tight gap."""
         return found
 
@@ -247,8 +249,10 @@ class WaypointGame(BaseGame):
             trail_bits=trail,
             path=jnp.float32(0),
         )
-        known = known_of(state)
-        return state.replace(survey=self.bridged(survey(self.layout, known, start, trail), known))
+        known = KnownMap.of_state(state)
+        return state.replace(
+            survey=self.bridged(survey(self.layout, known, level.size, start, trail), known)
+        )
 
     def _arrive(
         self, state: WaypointState, place: jax.Array, scans: jax.Array
@@ -260,8 +264,8 @@ class WaypointGame(BaseGame):
         after = state.replace(
             position=place, explored_bits=state.explored_bits | revealed, trail_bits=trail
         )
-        known = known_of(after)
-        found = resurvey(self.layout, state.survey, known, place, trail, revealed)
+        known = KnownMap.of_state(after)
+        found = resurvey(self.layout, state.survey, known, state.size, place, trail, revealed)
         found = self.bridged(found, known)
         removed = (state.graph.blocks == Block.FRONTIER) & (found.graph.blocks != Block.FRONTIER)
         return after.replace(survey=found), bitmap.count(bitmap.pack(removed))
@@ -330,16 +334,8 @@ class BuildingGame(WaypointGame):
         way_out = grid_search.spread_until(start, free, passable, self.layout.leeway)
         return grid_search.flood(way_out.reached, passable)
 
-    def bridged(self, found: Survey, known: Known) -> Survey:
+    def bridged(self, found: Survey, known: KnownMap) -> Survey:
         return stepping_stones.with_stone(self.layout, found, known.free)
 
     def has_nothing_left(self, graph: Graph) -> jax.Array:
         return ~routes.has_anything_to_see(graph)
-
-
-def known_of(state: EnvState) -> Known:
-    return Known(
-        free=state.explored_bits & ~state.obstacle_bits,
-        walls=state.explored_bits & state.obstacle_bits,
-        size=state.size,
-    )
