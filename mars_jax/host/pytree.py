@@ -11,6 +11,8 @@ import jax
 import numpy as np
 from flax import serialization
 
+from mars_jax.migrations.states import with_new_names
+
 Class = TypeVar("Class", bound=type)
 Node = TypeVar("Node")
 
@@ -52,7 +54,7 @@ def register(cls: Class) -> Class:
         return {name: serialization.to_state_dict(getattr(node, name)) for name in data}
 
     def restore(node: Any, stored: dict[str, Any]) -> Any:
-        values: dict[str, Any] = dict.fromkeys(data) | stored
+        values: dict[str, Any] = dict.fromkeys(data) | with_new_names(cls, stored)
         for name in data:
             if values[name] is not None:
                 like = getattr(node, name)

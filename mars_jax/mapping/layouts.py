@@ -28,7 +28,7 @@ class Nodes(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Layout(abc.ABC):
-    """All lengths are in cells.
+    """The rules by which a map gets its nodes and its frontiers. All lengths are in cells.
 
     Attributes:
         reach: the sensor's.
@@ -42,10 +42,13 @@ class Layout(abc.ABC):
     tells_size: ClassVar[bool] = False
     """Whether a planner is told where the map ends. A robot's map grows, so it cannot be."""
 
+    spare_nodes: ClassVar[int] = 0
+    """So many of the last nodes are in no roadmap, and are kept for joining a rover to it."""
+
     @property
     @abc.abstractmethod
     def count(self) -> int:
-        """Of nodes, known or not."""
+        """The number of nodes, known or not."""
 
     @property
     def block(self) -> int:
@@ -75,14 +78,18 @@ class Layout(abc.ABC):
         return morphology.erode_by_disc(free, self.radius)
 
     @abc.abstractmethod
-    def nodes(self, passable: jax.Array, position: jax.Array, before: Nodes | None) -> Nodes:
-        """`before` are those that there were before the scan from `position`, if any."""
+    def nodes(self, passable: jax.Array, origin: jax.Array) -> Nodes:
+        """Place the nodes on a whole map, whose exploration began at the int32[2] `origin`."""
 
     @abc.abstractmethod
-    def rivals(self, nodes: Nodes, chosen: jax.Array) -> jax.Array | None:
-        """int32[n, m]: the nodes that may be among the nearest to each chosen one, or -1.
+    def nodes_after_scan(self, before: Nodes, passable: jax.Array, centre: jax.Array) -> Nodes:
+        """Place the nodes again, as far as a scan from the int32[2] `centre` can affect them."""
 
-        None stands for all of them.
+    @abc.abstractmethod
+    def candidates(self, places: jax.Array) -> jax.Array | None:
+        """List the int32[n, m] nodes that may be among the nearest to each of n places.
+
+        An entry of -1 is no node, and None stands for all of them.
         """
 
     @abc.abstractmethod
@@ -96,7 +103,7 @@ class Layout(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class Lattice(Layout):
-    """ARiADNE's: a fixed lattice over the map, and the start."""
+    """ARiADNE's layout has a fixed lattice of nodes over the map, and one more on the start."""
 
     points_a_side: ClassVar[int] = 30
     tells_size: ClassVar[bool] = True
@@ -105,14 +112,16 @@ class Lattice(Layout):
     def count(self) -> int:
         return self.points_a_side**2 + 1
 
-    def nodes(self, passable: jax.Array, position: jax.Array, before: Nodes | None) -> Nodes:
+    def nodes(self, passable: jax.Array, origin: jax.Array) -> Nodes:
         y, x = (np.linspace(0, side - 1, self.points_a_side).round() for side in self.shape)
         points = np.stack(np.meshgrid(x, y), -1).reshape(-1, 2).astype(np.int32)
-        start = position if before is None else before.places[-1]
-        known = bitmap.get(passable, jnp.asarray(points)) & (points != start).any(1)
-        return Nodes(jnp.concatenate([points, start[None]]), jnp.append(known, True))
+        known = bitmap.get(passable, jnp.asarray(points)) & (points != origin).any(1)
+        return Nodes(jnp.concatenate([points, origin[None]]), jnp.append(known, True))
 
-    def rivals(self, nodes: Nodes, chosen: jax.Array) -> None:
+    def nodes_after_scan(self, before: Nodes, passable: jax.Array, centre: jax.Array) -> Nodes:
+        return self.nodes(passable, origin=before.places[-1])
+
+    def candidates(self, places: jax.Array) -> None:
         return None
 
     def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
@@ -121,14 +130,15 @@ class Lattice(Layout):
 
 @dataclasses.dataclass(frozen=True)
 class Tiles(Layout):
-    """For any map: each square tile has a node on its best cell.
+    """Our layout for any map gives each square tile a node on its best cell.
 
-    A node moves within its tile as the map becomes known. Two more follow those of the tiles: a
-    stepping stone, and the rover's place.
+    A node moves within its tile as the map becomes known. Two spare nodes follow those of the
+    tiles: a stepping stone, and the rover's place.
     """
 
     spacing: int = 8
 
+    spare_nodes: ClassVar[int] = 2
     span: ClassVar[int] = 2
     """A move goes up to so many tiles along each axis."""
 
@@ -138,7 +148,7 @@ class Tiles(Layout):
 
     @property
     def count(self) -> int:
-        return self.stone + 2
+        return self.stone + self.spare_nodes
 
     @property
     def stone(self) -> int:
@@ -158,23 +168,27 @@ class Tiles(Layout):
     def longest_move(self) -> float:
         return math.sqrt(2) * (self.span + 1) * self.spacing
 
-    def nodes(self, passable: jax.Array, position: jax.Array, before: Nodes | None) -> Nodes:
-        if before is None:
-            places, known = self._doorways.choose(passable, jnp.zeros(2, jnp.int32), self.tiles)
-        else:
-            places, known = self._moved_near(passable, position, before)
-        places = places.reshape(-1, 2)
-        known = known.ravel()
-        is_on_node = (known & (places == position).all(1)).any()
-        return Nodes(
-            places=jnp.concatenate([places, position[None], position[None]]),
-            known=jnp.append(known, jnp.array([False, ~is_on_node])),
+    def nodes(self, passable: jax.Array, origin: jax.Array) -> Nodes:
+        corner = jnp.zeros(2, jnp.int32)
+        return self._with_spares(*self._doorways.choose(passable, corner, self.tiles))
+
+    def nodes_after_scan(self, before: Nodes, passable: jax.Array, centre: jax.Array) -> Nodes:
+        around = math.ceil((self.reach + self.influence) / self.spacing)
+        window = min(self.tiles[0], 2 * around + 1), min(self.tiles[1], 2 * around + 1)
+        furthest = np.subtract(self.tiles, window, dtype=np.int32)[::-1]
+        first = jnp.clip(centre // self.spacing - around, 0, furthest)
+        places, known = self._doorways.choose(passable, first, window)
+        old_places = before.places[: self.stone].reshape(*self.tiles, 2)
+        old_known = before.known[: self.stone].reshape(self.tiles)
+        return self._with_spares(
+            lax.dynamic_update_slice(old_places, places, (first[1], first[0], np.int32(0))),
+            lax.dynamic_update_slice(old_known, known, (first[1], first[0])),
         )
 
-    def rivals(self, nodes: Nodes, chosen: jax.Array) -> jax.Array:
+    def candidates(self, places: jax.Array) -> jax.Array:
         rows, columns = self.tiles
         down, right = np.indices((2 * self.span + 1,) * 2, np.int32).reshape(2, -1) - self.span
-        x, y = (nodes.places[chosen] // self.spacing).T
+        x, y = (places // self.spacing).T
         x = x[:, None] + right
         y = y[:, None] + down
         return jnp.where((x >= 0) & (x < columns) & (y >= 0) & (y < rows), y * columns + x, -1)
@@ -190,18 +204,8 @@ class Tiles(Layout):
     def _doorways(self) -> doorways.Placer:
         return doorways.Placer(self.spacing, math.ceil(self.radius))
 
-    def _moved_near(
-        self, passable: jax.Array, position: jax.Array, before: Nodes
-    ) -> tuple[jax.Array, jax.Array]:
-        """Only the tiles that one scan can affect are looked at again."""
-        around = math.ceil((self.reach + self.influence) / self.spacing)
-        window = min(self.tiles[0], 2 * around + 1), min(self.tiles[1], 2 * around + 1)
-        furthest = np.subtract(self.tiles, window, dtype=np.int32)[::-1]
-        first = jnp.clip(position // self.spacing - around, 0, furthest)
-        places, known = self._doorways.choose(passable, first, window)
-        old_places = before.places[: self.stone].reshape(*self.tiles, 2)
-        old_known = before.known[: self.stone].reshape(self.tiles)
-        return (
-            lax.dynamic_update_slice(old_places, places, (first[1], first[0], np.int32(0))),
-            lax.dynamic_update_slice(old_known, known, (first[1], first[0])),
-        )
+    def _with_spares(self, places: jax.Array, known: jax.Array) -> Nodes:
+        """List the tiles' int32[rows, columns, 2] places and bool `known`, and then the spares."""
+        spares = 0, self.spare_nodes
+        listed = jnp.pad(places.reshape(-1, 2), (spares, (0, 0)))
+        return Nodes(listed, jnp.pad(known.ravel(), spares))

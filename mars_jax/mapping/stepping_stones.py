@@ -11,29 +11,28 @@ from jax import lax
 
 from mars_jax.kernels import bitmap, grid_search
 from mars_jax.mapping import lines, routes
-from mars_jax.mapping.graph import Survey
+from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.layouts import Tiles
 
 
-def with_stone(layout: Tiles, survey: Survey, free: jax.Array) -> Survey:
-    """The survey, with a stone on the packed `free` cells if the rover needs one."""
-    graph = survey.graph
+def with_stone(layout: Tiles, graph: Graph, free: jax.Array) -> Graph:
+    """Add a stone on the packed `free` cells, if the rover needs one."""
     is_useful = graph.utility > 0
     is_reached = routes.to_any(graph, is_useful).distances < jnp.inf
     is_stuck = ~(is_useful & is_reached).any()
 
-    def lay_stone() -> Survey:
+    def lay_stone() -> Graph:
         passable = layout.passable(free)
         # An accelerator takes both branches, so with no goals it is spared the searches.
         goals = passable & bitmap.of_cells(graph.nodes, is_useful & is_stuck, layout.shape)
         in_reach = is_reached.at[graph.current].set(True)
         source, has_way = _nearest(layout, passable, goals, graph.nodes, in_reach)
-        places, is_clear = _round(layout, passable, graph.nodes[source])
+        places, is_clear = _cells_around(layout, passable, graph.nodes[source])
         nearest, _ = _nearest(layout, passable, goals, places, is_clear)
-        laid = _joined(survey, layout.stone, places[nearest], source)
-        return jax.tree.map(lambda new, old: jnp.where(has_way, new, old), laid, survey)
+        laid = _laid(graph, layout.stone, places[nearest], source)
+        return jax.tree.map(lambda new, old: jnp.where(has_way, new, old), laid, graph)
 
-    return lax.cond(is_stuck, lay_stone, lambda: survey)
+    return lax.cond(is_stuck, lay_stone, lambda: graph)
 
 
 def _nearest(
@@ -50,7 +49,9 @@ def _nearest(
     return is_nearest.argmax(), is_nearest.any()
 
 
-def _round(layout: Tiles, passable: jax.Array, centre: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _cells_around(
+    layout: Tiles, passable: jax.Array, centre: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """-> the int32[n, 2] cells within a spacing, and bool[n] for those with a clear line."""
     side = 2 * layout.spacing + 1
     offsets = np.indices((side, side), np.int32).reshape(2, -1).T - layout.spacing
@@ -60,15 +61,12 @@ def _round(layout: Tiles, passable: jax.Array, centre: jax.Array) -> tuple[jax.A
     return places, on_map & lines.are_clear(passable, layout.shape[1], starts, places)
 
 
-def _joined(survey: Survey, stone: int, place: jax.Array, source: jax.Array) -> Survey:
-    """With the stone in place, and a move to it from `source`. Its utility of 1 draws planners."""
-    graph = survey.graph
+def _laid(graph: Graph, stone: int, place: jax.Array, source: jax.Array) -> Graph:
+    """Put the stone in place, with a move to it from `source`. Its utility of 1 draws planners."""
     empty_slot = graph.neighbours[source].argmin()
-    graph = graph._replace(
+    return graph._replace(
         nodes=graph.nodes.at[stone].set(place),
         known=graph.known.at[stone].set(True),
         utility=graph.utility.at[stone].set(1),
         neighbours=graph.neighbours.at[source, empty_slot].set(stone),
     )
-    # With an endless span, the source's moves are worked out anew after the next scan.
-    return Survey(graph, survey.spans.at[source].set(jnp.inf))

@@ -1,10 +1,13 @@
 """Upgrading the headers and the arrays of old checkpoints."""
 
+import re
 from typing import Any
 
 from mars_jax.migrations.states import Fields, set_state
 
 OLD_RESIDUAL = 0.8
+
+_SURVEY = re.compile(r"\.survey\.(?=graph\.|spans$)")
 
 
 def upgrade_header(header: Fields) -> Fields:
@@ -78,6 +81,7 @@ def upgrade_encoder(fields: Fields) -> Fields:
 
 def upgrade_states(arrays: Fields, like: Any) -> Fields:
     """A run's arrays, with the fields that its episodes' states, which are `like` this, gained."""
+    arrays = {_SURVEY.sub(".cache.", name): array for name, array in arrays.items()}
     prefix = "episodes.states."
     if f"{prefix}explored_bits" not in arrays:
         return arrays

@@ -4,9 +4,17 @@ from typing import Any
 
 Fields = dict[str, Any]
 
+_RENAMED = {"WaypointState": {"survey": "cache"}}
+
+
+def with_new_names(kind: type, fields: Fields) -> Fields:
+    """Give the stored fields of a class the names that they have now."""
+    renamed = _RENAMED.get(kind.__name__, {})
+    return {renamed.get(name, name): value for name, value in fields.items()}
+
 
 def set_state(state: Any, fields: Fields) -> None:
-    vars(state).update(_state(fields))
+    vars(state).update(_state(with_new_names(type(state), fields)))
     if fields.get("tally") is None:
         state.__post_init__(trust_tally=False)
 

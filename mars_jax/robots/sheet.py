@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.kernels import bitmap
-from mars_jax.mapping import lines, routes, stepping_stones
-from mars_jax.mapping.graph import Graph, survey
+from mars_jax.mapping import lines, roadmap, routes
+from mars_jax.mapping.graph import Graph
+from mars_jax.mapping.joining import join
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Tiles
 from mars_jax.robots.occupancy import Frame, OccupancyGrid
@@ -94,19 +95,8 @@ def route(graph: Graph, goal: int) -> list[int] | None:
 def _graph(
     layout: Tiles, known: KnownMap, position: jax.Array, trail: jax.Array, ruled_out: jax.Array
 ) -> Graph:
-    found = survey(layout, known, jnp.array(layout.shape, jnp.int32), position, trail)
-    found = found._replace(graph=_without(found.graph, ruled_out))
-    return stepping_stones.with_stone(layout, found, known.free & ~ruled_out).graph
-
-
-def _without(graph: Graph, cells: jax.Array) -> Graph:
-    """Less its nodes on some packed cells, but for the rover's own."""
-    is_out = bitmap.get(cells, graph.nodes).at[graph.current].set(False)
-    return graph._replace(
-        known=graph.known & ~is_out,
-        utility=graph.utility * ~is_out,
-        neighbours=jnp.where(is_out[graph.neighbours] | is_out[:, None], -1, graph.neighbours),
-    )
+    built = roadmap.build(layout, known, jnp.array(layout.shape, jnp.int32), position)
+    return join(layout, built, known, position, trail, ruled_out)
 
 
 @jax.jit(static_argnums=0)

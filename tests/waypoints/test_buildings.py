@@ -15,7 +15,7 @@ import mars_jax
 from mars_jax import Outcome, agents
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import morphology
-from mars_jax.mapping import graph
+from mars_jax.mapping import joining, roadmap
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.variants.waypoints.scanner import Scanner
 
@@ -63,10 +63,9 @@ def test_utility_wins_keeps_its_radius_clear_and_sees_the_whole_maps_graph(seed)
 
     @jax.jit
     def whole_graph(state):
-        found = graph.survey(
-            env.game.layout, KnownMap.of_state(state), state.size, state.position, state.trail_bits
-        )
-        return env.game.bridged(found, KnownMap.of_state(state)).graph
+        layout, known = env.game.layout, KnownMap.of_state(state)
+        whole = roadmap.build(layout, known, state.size, state.position)
+        return joining.join(layout, whole, known, state.position, state.trail_bits)
 
     stones = 0
     for state in play(env, before):

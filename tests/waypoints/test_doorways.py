@@ -8,7 +8,7 @@ import pytest
 from scipy.sparse import coo_array, csgraph
 
 from mars_jax.kernels import bitmap
-from mars_jax.mapping import graph
+from mars_jax.mapping import joining, roadmap
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Tiles
 
@@ -19,7 +19,8 @@ pytestmark = pytest.mark.slow
 def graph_of(layout, free, position):
     nothing = bitmap.pack(free & ~free)
     known = KnownMap(bitmap.pack(free), nothing, None, layout.shape)
-    return graph.survey(layout, known, np.int32(free.shape), position, nothing).graph
+    whole = roadmap.build(layout, known, np.int32(free.shape), position)
+    return joining.join(layout, whole, known, position, nothing)
 
 
 def is_lost(layout, random, degrees):

@@ -13,7 +13,7 @@ from waypoint_oracle import Dungeon, line
 
 import mars_jax
 from mars_jax import Outcome, agents
-from mars_jax.mapping import graph, lines
+from mars_jax.mapping import joining, lines, roadmap
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.known_map import KnownMap
 
@@ -84,7 +84,7 @@ def test_an_empty_slot_costs_a_move_and_a_bad_action_nothing():
 
 
 @slow
-def test_a_batch_restarts_and_equals_single_steps_and_a_whole_survey():
+def test_a_batch_restarts_and_equals_single_steps_and_a_whole_roadmap():
     short = mars_jax.make(DUNGEON, max_steps=7)
 
     def advance(state, key):
@@ -98,11 +98,10 @@ def test_a_batch_restarts_and_equals_single_steps_and_a_whole_survey():
     last, steps = jax.tree.map(lambda leaf: leaf[1], jax.jit(jax.vmap(play))(keys))
     chex.assert_trees_all_close((last, steps), jax.jit(play)(keys[1]), atol=1e-5)
     assert steps[2].tolist() == [False] * 6 + [True] + [False] * 5
-    start = last.graph.nodes[-1]
-    whole = jax.jit(graph.survey, static_argnums=0)(
-        short.game.layout, KnownMap.of_state(last), last.size, start, last.trail_bits
-    )
-    chex.assert_trees_all_equal(whole.graph._replace(current=last.graph.current), last.graph)
+    layout, known = short.game.layout, KnownMap.of_state(last)
+    whole = jax.jit(roadmap.build, static_argnums=0)(layout, known, last.size, last.graph.nodes[-1])
+    joined = joining.join(layout, whole, known, last.position, last.trail_bits)
+    chex.assert_trees_all_equal(joined, last.graph)
 
 
 def test_ariadnes_start_is_read_from_the_yellow_block(tmp_path):

@@ -54,6 +54,7 @@ MOVED_NAMES = {
     "core.state": {"EnvParams": "core.params:EnvParams"},
     "core.terrain": {"_PlainTerrain": "core.terrain:FunctionTerrain"},
     "evaluation.comparison": {"Aggregate": "evaluation.results:Results"},
+    "mapping.graph": {"Survey": "mapping.joining:GraphCache"},
     "mapping.layouts": {"Known": "migrations.pickles.names:Known"},
     "maps": {"Map": "core.level:Level"},
     "migrations": {name: f"migrations.pickles.names:{name}" for name in ("Steps", "on_image")},

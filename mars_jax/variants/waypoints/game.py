@@ -23,9 +23,10 @@ from mars_jax.host import pytree
 from mars_jax.kernels import batching, bitmap, grid_search, regions
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping import routes, stepping_stones
+from mars_jax.mapping import roadmap, routes
 from mars_jax.mapping.blocks import Block
-from mars_jax.mapping.graph import SLOTS, Graph, Survey, resurvey, survey
+from mars_jax.mapping.graph import SLOTS, Graph
+from mars_jax.mapping.joining import GraphCache, join
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Layout, Tiles
 from mars_jax.mapping.sight import REACH
@@ -60,7 +61,7 @@ class WaypointState(EnvState):
         path: float32[...], the cells driven so far.
     """
 
-    survey: Any = None
+    cache: Any = None
     trail_bits: Any = None
     path: Any = None
 
@@ -68,7 +69,7 @@ class WaypointState(EnvState):
 
     @property
     def graph(self) -> Graph:
-        return self.survey.graph
+        return self.cache.graph
 
     @property
     def truncated(self) -> jax.Array:
@@ -114,10 +115,6 @@ class WaypointGame(BaseGame):
     def counted(self, free: jax.Array, start: jax.Array) -> jax.Array:
         """Packed free cells and the start alone -> the cells that coverage counts."""
         return free
-
-    def bridged(self, found: Survey, known: KnownMap) -> Survey:
-        """With any node that the rover needs to get through a tight gap."""
-        return found
 
     def has_nothing_left(self, graph: Graph) -> Any:
         """Whether the episode ends for want of anything to see."""
@@ -250,9 +247,9 @@ class WaypointGame(BaseGame):
             path=jnp.float32(0),
         )
         known = KnownMap.of_state(state)
-        return state.replace(
-            survey=self.bridged(survey(self.layout, known, level.size, start, trail), known)
-        )
+        built = roadmap.build(self.layout, known, level.size, start)
+        graph = join(self.layout, built, known, start, trail)
+        return state.replace(cache=GraphCache(graph, built.rows.spans))
 
     def _arrive(
         self, state: WaypointState, place: jax.Array, scans: jax.Array
@@ -265,10 +262,12 @@ class WaypointGame(BaseGame):
             position=place, explored_bits=state.explored_bits | revealed, trail_bits=trail
         )
         known = KnownMap.of_state(after)
-        found = resurvey(self.layout, state.survey, known, state.size, place, trail, revealed)
-        found = self.bridged(found, known)
-        removed = (state.graph.blocks == Block.FRONTIER) & (found.graph.blocks != Block.FRONTIER)
-        return after.replace(survey=found), bitmap.count(bitmap.pack(removed))
+        cached = state.cache.roadmap(self.layout, state.size)
+        updated = roadmap.update(self.layout, cached, known, revealed, place[None])
+        graph = join(self.layout, updated, known, place, trail)
+        removed = (state.graph.blocks == Block.FRONTIER) & (graph.blocks != Block.FRONTIER)
+        after = after.replace(cache=GraphCache(graph, updated.rows.spans))
+        return after, bitmap.count(bitmap.pack(removed))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -333,9 +332,6 @@ class BuildingGame(WaypointGame):
         passable = self.layout.passable(free)
         way_out = grid_search.spread_until(start, free, passable, self.layout.leeway)
         return grid_search.flood(way_out.reached, passable)
-
-    def bridged(self, found: Survey, known: KnownMap) -> Survey:
-        return stepping_stones.with_stone(self.layout, found, known.free)
 
     def has_nothing_left(self, graph: Graph) -> jax.Array:
         return ~routes.has_anything_to_see(graph)
