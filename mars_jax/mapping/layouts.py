@@ -42,6 +42,9 @@ class Layout(abc.ABC):
     tells_size: ClassVar[bool] = False
     """Whether a planner is told where the map ends. A robot's map grows, so it cannot be."""
 
+    stretches: ClassVar[bool] = False
+    """Whether padding a map moves its nodes. If not, it only adds some that are never known."""
+
     spare_nodes: ClassVar[int] = 0
     """So many of the last nodes are in no roadmap, and are kept for joining a rover to it."""
 
@@ -107,6 +110,7 @@ class Lattice(Layout):
 
     points_a_side: ClassVar[int] = 30
     tells_size: ClassVar[bool] = True
+    stretches: ClassVar[bool] = True
 
     @property
     def count(self) -> int:

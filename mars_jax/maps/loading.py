@@ -19,7 +19,7 @@ from mars_jax.maps.ground import Spacing
 from mars_jax.maps.slopes import Heights
 from mars_jax.maps.text_grids import LABELS, START, WALL
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
-from mars_jax.variants.waypoints.game import ARIADNE_START
+from mars_jax.variants.waypoints.starts import ARIADNE_START
 
 _NOTABLE_LOSS = 0.02
 

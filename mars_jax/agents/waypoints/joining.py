@@ -9,7 +9,6 @@ from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, IgnoresPadding, Policy, bind
 from mars_jax.mapping.graph import Graph, as_graph
 from mars_jax.variants.waypoints import WaypointGame
-from mars_jax.variants.waypoints.game import BuildingGame
 
 
 def also_on_graphs(on_grids: Agent, on_graphs: Any) -> Agent:
@@ -28,8 +27,7 @@ def _build(on_grids: Agent, on_graphs: Any, game: BaseGame) -> Any:
     if not isinstance(game, WaypointGame):
         return bind(on_grids, game)
     policy: Any = bind(on_graphs, game)
-    # Padding leaves a building's tiles where they are, but would stretch a dungeon's lattice.
-    return IgnoresPadding(policy.step, policy.memory) if isinstance(game, BuildingGame) else policy
+    return policy if game.padding_is_a_rule else IgnoresPadding(policy.step, policy.memory)
 
 
 def _call(on_grids: Agent, on_graphs: Any, key: jax.Array, observation: Any, **options: Any) -> Any:

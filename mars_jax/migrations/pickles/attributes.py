@@ -32,6 +32,19 @@ def _game(fields: Fields) -> Fields:
     return fields
 
 
+def _waypoint_game(fields: Fields) -> Fields:
+    """Dungeons and buildings each had a class of their own, in place of parts."""
+    if "goal" in fields:
+        return fields
+    goals, starts = find("variants.waypoints.goals"), find("variants.waypoints.starts")
+    spare_cells = fields.pop("spare_cells")
+    if "metres_per_cell" in fields:
+        goal = goals.ReachableFloor(spare_cells)
+        return fields | {"starts": starts.OpenGround(), "goal": goal, "preset": "buildings"}
+    goal = goals.Goal(spare_cells)
+    return fields | {"starts": starts.TileCorners(), "goal": goal, "preset": "dungeons"}
+
+
 def _env(fields: Fields) -> Fields:
     return {name: value for name, value in fields.items() if name in ("config", "env_id")}
 
@@ -159,6 +172,7 @@ SETSTATE: dict[str, dict[str, Callable]] = {
     "env": {"MarsExplorer": _upgrading(_env)},
     "evaluation.results": {"Results": _upgrading(_results)},
     "text.rover": {"Rover": _upgrading(_rover)},
+    "variants.waypoints.game": {"WaypointGame": _upgrading(_waypoint_game)},
 }
 
 

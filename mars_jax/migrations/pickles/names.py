@@ -61,6 +61,9 @@ MOVED_NAMES = {
     "variants.families": {"_Entered": "variants.families:Entered"},
     "variants.forager.game": {"ForagerGame": "variants.forager.game:Foraging"},
     "variants.forager.sight": {"everything": "variants.forager.sight:EVERYTHING"},
+    "variants.waypoints.game": dict.fromkeys(
+        ["BuildingGame", "DungeonGame"], "variants.waypoints.game:WaypointGame"
+    ),
 }
 
 

@@ -3,6 +3,7 @@
 from mars_jax.mapping.graph import Graph, as_graph
 from mars_jax.variants.waypoints import drawing
 from mars_jax.variants.waypoints.config import CONFIGS
-from mars_jax.variants.waypoints.game import WaypointGame, WaypointState
+from mars_jax.variants.waypoints.game import WaypointGame
+from mars_jax.variants.waypoints.state import WaypointState
 
 __all__ = ["CONFIGS", "Graph", "WaypointGame", "WaypointState", "as_graph", "drawing"]

@@ -15,8 +15,10 @@ from mars_jax.mapping.layouts import Lattice, Tiles
 from mars_jax.variants import families
 from mars_jax.variants.config import MAX_SIDE, Config, check_start, option
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE, Dungeon, Enlarged
-from mars_jax.variants.waypoints.game import BONUS_REWARD, BuildingGame, DungeonGame
+from mars_jax.variants.waypoints.game import BONUS_REWARD, WaypointGame
+from mars_jax.variants.waypoints.goals import Goal, ReachableFloor
 from mars_jax.variants.waypoints.scanner import Scanner
+from mars_jax.variants.waypoints.starts import OpenGround, TileCorners
 
 LEAST_REACH = 20
 MOST_REACH = 400
@@ -58,15 +60,17 @@ class DungeonConfig(WaypointConfig):
 
     map_start: ClassVar[str | None] = "ariadne"
 
-    def game(self) -> DungeonGame:
+    def game(self) -> WaypointGame:
         scanner = Scanner(reach=80, rays=720, depth=9)
-        return DungeonGame(
+        return WaypointGame(
             layout=Lattice(self.grid_size, scanner.reach),
             terrain=Enlarged(Dungeon(), DUNGEON_TILE),
             sensor=scanner,
+            starts=TileCorners(),
+            goal=Goal(spare_cells=250),
+            preset="dungeons",
             start=self.start or "random",
             moves_starts=self.moves_starts,
-            spare_cells=250,
         )
 
 
@@ -93,7 +97,7 @@ class BuildingConfig(WaypointConfig):
         metres = self.metres_per_cell or _GENERATED_CELL_METRES
         return metres, metres
 
-    def game(self) -> BuildingGame:
+    def game(self) -> WaypointGame:
         metres, _ = self.cell_metres
         return self.game_on(check_nodes(self.tiles(metres)), metres)
 
@@ -123,11 +127,14 @@ class BuildingConfig(WaypointConfig):
             )
         return layout
 
-    def game_on(self, layout: Tiles, metres: float) -> BuildingGame:
-        return BuildingGame(
+    def game_on(self, layout: Tiles, metres: float) -> WaypointGame:
+        return WaypointGame(
             layout=layout,
             terrain=Enlarged(_TERRAINS[self.terrain], max(1, round(_TILE_METRES / metres))),
             sensor=Scanner(layout.reach),
+            starts=OpenGround(),
+            goal=ReachableFloor(),
+            preset="buildings",
             start=self.start or "random",
             moves_starts=self.moves_starts,
             max_path=math.inf if self.max_path_m is None else self.max_path_m / metres,

@@ -11,7 +11,8 @@ from mars_jax.core.params import EnvParams
 from mars_jax.host import pytree
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import Graph
-from mars_jax.variants.waypoints.game import WaypointGame, WaypointState
+from mars_jax.variants.waypoints.game import WaypointGame
+from mars_jax.variants.waypoints.state import WaypointState
 
 _EDGE = 176, 112, 66
 _NODE = 110, 66, 40

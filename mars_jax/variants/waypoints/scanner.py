@@ -12,12 +12,15 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
 
 from mars_jax.core.sensor import Sensor
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.fusion import stored
 from mars_jax.mapping import lines
+from mars_jax.mapping.poses import Poses, bearings, in_view
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,20 +30,39 @@ class Scanner(Sensor):
     Attributes:
         rays: so many lines at even angles, each to the rounded point `reach` cells away. With None,
             there are enough to leave no gap within that distance.
+        field_of_view: in degrees. Only the lines within half of it of the heading go out.
     """
 
     reach: int
     rays: int | None = None
     depth: int = 1
+    field_of_view: float = 360
 
     local: ClassVar[bool] = True
 
-    def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
+    def scan(
+        self, obstacles: jax.Array, poses: Poses, scans: jax.Array, shape: Shape, size: jax.Array
+    ) -> jax.Array:
+        """The packed cells in sight from any pose that bool[R] `scans`, on a map of this `size`."""
+
+        def from_one(rover: tuple[Poses, jax.Array]) -> jax.Array:
+            (position, heading), is_on = rover
+            return jnp.where(is_on, self(obstacles, position, shape, heading), bitmap.EMPTY)
+
+        return bitmap.union(lax.map(from_one, (poses, scans))) & ~bitmap.padding(size, shape)
+
+    def __call__(
+        self, obstacles: jax.Array, position: jax.Array, shape: Shape, heading: ArrayLike = 0
+    ) -> jax.Array:
         tables = _tables(self)
         side = 2 * self.reach + 1
         corner = position - self.reach
         walls = stored(bitmap.crop(obstacles, corner, (side, side)))
-        stops = stored(self._stops(walls, tables))
+        stops = self._stops(walls, tables)
+        if self.field_of_view < 360:  # The other lines show only the rover's own cell.
+            is_cast = in_view(bearings(_line_ends(self).T), heading, self.field_of_view)
+            stops = jnp.where(is_cast, stops, 1)
+        stops = stored(stops)
 
         # Row k has the furthest stop of each 2ᵏ neighbouring lines.
         furthest = [stops]

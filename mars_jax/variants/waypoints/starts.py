@@ -1,29 +1,91 @@
-"""Where a rover with a radius starts.
+"""Where a waypoint game's rover starts."""
 
-It can leave a corner, but not a crack, so from a crack it is put on the nearest open ground.
-A start that nobody gave must also lead to the ground on which a random one would fall.
-"""
-
+import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from mars_jax.core.contract import off_map
 from mars_jax.core.level import Level
-from mars_jax.kernels import bitmap, grid_search, regions
+from mars_jax.kernels import batching, bitmap, grid_search, regions
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.layouts import Layout
+from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
+from mars_jax.variants.waypoints.state import WaypointState
+
+ARIADNE_START = 15, 7
+"""Where the rover starts, from the top left corner of its tile."""
+
+BeginOn = Callable[[Level], WaypointState]
 
 
-class Choices(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class TileCorners:
+    """By ARiADNE's rule, a random start lies at a fixed place in one of a dungeon's tiles."""
+
+    def region(self, layout: Layout, free: jax.Array, size: jax.Array) -> jax.Array:
+        """The packed free cells of a level among which a start is chosen."""
+        return regions.start_region(free, size, layout.shape)
+
+    def cells(self, layout: Layout, region: jax.Array) -> jax.Array:
+        """The packed cells of a region on which a random start may fall."""
+        y, x = np.indices(layout.shape) % DUNGEON_TILE
+        return region & bitmap.pack_on_host((x == ARIADNE_START[0]) & (y == ARIADNE_START[1]))
+
+    def begin(self, layout: Layout, begin_on: BeginOn, level: Level) -> WaypointState:
+        """Make the first state with `begin_on`, from the start that the rules allow."""
+        return begin_on(level)
+
+
+@dataclasses.dataclass(frozen=True)
+class OpenGround:
+    """A rover with a radius starts in the largest region through which it can drive.
+
+    It can leave a corner, but not a crack, so from a crack it is put on the nearest open ground.
+    A start that nobody gave must also lead to the ground on which a random one would fall.
+    """
+
+    def region(self, layout: Layout, free: jax.Array, size: jax.Array) -> jax.Array:
+        """Take all that is indoors, since the largest free region may be too narrow."""
+        return regions.indoors(free, size, layout.shape)
+
+    def cells(self, layout: Layout, region: jax.Array) -> jax.Array:
+        return _open_ground(layout, region)
+
+    def begin(self, layout: Layout, begin_on: BeginOn, level: Level) -> WaypointState:
+        """A default start that turns out to be a nook with no way out is given up for another."""
+        choices = _choose(layout, level)
+        begin_at = jax.jit(lambda start: begin_on(level.with_start(start)))
+
+        def tries_again(carry: tuple[jax.Array, WaypointState]) -> jax.Array:
+            tried, state = carry
+            is_shut_in = level.start_is_default & ~_sets_off(state.graph, choices.ground)
+            return (tried == 0) | (tried == 1) & is_shut_in
+
+        def try_one(carry: tuple[jax.Array, WaypointState]) -> tuple[jax.Array, WaypointState]:
+            tried, _ = carry
+            return tried + 1, begin_at(jnp.where(tried == 0, choices.first, choices.second))
+
+        # As a loop, the first scan and its graph are compiled once.
+        blank = jnp.int32(0), jax.tree.map(jnp.zeros_like, begin_at.eval_shape(level.start))
+        _, state = lax.while_loop(tries_again, try_one, batching.vary_with(level.bits[0, 0], blank))
+        return state
+
+
+Starts = TileCorners | OpenGround
+
+
+class _Choices(NamedTuple):
     """The starts to try on a level.
 
     Attributes:
         first: int32[2], the level's own start unless that is known not to do.
         second: int32[2], the nearest cell of `ground`.
-        ground: packed, the `open_ground`. It is empty for a given start that has room.
+        ground: packed, the open ground. It is empty for a given start that has room.
     """
 
     first: jax.Array
@@ -36,36 +98,36 @@ def is_invalid(level: Level) -> jax.Array:
     return off_map(level.start, jnp.asarray(level.size)) | bitmap.get(level.bits, level.start)
 
 
-def open_ground(layout: Layout, free: jax.Array) -> jax.Array:
+def _open_ground(layout: Layout, free: jax.Array) -> jax.Array:
     """The largest region of some packed free cells through which the rover can drive."""
     return regions.largest(layout.passable(free), layout.shape)
 
 
-def choose(layout: Layout, level: Level) -> Choices:
+def _choose(layout: Layout, level: Level) -> _Choices:
     free = bitmap.complement(level.bits, layout.shape[1])
     passable = layout.passable(free)
     cell = bitmap.single(level.start, layout.shape)
     ways_out = grid_search.spread_until(cell, free, passable, layout.leeway).reached & passable
     is_default = level.start_is_default
 
-    def search() -> Choices:
+    def search() -> _Choices:
         # An accelerator takes both branches, so for a given start it is spared these floods.
         indoors = regions.indoors(free * is_default, jnp.asarray(level.size), layout.shape)
-        ground = open_ground(layout, jnp.where(is_default, indoors, free))
+        ground = _open_ground(layout, jnp.where(is_default, indoors, free))
         nearest = grid_search.spread_until(cell, free, ground).reached & ground
         wanted = jnp.where(is_default & _is_empty(nearest), ground, nearest)
         second = jnp.where(_is_empty(wanted), level.start, bitmap.nth_cell(wanted, jnp.int32(0)))
         first = jnp.where(_is_empty(ways_out & ground), second, level.start)
-        return Choices(first, second, ground)
+        return _Choices(first, second, ground)
 
-    def keep() -> Choices:
-        return Choices(level.start, level.start, free ^ free)
+    def keep() -> _Choices:
+        return _Choices(level.start, level.start, free ^ free)
 
     may_move = ~is_invalid(level) & (is_default | _is_empty(ways_out))
     return lax.cond(may_move, search, keep)
 
 
-def sets_off(graph: Graph, ground: jax.Array) -> jax.Array:
+def _sets_off(graph: Graph, ground: jax.Array) -> jax.Array:
     """Whether the rover has a move, and all its moves end on this packed ground."""
     is_offered = graph.moves >= 0
     ends_on_ground = bitmap.get(ground, graph.nodes[graph.moves])

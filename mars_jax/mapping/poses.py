@@ -1,0 +1,35 @@
+"""Where rovers are and which way they face. A heading is in degrees from +x towards +y."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+class Poses(NamedTuple):
+    """The int32[R, 2] `positions` of R rovers, as (x, y), and their float32[R] `headings`."""
+
+    positions: jax.Array
+    headings: jax.Array
+
+    @classmethod
+    def at(cls, positions: jax.Array) -> "Poses":
+        """Rovers at int32[R, 2] positions that face along +x, as they do at the start."""
+        return cls(positions, jnp.zeros(len(positions), jnp.float32))
+
+
+def bearings(offsets: ArrayLike) -> jax.Array:
+    """The float32[...] heading along each of [..., 2] offsets, from 0 to under 360."""
+    x, y = jnp.moveaxis(jnp.float32(offsets), -1, 0)
+    return jnp.degrees(jnp.arctan2(y, x)) % 360
+
+
+def in_view(bearing: Any, heading: Any, field_of_view: Any, circle: int = 360) -> Any:
+    """Whether a bearing is within half the field of view of a heading.
+
+    Args:
+        circle: a full turn, if the angles are not in degrees.
+    """
+    turn = (bearing - heading) % circle
+    return (2 * turn <= field_of_view) | (2 * (circle - turn) <= field_of_view)
