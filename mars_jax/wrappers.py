@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from gymnax.environments import spaces
 
 from mars_jax.core.history import History
-from mars_jax.core.spaces import Box, as_space
+from mars_jax.core.spaces import Box, arrays_of, as_space
 from mars_jax.env import Actions, MarsExplorer, with_replaceable_methods
 from mars_jax.host import checks, pytree
 
@@ -135,7 +135,7 @@ class FlattenObservation(Wrapper):
         return space.shape if isinstance(space, Actions) else ()
 
     def _flat(self, observation: Any) -> jax.Array:
-        parts = [part.reshape(*self._agents, -1) for part in jax.tree.leaves(observation)]
+        parts = [part.reshape(*self._agents, -1) for part in arrays_of(observation)]
         return jnp.concatenate(parts, -1)
 
     def started(self, observation: jax.Array, state: Any) -> tuple[jax.Array, Any]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.core.contract import BaseGame
+from mars_jax.core.spaces import arrays_of
 from mars_jax.host import pytree
 
 DECAYS = (0.0, 0.9, 0.99, 0.999)
@@ -34,7 +35,7 @@ class History(NamedTuple):
         """float32[*action_shape, n]: the observation flat, the action one-hot, and the traces."""
         agents = game.action_shape
         parts = (
-            *(jnp.float32(part).reshape(*agents, -1) for part in jax.tree.leaves(observation)),
+            *(jnp.float32(part).reshape(*agents, -1) for part in arrays_of(observation)),
             jax.nn.one_hot(self.action, game.num_actions, dtype=jnp.float32),
             jnp.broadcast_to(self.traces, (*agents, len(DECAYS))),
         )

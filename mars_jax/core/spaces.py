@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from flax import serialization
 
 
@@ -29,6 +30,17 @@ def as_space(declared: Any, box: Callable[..., Any], group: Callable[[dict], Any
     if isinstance(declared, Box):
         return box(declared.low, declared.high, declared.shape, declared.dtype)
     return group({name: as_space(part, box, group) for name, part in by_name(declared).items()})
+
+
+def arrays_of(observation: Any) -> list[Any]:
+    """The arrays that make up a flat observation, in the order of its pytree.
+
+    A named tuple gives only its fields, so that a `Graph` leaves out its map.
+    """
+    arrays = []
+    for part in jax.tree.leaves(observation, is_leaf=lambda node: isinstance(node, tuple)):
+        arrays += arrays_of(list(part)) if isinstance(part, tuple) else [part]
+    return arrays
 
 
 def by_name(observation: Any) -> Any:

@@ -1,6 +1,12 @@
-"""Shortest routes on a graph, outwards from the rover."""
+"""Shortest routes on a graph, from the rover or to sets of goals.
 
-from typing import NamedTuple
+There is a search for each direction, and `python -m benchmarks.waypoints searches` shows why. The
+one from the rover stops once nothing further off could win, which makes it several times as fast
+for a planner's move. The one to goals serves many sets of them in one pass.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +14,6 @@ import numpy as np
 from jax import lax
 
 from mars_jax.kernels import batching
-from mars_jax.mapping.graph import SLOTS, Graph
 
 # A GPU's roots and quotients may be off in the last place. So that every device finds the same
 # routes, lengths are whole numbers of this part of a cell, and rates are compared as products.
@@ -17,6 +22,21 @@ _LABELS = 32
 _UNREACHED = 2**30
 _NODES_AT_ONCE = 16
 _CHUNK = 64
+# Routes whose float32 lengths differ by less than this share are equally short.
+_ROUNDING = 2e-6
+
+
+class Graph(Protocol):
+    """The fields of a `mapping.graph.Graph` that routes depend on."""
+
+    @property
+    def nodes(self) -> jax.Array: ...
+    @property
+    def known(self) -> jax.Array: ...
+    @property
+    def neighbours(self) -> jax.Array: ...
+    @property
+    def current(self) -> jax.Array: ...
 
 
 class Routes(NamedTuple):
@@ -47,7 +67,7 @@ class Routes(NamedTuple):
         return jnp.where(self.pending, self.distances, jnp.inf).min()
 
 
-class Choice(NamedTuple):
+class Target(NamedTuple):
     """The node to head for, the action to take, and whether there is any such node."""
 
     goal: jax.Array
@@ -56,7 +76,7 @@ class Choice(NamedTuple):
 
 
 @batching.one_at_a_time
-def most_for_the_distance(graph: Graph, worth: jax.Array) -> Choice:
+def most_for_the_distance(graph: Graph, worth: jax.Array) -> Target:
     """Head for the first node whose float32[N] worth is greatest for the length of its route.
 
     The search stops as soon as no node further off could win.
@@ -67,20 +87,21 @@ def most_for_the_distance(graph: Graph, worth: jax.Array) -> Choice:
         is_unbeatable = worth * routes.horizon >= most * routes.distances
         return routes.pending.any() & ~is_unbeatable.any()
 
-    routes = lax.while_loop(could_improve, lambda x: _advanced(graph, x), _first_moves(graph))
+    routes = lax.while_loop(
+        could_improve, lambda x: _advanced(graph, x, _costs), _first_moves(graph)
+    )
     distances = routes.distances
     rates = worth / distances
     best = rates.argmax()
     exists = rates[best] > 0
     is_as_good = worth * distances[best] >= worth[best] * distances
     goal = (exists & is_as_good).argmax().astype(jnp.int32)
-    return Choice(goal, jnp.where(exists, routes.first_moves[goal], 0), exists)
+    return Target(goal, jnp.where(exists, routes.first_moves[goal], 0), exists)
 
 
-def has_anything_to_see(graph: Graph) -> jax.Array:
-    """Whether a node in reach has a frontier in sight."""
-    is_useful = graph.utility > 0
-    return (is_useful & (to_any(graph, is_useful).distances < jnp.inf)).any()
+def reaches_any(graph: Graph, wanted: jax.Array) -> jax.Array:
+    """Whether a route leads to any of the bool[N] wanted nodes, other than the rover's own."""
+    return (wanted & (to_any(graph, wanted).distances < jnp.inf)).any()
 
 
 @batching.one_at_a_time
@@ -90,14 +111,45 @@ def to_any(graph: Graph, wanted: jax.Array) -> Routes:
     def goes_on(routes: Routes) -> jax.Array:
         return routes.pending.any() & ~(wanted & (routes.distances < jnp.inf)).any()
 
-    return lax.while_loop(goes_on, lambda x: _advanced(graph, x), _first_moves(graph))
+    return lax.while_loop(goes_on, lambda x: _advanced(graph, x, _costs), _first_moves(graph))
 
 
 @batching.one_at_a_time
 def to_all(graph: Graph) -> Routes:
     return lax.while_loop(
-        lambda x: x.pending.any(), lambda x: _advanced(graph, x), _first_moves(graph)
+        lambda x: x.pending.any(), lambda x: _advanced(graph, x, _costs), _first_moves(graph)
     )
+
+
+@batching.one_at_a_time
+def distances_from_rover(graph: Graph) -> jax.Array:
+    """float32[N]: the shortest route to each node, without the rounding of `to_all`."""
+    is_here = np.arange(len(graph.nodes)) == graph.current
+    first = Routes(jnp.where(is_here, np.float32(0), np.float32(_UNREACHED)), is_here)
+    last = lax.while_loop(
+        lambda x: x.pending.any(), lambda x: _advanced(graph, x, lengths_from), first
+    )
+    return jnp.where(last.labels < _UNREACHED, last.labels, jnp.inf)
+
+
+@batching.one_at_a_time
+def first_move_to(graph: Graph, node: jax.Array) -> jax.Array:
+    """The slot with which a shortest route to a node begins, or else the first on offer.
+
+    Of equally short routes it takes the one with the longest first move, to spare moves.
+    """
+    lengths = lengths_from(graph, graph.current)
+    totals = lengths + distances_to_node(graph, node)[graph.neighbours[graph.current]]
+    has_route = (totals.min() < jnp.inf) & (node != graph.current)
+    is_shortest = totals <= totals.min() * (1 + _ROUNDING)
+    preference = jnp.where(has_route, jnp.where(is_shortest, lengths, 0), lengths < jnp.inf)
+    return preference.argmax().astype(jnp.int32)
+
+
+def distances_to_node(graph: Graph, node: jax.Array) -> jax.Array:
+    """float32[N]: the length of each node's shortest route to one node."""
+    is_goal = np.arange(len(graph.nodes)) == node
+    return distances_to(graph, is_goal[:, None])[:, 0]
 
 
 def distances_to(graph: Graph, goals: jax.Array) -> jax.Array:
@@ -141,25 +193,26 @@ def _squared_lengths(graph: Graph, sources: jax.Array) -> jax.Array:
 
 def _first_moves(graph: Graph) -> Routes:
     count = len(graph.nodes)
-    labels = _costs(graph, graph.current) + np.arange(SLOTS, dtype=np.int32)
+    moves = graph.neighbours[graph.current]
+    labels = _costs(graph, graph.current) + np.arange(len(moves), dtype=np.int32)
     blank = jnp.full(count, _UNREACHED, jnp.int32).at[graph.current].set(0)
-    found = blank.at[graph.moves].min(labels, mode="drop", wrap_negative_indices=False)
+    found = blank.at[moves].min(labels, mode="drop", wrap_negative_indices=False)
     return Routes(found, found < blank)
 
 
-def _advanced(graph: Graph, routes: Routes) -> Routes:
-    """Try the moves from the nearest few pending nodes."""
+def _advanced(graph: Graph, routes: Routes, costs: Callable) -> Routes:
+    """Try the moves from the nearest few pending nodes. `costs` is like `lengths_from`."""
     closeness = jnp.where(routes.pending, -jnp.float32(routes.labels), -jnp.inf)
     _, sources = lax.top_k(closeness, min(_NODES_AT_ONCE, len(closeness)))
     so_far = jnp.where(routes.pending, routes.labels, _UNREACHED)[sources]
-    offers = so_far[:, None] + _costs(graph, sources)
+    offers = so_far[:, None] + costs(graph, sources)
     targets = graph.neighbours[sources]
     labels = routes.labels.at[targets].min(offers, mode="drop", wrap_negative_indices=False)
     return Routes(labels, routes.pending.at[sources].set(False) | (labels < routes.labels))
 
 
 def _costs(graph: Graph, sources: jax.Array) -> jax.Array:
-    """Rounding each move up makes one long move cheaper than several along the same line."""
+    """The labels that moves add. Rounding up makes one long move cheaper than several in line."""
     parts = _whole_root(_PARTS**2 * _squared_lengths(graph, sources))
     parts = jnp.where(graph.neighbours[sources] >= 0, parts, _UNREACHED // _LABELS // 2)
     return _LABELS * (parts + 1)

@@ -18,7 +18,7 @@ from mars_jax.robots.past import Past, Point
 from mars_jax.robots.sheet import Sheet
 from mars_jax.variants.waypoints.config import BuildingConfig
 
-_anything_to_see = jax.jit(routes.has_anything_to_see)
+_reaches_any = jax.jit(routes.reaches_any)
 
 
 class Plan(NamedTuple):
@@ -73,7 +73,7 @@ class Explorer:
         past = self._past.at(position, grid.frame)
         sheet = Sheet.of(grid, position, self._config.tiles(grid.resolution), past)
         graph = sheet.graph(position)
-        if not _anything_to_see(graph):
+        if not _reaches_any(graph, graph.utility > 0):
             self._past = dataclasses.replace(past, goal=None)
             return Plan(position, np.array([position]), finished=True)
 

@@ -96,7 +96,7 @@ def _graph(
     layout: Tiles, known: KnownMap, position: jax.Array, trail: jax.Array, ruled_out: jax.Array
 ) -> Graph:
     built = roadmap.build(layout, known, jnp.array(layout.shape, jnp.int32), position)
-    return join(layout, built, known, position, trail, ruled_out)
+    return join(layout, built, known, position, trail, ruled_out).with_map(known)
 
 
 @jax.jit(static_argnums=0)
@@ -110,7 +110,7 @@ def _is_clear(layout: Tiles, free: jax.Array, start: jax.Array, end: jax.Array) 
 def _onward(graph: Graph, goal: jax.Array) -> jax.Array:
     """int32[N]: each node's next on the way to the goal, or -1."""
     numbers = jnp.arange(len(graph.nodes), dtype=jnp.int32)
-    distances = routes.distances_to(graph, (numbers == goal)[:, None])[:, 0]
+    distances = routes.distances_to_node(graph, goal)
     totals = routes.lengths_from(graph, numbers) + distances[graph.neighbours]
     return jnp.where(distances < jnp.inf, graph.neighbours[numbers, totals.argmin(1)], -1)
 

@@ -65,7 +65,7 @@ def test_utility_wins_keeps_its_radius_clear_and_sees_the_whole_maps_graph(seed)
     def whole_graph(state):
         layout, known = env.game.layout, KnownMap.of_state(state)
         whole = roadmap.build(layout, known, state.size, state.position)
-        return joining.join(layout, whole, known, state.position, state.trail_bits)
+        return joining.join(layout, whole, known, state.position, state.trail_bits).with_map(known)
 
     stones = 0
     for state in play(env, before):

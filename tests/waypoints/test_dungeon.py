@@ -100,7 +100,7 @@ def test_a_batch_restarts_and_equals_single_steps_and_a_whole_roadmap():
     assert steps[2].tolist() == [False] * 6 + [True] + [False] * 5
     layout, known = short.game.layout, KnownMap.of_state(last)
     whole = jax.jit(roadmap.build, static_argnums=0)(layout, known, last.size, last.graph.nodes[-1])
-    joined = joining.join(layout, whole, known, last.position, last.trail_bits)
+    joined = joining.join(layout, whole, known, last.position, last.trail_bits).with_map(known)
     chex.assert_trees_all_equal(joined, last.graph)
 
 

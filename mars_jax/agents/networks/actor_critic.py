@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from mars_jax.core.spaces import arrays_of
 from mars_jax.core.state import Action
 from mars_jax.kernels.bitmap.block_counts import count_around
 from mars_jax.mapping.known_map import KnownMap
@@ -30,7 +31,7 @@ def flat_features(observation: Any) -> Features:
     """The observation as it is, for envs that are not about exploring. No move is masked."""
     parts = [
         jnp.float32(x).ravel() / (255 if x.dtype == jnp.uint8 and x.ndim == 3 else 1)
-        for x in jax.tree.leaves(observation)
+        for x in arrays_of(observation)
     ]
     return Features(jnp.concatenate(parts), jnp.ones(len(Action), bool))
 

@@ -104,7 +104,7 @@ def advice_for(graph: Graph) -> jax.Array:
     return _advice(planned, progress[:, 0])
 
 
-def _advice(planned: routes.Choice, to_goal: jax.Array) -> jax.Array:
+def _advice(planned: routes.Target, to_goal: jax.Array) -> jax.Array:
     return (np.arange(SLOTS) == planned.action) + 2 * to_goal
 
 

@@ -31,7 +31,7 @@ def _action(graph: Graph, by_utility: bool) -> jax.Array:
     return head_for(graph, graph.utility if by_utility else graph.utility > 0).action
 
 
-def head_for(graph: Graph, worth: ArrayLike) -> routes.Choice:
+def head_for(graph: Graph, worth: ArrayLike) -> routes.Target:
     """The node with the most worth for its distance."""
     unvisited = graph.known & ~graph.visited
     return routes.most_for_the_distance(graph, jnp.maximum(worth, _LAST_RESORT * unvisited))

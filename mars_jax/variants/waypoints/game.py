@@ -267,5 +267,5 @@ class WaypointGame(BaseGame):
 
     def check_state(self, state: Any) -> None:
         rules.check_fits(state, self.shape, pending=0)
-        if not isinstance(state, WaypointState) or len(state.graph.nodes) != self.layout.count:
+        if not isinstance(state, WaypointState) or len(state.cache.spans) != self.layout.count:
             raise ValueError("the state is not of this waypoint game")

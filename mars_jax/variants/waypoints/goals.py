@@ -36,4 +36,4 @@ class ReachableFloor(Goal):
         return grid_search.flood(way_out.reached, passable)
 
     def has_nothing_left(self, graph: Graph) -> jax.Array:
-        return ~routes.has_anything_to_see(graph)
+        return ~routes.reaches_any(graph, graph.utility > 0)

@@ -11,6 +11,7 @@ from mars_jax.core.state import EnvState, Outcome
 from mars_jax.host import pytree
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.joining import GraphCache
+from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.poses import Poses
 
 
@@ -33,7 +34,7 @@ class WaypointState(EnvState):
 
     @property
     def graph(self) -> Graph:
-        return self.cache.graph
+        return self.cache.graph.with_map(KnownMap.of_state(self))
 
     @property
     def truncated(self) -> jax.Array:
