@@ -11,7 +11,7 @@ import numpy as np
 
 from mars_jax.adapters import gym_base as base
 from mars_jax.adapters.gym_vector import GymVectorEnv
-from mars_jax.core.contract import BaseGame, jit_method
+from mars_jax.core.contract import BaseGame
 from mars_jax.core.params import EnvParams
 from mars_jax.core.state import EnvState
 
@@ -19,7 +19,12 @@ __all__ = ["GymEnv", "GymVectorEnv"]
 
 
 class GymEnv(gymnasium.Env):
-    """One episode at a time. `picture` is the mode of `env.render` that "rgb_array" shows."""
+    """Gymnasium's interface to one episode at a time.
+
+    Args:
+        picture: the mode of `env.render` that "rgb_array" shows.
+        known_map: in a waypoint game, add `graph.known_map()` to each observation, by that name.
+    """
 
     metadata = {"render_modes": base.RENDER_MODES, "render_fps": 12}  # noqa: RUF012
 
@@ -28,10 +33,16 @@ class GymEnv(gymnasium.Env):
     _turns = 0
 
     def __init__(
-        self, env_id: str, render_mode: str | None = None, picture: str = "world", **overrides: Any
+        self,
+        env_id: str,
+        render_mode: str | None = None,
+        picture: str = "world",
+        known_map: bool = False,
+        **overrides: Any,
     ) -> None:
         self._shared = base.Base(env_id, render_mode, picture, overrides)
         self._shared.check_one_agent()
+        self._shared.ask_for_map(known_map)
         self.render_mode = render_mode
         self.observation_space = self._shared.observation_space()
         self.action_space = gymnasium.spaces.Discrete(self._shared.game.num_actions)
@@ -60,7 +71,7 @@ class GymEnv(gymnasium.Env):
         state = self._shared.current()
         action = base.checked_actions(action, (), shared.game.num_actions)
         numbers = np.array([*self._key, self._turns, action], np.uint32)
-        shared.state, *rest = _step(shared.game, numbers, state, shared.params)
+        shared.state, *rest = _step(shared.game, shared.known_map, numbers, state, shared.params)
         self._turns += 1
         observation, reward, info = base.to_numpy(rest)
         info = {name: value if value.ndim else value.item() for name, value in info.items()}
@@ -75,10 +86,12 @@ class GymEnv(gymnasium.Env):
         return self.render_mode and self._shared.draw(self._shared.current())
 
 
-@jit_method
-def _step(game: BaseGame, numbers: jax.Array, state: EnvState, params: EnvParams) -> tuple:
+@jax.jit(static_argnums=(0, 1))
+def _step(
+    game: BaseGame, known_map: bool, numbers: jax.Array, state: EnvState, params: EnvParams
+) -> tuple:
     """`numbers` are the episode's key, its turns so far and the action: one array is quicker."""
     key = jax.random.fold_in(base.as_key(numbers[:2]), numbers[2])
     made = game.step(key, state, numbers[3].astype(np.int32), params, restart=False)
     info = base.with_success(game, made.info) | {"action_mask": game.action_mask(made.state)}
-    return made.state, base.as_gymnasium(made.observation), made.reward, info
+    return made.state, base.as_gymnasium(made.observation, known_map), made.reward, info

@@ -12,12 +12,14 @@ from jax._src import xla_bridge
 from mars_jax import registry, tasks
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.level import check_level
+from mars_jax.core.observations import Cell
 from mars_jax.core.params import EnvParams
-from mars_jax.core.spaces import as_space, by_name
+from mars_jax.core.spaces import Box, as_space, by_name
 from mars_jax.core.state import EnvState, Outcome, is_success
 from mars_jax.host import checks, devices
 from mars_jax.render import render
 from mars_jax.variants.config import STEP_LIMITS
+from mars_jax.variants.waypoints import WaypointGame
 
 RENDER_MODES = ["rgb_array", "ansi"]
 
@@ -36,6 +38,7 @@ devices.spare_accelerator_in_workers()  # A worker may unpickle an env, and neve
 
 class Base:
     _own_limit = False
+    known_map = False
 
     def __init__(
         self, env_id: str, render_mode: str | None, picture: str, overrides: dict[str, Any]
@@ -62,7 +65,7 @@ class Base:
             state = _reset(self.game, key_data, self.params)
         check_started(state)
         self.state = state
-        return to_numpy(first(self.game, state))
+        return to_numpy(first(self.game, self.known_map, state))
 
     def check_one_agent(self) -> None:
         if self.game.action_shape:
@@ -70,8 +73,18 @@ class Base:
                 "Gymnasium has one agent; for a team, use mars_jax.adapters.pettingzoo.parallel_env"
             )
 
+    def ask_for_map(self, known_map: bool) -> None:
+        """Have each observation of a waypoint game hold the map at full resolution."""
+        self.known_map = checks.boolean("known_map", known_map)
+        if self.known_map and not isinstance(self.game, WaypointGame):
+            checks.refuse_unused("known_map", "it is for the waypoint games")
+
     def observation_space(self) -> Any:
-        return as_space(self.game.observation_space(), _box, gymnasium.spaces.Dict)
+        declared = self.game.observation_space()
+        if self.known_map:
+            cells = Box(0, int(Cell.OBSTACLE), self.game.shape, np.uint8)
+            declared = by_name(declared) | {"known_map": cells}
+        return as_space(declared, _box, gymnasium.spaces.Dict)
 
     def allow(self, steps: int | None) -> None:
         """Gymnasium's `max_episode_steps` replaces an id's limit, so it must raise it too."""
@@ -135,15 +148,16 @@ def _box(low: float, high: float, shape: tuple[int, ...], dtype: Any) -> gymnasi
     return gymnasium.spaces.Box(low, high, shape or (1,), dtype)
 
 
-def as_gymnasium(observation: Any) -> Any:
-    """An observation as arrays by name. Each has an axis, which stable-baselines3 needs."""
-    return jax.tree.map(jnp.atleast_1d, by_name(observation))
+def as_gymnasium(observation: Any, known_map: bool) -> Any:
+    """Give an observation as arrays by name. Each has an axis, which stable-baselines3 needs."""
+    arrays = jax.tree.map(jnp.atleast_1d, by_name(observation))
+    return arrays | {"known_map": observation.known_map()} if known_map else arrays
 
 
-@jit_method
-def first(game: BaseGame, state: EnvState) -> tuple[jax.Array, dict[str, jax.Array]]:
+@jax.jit(static_argnums=(0, 1))
+def first(game: BaseGame, known_map: bool, state: EnvState) -> tuple[Any, dict[str, jax.Array]]:
     """A reset's observation and info."""
-    return as_gymnasium(game.observe(state)), {"action_mask": game.action_mask(state)}
+    return as_gymnasium(game.observe(state), known_map), {"action_mask": game.action_mask(state)}
 
 
 def with_success(game: BaseGame, info: dict[str, jax.Array]) -> dict[str, jax.Array]:

@@ -70,10 +70,12 @@ class GymVectorEnv(VectorEnv):
         picture: str = "world",
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
+        known_map: bool = False,
         **overrides: Any,
     ) -> None:
         self._shared = base.Base(env_id, render_mode, picture, overrides)
         self._shared.check_one_agent()
+        self._shared.ask_for_map(known_map)
         self.num_envs = checks.integer("num_envs", num_envs, 1, 2**26)
         self.render_mode = render_mode
         modes = [mode.value for mode in AutoresetMode]
@@ -148,7 +150,7 @@ class GymVectorEnv(VectorEnv):
         shared.state = states
         self._turns = self._turns * ~chosen
         self._ended = self._ended & ~chosen
-        observations, infos = base.to_numpy(_first_all(shared.game, states))
+        observations, infos = base.to_numpy(_first_all(shared.game, shared.known_map, states))
         return observations, _masked(infos, chosen)
 
     def step(self, actions: Any) -> tuple[Any, ...]:
@@ -165,7 +167,9 @@ class GymVectorEnv(VectorEnv):
         cut = ~waiting & (self._turns + 1 >= (self._cut_off or _NO_LIMIT))
         due = cut if same_step else waiting
         batch = states, actions, self._streams.current, self._turns, self._streams.upcoming, due
-        shared.state, *rest = _step_all(shared.game, same_step, shared.params, *batch)
+        shared.state, *rest = _step_all(
+            shared.game, shared.known_map, same_step, shared.params, *batch
+        )
         observations, rewards, infos, masks, final = base.to_numpy(rest)
         terminated = infos.pop("terminated") & ~waiting
         truncated = infos.pop("truncated") & ~waiting | cut
@@ -211,13 +215,15 @@ def _reset_all(game: BaseGame, keys: np.ndarray, params: EnvParams) -> EnvState:
     return jax.vmap(game.reset, (0, None))(base.as_key(keys), params)
 
 
-@jit_method
-def _first_all(game: BaseGame, states: EnvState) -> tuple:
-    return jax.vmap(functools.partial(base.first, game))(states)
-
-
 @jax.jit(static_argnums=(0, 1))
-def _step_all(game: BaseGame, same_step: bool, params: EnvParams, *batch: Any) -> tuple:
+def _first_all(game: BaseGame, known_map: bool, states: EnvState) -> tuple:
+    return jax.vmap(functools.partial(base.first, game, known_map))(states)
+
+
+@jax.jit(static_argnums=(0, 1, 2))
+def _step_all(
+    game: BaseGame, known_map: bool, same_step: bool, params: EnvParams, *batch: Any
+) -> tuple:
     def step(state: EnvState, action: Any, key: Any, turns: Any, reset_key: Any, due: Any) -> tuple:
         def restart(last: EnvState) -> jax.Array:
             return last.done | due if same_step else jnp.asarray(due)
@@ -226,9 +232,11 @@ def _step_all(game: BaseGame, same_step: bool, params: EnvParams, *batch: Any) -
         moved = game.step(key, state, action, params, restart, base.as_key(reset_key))
         final = None
         if same_step:
-            final = base.as_gymnasium(game.observe(moved.last)), game.action_mask(moved.last)
+            last_seen = base.as_gymnasium(game.observe(moved.last), known_map)
+            final = last_seen, game.action_mask(moved.last)
         info = base.with_success(game, moved.info)
         mask = game.action_mask(moved.state)
-        return moved.state, base.as_gymnasium(moved.observation), moved.reward, info, mask, final
+        seen = base.as_gymnasium(moved.observation, known_map)
+        return moved.state, seen, moved.reward, info, mask, final
 
     return jax.vmap(step)(*batch)

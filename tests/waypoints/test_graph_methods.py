@@ -3,16 +3,17 @@
 import copy
 import pickle
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import DUNGEON, KEY, small_building
+from helpers import BUILDING, DUNGEON, KEY, SMALL, small_building
 from scipy.sparse import csgraph
 
 import mars_jax
 from mars_jax import Cell, agents, wrappers
-from mars_jax.mapping.graph import Graph
+from mars_jax.mapping.graph import Graph, as_graph
 
 slow = pytest.mark.slow
 
@@ -139,3 +140,27 @@ def test_a_planner_of_one_line_wins_compiled_or_in_python_and_drives_a_robot():
     grid = mars_jax.OccupancyGrid(values, 0.1)
     first, second = (mars_jax.Explorer(x, lidar_range_m=4).plan(grid, (1, 1)) for x in policies)
     assert first.goal == second.goal and first.goal[0] > 2
+
+
+@slow
+def test_gymnasium_gives_the_known_map_on_request():
+    rules = {"grid_size": (96, 132), "lidar_range_m": 4, "max_steps": 2}
+    assert "known_map" not in gymnasium.make(BUILDING, **rules).reset(seed=0)[0]
+    env = gymnasium.make(BUILDING, known_map=True, **rules)
+    first, _ = env.reset(seed=0)
+    action = int(nearest_frontier(KEY, as_graph(first)))
+    seen, *_ = env.step(action)
+    assert first in env.observation_space and seen in env.observation_space
+    expected = small_building().known_map(env.unwrapped._shared.state)
+    for found in seen["known_map"], as_graph(seen).known_map():
+        np.testing.assert_array_equal(found, expected)
+
+    envs = gymnasium.make_vec(BUILDING, 2, known_map=True, autoreset_mode="SameStep", **rules)
+    envs.reset(seed=0)
+    batch, *_ = envs.step(np.array([action, action]))
+    assert batch in envs.observation_space
+    np.testing.assert_array_equal(batch["known_map"][0], expected)
+    *_, info = envs.step(np.array([0, 0]))
+    assert info["final_obs"][0] in env.observation_space
+    with pytest.raises(ValueError, match="for the waypoint games"):
+        gymnasium.make(SMALL, known_map=True)
