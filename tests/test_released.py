@@ -369,6 +369,9 @@ def test_pickled_agents_and_their_policies_play_as_they_do_now(parts_v5):
     for (name, _), (env, policy) in parts_v5["built"].items():
         now = rows(getattr(mars_jax.agents, name), env)
         assert rows(policy, env) == rows(parts_v5["agents"][name], env) == now
+    team, _ = parts_v5["built"]["minpos", "team"]
+    now = mars_jax.agents.each(mars_jax.agents.frontier)
+    assert rows(parts_v5["each"], team) == rows(now, team)
 
 
 @pytest.mark.slow

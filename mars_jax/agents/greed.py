@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mars_jax.core.contract import BaseGame
+from mars_jax.agents.dispatch import shipped
 from mars_jax.core.observations import Cell
 from mars_jax.core.policy import Agent, Policy
 from mars_jax.core.state import DIRECTIONS
@@ -14,9 +14,7 @@ from mars_jax.variants.forager.game import Foraging
 from mars_jax.variants.forager.schedules import RandomFourier
 
 
-def _greedy_in(game: BaseGame) -> Policy:
-    if not isinstance(game, Foraging):
-        raise ValueError("greedy plays the MarsForager ids; pass one with --env")
+def _greedy_in(game: Foraging) -> Policy:
     if any(x.random_color or isinstance(x.reward, RandomFourier) for x in game.zones.kinds):
         raise ValueError("greedy cannot know random colours or rewards; use search_oracle")
     return Policy(functools.partial(_step, game), (np.int32(0), np.int32(0)))
@@ -57,7 +55,9 @@ def _step(game: Foraging, key: jax.Array, observation: jax.Array, memory: tuple)
     return action, (clock + 1, action)
 
 
-greedy = Agent(_greedy_in)
+by_sight = Agent(_greedy_in)
+
+greedy = shipped("greedy")
 """Heads for the object in view that pays most for its distance, and avoids those that cost.
 
 Otherwise it tends to drive straight on. It knows the schedules, but not the clock's random shift,

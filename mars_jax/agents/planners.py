@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 
 from mars_jax import tasks
+from mars_jax.agents.dispatch import shipped
 from mars_jax.agents.navigation import sight
 from mars_jax.agents.navigation.bare import read_bare, tier_sensor
 from mars_jax.agents.navigation.driving import ALONE, Traffic
 from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
 from mars_jax.agents.navigation.paths import most_per_move, step_towards
 from mars_jax.agents.navigation.reading import read_map
-from mars_jax.agents.waypoints import nearest, tours
-from mars_jax.agents.waypoints.joining import also_on_graphs, only_on_graphs
-from mars_jax.core.policy import Policy, without_memory
+from mars_jax.agents.waypoints import nearest
+from mars_jax.core.policy import Policy
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Action
 from mars_jax.kernels import bitmap
@@ -50,7 +50,9 @@ def frontier_in(game: Game, traffic: Traffic | None = None) -> Policy:
     return bind_map_size(planner, game)
 
 
-frontier = also_on_graphs(for_one_rover(frontier_in, _frontier), without_memory(nearest.frontier))
+frontier_on_grids = for_one_rover(frontier_in, _frontier)
+
+frontier = shipped("frontier")
 """Takes the shortest known path to the nearest free cell beside an unexplored one.
 
 In a waypoint game, it heads for the nearest node that has a frontier in sight.
@@ -86,11 +88,13 @@ def utility_in(game: Game, traffic: Traffic | None = None) -> Policy:
     return bind_map_size(planner, game, tasks.NEAREST_UP_TO.values() if borrows_reach else ())
 
 
-utility = also_on_graphs(for_one_rover(utility_in, _utility), without_memory(nearest.utility))
+utility_on_grids = for_one_rover(utility_in, _utility)
+
+utility = shipped("utility")
 """Heads for the cell whose scan would reveal the most for each move that it takes to get there.
 
 In a waypoint game, it heads for the node with the most utility for its distance.
 """
 
-tour = only_on_graphs(tours.POLICY)
+tour = shipped("tour")
 """In a waypoint game: begins the shortest tour of ten sets of nodes that see all the frontiers."""

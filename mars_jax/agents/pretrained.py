@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from mars_jax import tasks
+from mars_jax.agents.dispatch import shipped
 from mars_jax.agents.navigation.bare import read_bare
 from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
 from mars_jax.agents.networks import checkpoints
@@ -30,7 +31,9 @@ def _ppo(key: jax.Array, observation: jax.Array, size: jax.Array | None = None) 
     return _on_cells(key, read_bare(observation), size)
 
 
-ppo = for_one_rover(
+ppo_on_grids = for_one_rover(
     functools.partial(bind_map_size, _on_cells, limits=tuple(_SIDES.values())), _ppo, steers=False
 )
+
+ppo = shipped("ppo")
 """Samples from the network that was trained on maps nearest to this one in size."""

@@ -18,13 +18,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mars_jax.agents.dispatch import shipped
 from mars_jax.agents.navigation import sight
 from mars_jax.agents.navigation.bare import read_bare, usual_sensor
 from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
 from mars_jax.agents.navigation.paths import descent
 from mars_jax.agents.networks.actor_critic import ActorCritic, Features, block_view
-from mars_jax.agents.waypoints import shipped
-from mars_jax.agents.waypoints.joining import also_on_graphs
 from mars_jax.core.policy import Policy
 from mars_jax.core.sensor import Lidar, Sensor
 from mars_jax.core.state import DIRECTIONS
@@ -212,7 +211,9 @@ def _scout_in(game: Any) -> Policy:
     return Policy(step, bitmap.pack_on_host(np.zeros(game.shape, bool)))
 
 
-scout = also_on_graphs(for_one_rover(_scout_in, _scout, steers=False), shipped.scout)
+scout_on_grids = for_one_rover(_scout_in, _scout, steers=False)
+
+scout = shipped("scout")
 """A network chooses among the moves that reveal a cell or lead towards a frontier.
 
 In a waypoint game, a network scores the moves on offer, and has the fallback of `with_fallback`.

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.core.contract import BaseGame, off_map
+from mars_jax.agents.dispatch import shipped
+from mars_jax.core.contract import off_map
 from mars_jax.core.policy import Agent, Policy, Reads
 from mars_jax.core.state import DIRECTIONS
-from mars_jax.host import checks
 from mars_jax.kernels import bitmap, grid_search
 from mars_jax.variants.forager.game import Foraging
 from mars_jax.variants.forager.regrowth import cell_at
@@ -67,21 +67,20 @@ def search(
     return scores.argmax().astype(jnp.int32)
 
 
-def _search_in(aim: str, game: BaseGame) -> Policy:
-    if not isinstance(game, Foraging):
-        raise ValueError(
-            f"the searches play the MarsForager ids; pass one with {checks.argument('env_id')}"
-        )
+def _search_in(aim: str, game: Foraging) -> Policy:
     return Policy(functools.partial(_step, game, aim), (), Reads.STATE)
 
 
-search_nearest = Agent(functools.partial(_search_in, "paying"))
+to_nearest = Agent(functools.partial(_search_in, "paying"))
+to_best = Agent(functools.partial(_search_in, "best"))
+to_any = Agent(functools.partial(_search_in, "any"))
+
+search_nearest = shipped("search_nearest")
 """Heads for the nearest object that pays."""
 
-search_oracle = Agent(functools.partial(_search_in, "best"))
+search_oracle = shipped("search_oracle")
 """Heads for the object that pays most."""
 
-
-search_any = Agent(functools.partial(_search_in, "any"))
+search_any = shipped("search_any")
 """Heads for the nearest object, whatever it pays. It is the Forager paper's nearest search in the
 Relearning and the Unending world."""

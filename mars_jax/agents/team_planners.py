@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mars_jax.agents.dispatch import shipped
 from mars_jax.agents.navigation import sight
 from mars_jax.agents.navigation.bare import read_bare
 from mars_jax.agents.navigation.driving import Traffic
 from mars_jax.agents.navigation.fitting import check_sees_ahead
 from mars_jax.agents.navigation.paths import distances
 from mars_jax.agents.navigation.reading import read_teammates
-from mars_jax.core.contract import BaseGame
 from mars_jax.core.observations import View
 from mars_jax.core.policy import Agent, Policy, without_memory
 from mars_jax.core.sensor import Lidar
@@ -173,9 +173,7 @@ def _read_team(observations: jax.Array, rules: _Rules) -> jax.Array:
     return jax.vmap(functools.partial(rules.view.decode, scale=rules.scale or 1))(observations)
 
 
-def _build(planner: Callable, game: BaseGame) -> Policy:
-    if not isinstance(game, TeamGame):
-        raise ValueError("this agent plays a team; give num_rovers, or use frontier or utility")
+def _build(planner: Callable, game: TeamGame) -> Policy:
     if game.view.aperture:
         raise ValueError(
             "this agent needs the whole map to share it out; with an aperture, use "
@@ -188,8 +186,12 @@ def _build(planner: Callable, game: BaseGame) -> Policy:
     return without_memory(functools.partial(planner, rules=rules))
 
 
-minpos = Agent(functools.partial(_build, _minpos), _minpos, drives_team=True)
+minpos_on_grids = Agent(functools.partial(_build, _minpos), _minpos)
+
+minpos = shipped("minpos")
 """Each rover heads for the nearest of the frontiers to which the fewest others are closer."""
 
-coordinated = Agent(functools.partial(_build, _coordinated), _coordinated, drives_team=True)
+coordinated_on_grids = Agent(functools.partial(_build, _coordinated), _coordinated)
+
+coordinated = shipped("coordinated")
 """Rovers bid for frontiers by gain per move, leaving out what earlier winners will see."""

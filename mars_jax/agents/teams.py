@@ -8,6 +8,7 @@ import jax
 from jax.tree_util import Partial
 
 from mars_jax.agents import planners
+from mars_jax.agents.dispatch import Shipped
 from mars_jax.agents.navigation.driving import Traffic
 from mars_jax.agents.navigation.fitting import for_one_rover
 from mars_jax.core.contract import BaseGame
@@ -29,9 +30,8 @@ def each(agent: Any) -> Agent:
 
 def _in_traffic(agent: Any) -> Callable | None:
     """How to build one of the planners that make way for teammates."""
-    if agent is planners.frontier:
-        return planners.frontier_in
-    return planners.utility_in if agent is planners.utility else None
+    builders = {"frontier": planners.frontier_in, "utility": planners.utility_in}
+    return builders.get(agent.name) if isinstance(agent, Shipped) else None
 
 
 def _build(agent: Any, game: BaseGame) -> Policy | PythonPolicy:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mars_jax.agents.table import PLANNERS
 from mars_jax.cli import options
 from mars_jax.cli.selection import Selection
 from mars_jax.host import checks, files
@@ -26,11 +27,7 @@ if TYPE_CHECKING:
     from mars_jax.evaluation.playing.choice import Choice
     from mars_jax.evaluation.playing.suites import Suite
 
-AGENTS = (
-    *("random", "frontier", "utility", "tour", "ppo", "scout"),
-    *("minpos", "coordinated"),
-    *("greedy", "search_nearest", "search_oracle", "search_any"),
-)
+AGENTS = ("random", *PLANNERS)
 
 
 @dataclasses.dataclass(frozen=True)

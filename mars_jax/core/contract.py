@@ -69,6 +69,7 @@ class BaseGame(abc.ABC):
             `variants.ids.MEASURES` says otherwise.
         ends: whether its episodes do, and so whether `step` restarts them.
         encoder: the name of the `Encoder` that turns its observations into a network's inputs.
+        family: which of the shipped planners can play it, as `agents.table` lists them.
     """
 
     shape: Shape
@@ -82,6 +83,7 @@ class BaseGame(abc.ABC):
     measures: ClassVar[tuple[str, ...]] = ("moves", "return")
     ends: ClassVar[bool] = True
     encoder: ClassVar[str] = "plain"
+    family: ClassVar[str] = "own"
 
     @abc.abstractmethod
     def begin(self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None) -> Any:

@@ -89,11 +89,13 @@ class Agent:
         build: game -> the policy for it. It raises `ValueError` for a game that it cannot play.
         default: (key, observation) -> action, for a direct call, in which the game is not known.
         drives_team: it gives an action for every rover of a team.
+        without_game: family -> the policy for its observations, where there is no game at all.
     """
 
     build: Callable[[Any], Any]
     default: Callable[..., jax.Array] | None = None
     drives_team: bool = False
+    without_game: Callable[[str], Any] | None = None
 
     def __call__(self, key: jax.Array, observation: Any, **options: Any) -> jax.Array:
         if self.default is None:
@@ -157,6 +159,13 @@ def bind(agent: Any, game: BaseGame) -> Policy | PythonPolicy:
         return agent.build(game)
     if isinstance(agent, Policy) and isinstance(agent.step, Adaptive):
         return dataclasses.replace(agent, step=agent.step.fitted(game))
+    return as_policy(agent)
+
+
+def bind_without_game(agent: Any, family: str) -> Policy | PythonPolicy:
+    """Like `bind`, for observations like those of a family of games, such as a robot's graph."""
+    if isinstance(agent, Agent) and agent.without_game is not None:
+        return agent.without_game(family)
     return as_policy(agent)
 
 

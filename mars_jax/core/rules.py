@@ -49,6 +49,7 @@ class Game(BaseGame):
 
     measures: ClassVar[tuple[str, ...]] = ("success", "moves", "coverage", "return", "crash")
     encoder: ClassVar[str] = "map"
+    family: ClassVar[str] = "grid"
 
     @property
     def hides_padding(self) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 from mars_jax import agents, registry
 from mars_jax.agents.learner import optimizers
 from mars_jax.agents.settings import Filled
+from mars_jax.agents.table import PLANNERS
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
-from mars_jax.core.policy import Agent
 from mars_jax.host import checks, devices
 from mars_jax.tasks import sources
 
@@ -90,7 +90,7 @@ def teacher_of(plan: Plan, given: Any, game: BaseGame) -> Any:
     _check_given("teacher", plan.teacher, given, usual="no teacher")
     if plan.teacher is None:
         return None
-    teacher = given or getattr(agents, checks.choice("teacher", plan.teacher, _shipped_agents()))
+    teacher = given or getattr(agents, checks.choice("teacher", plan.teacher, PLANNERS))
     drives_team = getattr(teacher, "drives_team", False)
     return agents.each(teacher) if game.action_shape and not drives_team else teacher
 
@@ -104,7 +104,3 @@ def _check_given(part: str, label: str | None, given: Any, usual: str) -> None:
             f"the run has the {part} {checks.brief(label)}, and no code is imported "
             f"because a file names it; pass it with {checks.argument(part)}"
         )
-
-
-def _shipped_agents() -> list[str]:
-    return [name for name in dir(agents) if isinstance(getattr(agents, name), Agent)]

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from mars_jax.core.contract import BaseGame
 from mars_jax.core.observations import View
 from mars_jax.core.policy import Agent, Policy, SizedPolicy, without_memory
 from mars_jax.core.rules import Game
@@ -41,11 +40,7 @@ def _with_size(function: Callable, key: jax.Array, cells: jax.Array, size: Any) 
     return function(key, cells, size=size), size
 
 
-def _build_checked(build: Callable[[Any], Policy], steers: bool, game: BaseGame) -> Policy:
-    if game.action_shape:
-        raise ValueError("this agent plays one rover; agents.each(agent) makes a team of it")
-    if not isinstance(game, Game):
-        raise ValueError("this agent explores a map, so it cannot play this game")
+def _build_checked(build: Callable[[Any], Policy], steers: bool, game: Game) -> Policy:
     if isinstance(game, HeadingGame):
         if not steers:
             raise ValueError(

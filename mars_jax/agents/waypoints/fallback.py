@@ -17,10 +17,17 @@ from jax.tree_util import Partial
 from mars_jax.agents.waypoints.nearest import head_for
 from mars_jax.core import rules
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Agent, HasFallback, PythonPolicy, as_policy, bind
+from mars_jax.core.policy import (
+    Agent,
+    HasFallback,
+    PythonPolicy,
+    as_policy,
+    bind,
+    bind_without_game,
+)
 from mars_jax.host import checks
 from mars_jax.mapping.graph import SLOTS, Graph, as_graph
-from mars_jax.variants.waypoints import WaypointGame, WaypointState
+from mars_jax.variants.waypoints import WaypointState
 
 _REMEMBERED = 32
 _NEEDS_A_GRAPH = "the fallback is for the waypoint games, and a policy that reads their graph"
@@ -60,7 +67,9 @@ def with_fallback(policy: Any) -> Any:
     saw anything new. Results then count `fallback_moves`. A policy that has a fallback keeps it.
     """
     if isinstance(policy, Agent):
-        return Agent(functools.partial(_build, policy))
+        return Agent(
+            functools.partial(_build, policy), without_game=functools.partial(_alone, policy)
+        )
     policy = as_policy(policy)
     if isinstance(policy, PythonPolicy):
         return PythonPolicy(functools.partial(_Planner.of, policy))
@@ -88,9 +97,13 @@ def guarded(graph: Graph, proposal: jax.Array, watch: Watch) -> tuple[jax.Array,
 
 
 def _build(agent: Agent, game: BaseGame) -> Any:
-    if not isinstance(game, WaypointGame):
+    if game.family != "waypoints":
         raise ValueError(_NEEDS_A_GRAPH)
     return with_fallback(bind(agent, game))
+
+
+def _alone(agent: Agent, family: str) -> Any:
+    return with_fallback(bind_without_game(agent, family))
 
 
 def _step(step: Callable, key: jax.Array, seen: Any, memory: Memory) -> tuple[jax.Array, Memory]:

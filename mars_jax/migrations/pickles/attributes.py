@@ -1,10 +1,11 @@
 """Upgrading the attributes of pickled objects. Each class in `SETSTATE` gets a `__setstate__`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from mars_jax.migrations.checkpoints import OLD_RESIDUAL, upgrade_encoder, with_residual
-from mars_jax.migrations.pickles.names import PlainSensor, find
+from mars_jax.migrations.pickles.names import PlainSensor, find, two_agents
 from mars_jax.migrations.rows import upgrade_row
 from mars_jax.migrations.states import Fields, set_state
 
@@ -128,6 +129,25 @@ def _policy(policy: Any, fields: Fields) -> None:
     vars(policy).update(fields)
 
 
+def _agent(agent: Any, fields: Fields) -> None:
+    """The planners of the waypoint games were joined to their namesakes on the grid."""
+    if isinstance(fields["build"], functools.partial) and fields["build"].func is two_agents:
+        _, on_graphs = fields["build"].args
+        now = find("agents.dispatch:shipped")(_name_of(on_graphs))
+        object.__setattr__(agent, "__class__", type(now))
+        fields = vars(now)
+    vars(agent).update(fields)
+
+
+def _name_of(on_graphs: Any) -> str:
+    if isinstance(on_graphs, find("core.policy:Agent")):
+        return "scout"
+    if on_graphs.memory:
+        return "tour"
+    (function,) = on_graphs.step.args
+    return function.__name__
+
+
 def _has_built_in_fallback(memory: Any) -> bool:
     """A network of the waypoint games had its fallback's state after its own memory."""
     if type(memory) is not tuple or len(memory) != 2:
@@ -165,7 +185,7 @@ SETSTATE: dict[str, dict[str, Callable]] = {
     "agents.learner.ppo": {"PPO": _upgrading(_trainer)},
     "core.contract": {"BaseGame": _upgrading(_game)},
     "core.level": {"Level": _upgrading(_level)},
-    "core.policy": {"Policy": _policy},
+    "core.policy": {"Agent": _agent, "Policy": _policy},
     "core.observations": {"View": _upgrading(_view)},
     "agents.networks.encoders": {"Encoder": _encoder},
     "core.state": {"EnvState": set_state},

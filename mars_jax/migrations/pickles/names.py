@@ -5,6 +5,8 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
+_TWO_AGENTS = "migrations.pickles.names:two_agents"
+
 MOVED_MODULES = {
     "adapters._gym_base": "adapters.gym_base",
     "adapters._gym_vector": "adapters.gym_vector",
@@ -23,6 +25,7 @@ MOVED_MODULES = {
     "agents.navigation.known_map": "migrations.pickles.names",
     "agents.network": "agents.networks.actor_critic",
     "agents.reader": "agents.networks.reader",
+    "agents.waypoints.joining": "migrations.pickles.names",
     "agents.waypoints.takeover": "agents.waypoints.fallback",
     "config": "variants.hosted",
     "core.lidar": "core.sensor",
@@ -48,6 +51,7 @@ MOVED_NAMES = {
     "agents.navigation.fitting": {"_on_cells": "migrations.pickles.names:on_image"},
     "agents.networks.actor_critic": {"NetworkPolicy": "core.policy:Policy"},
     "agents.networks.reader": {"_ModulePolicy": "core.policy:Policy"},
+    "agents.waypoints.shipped": dict.fromkeys(["_build", "_first_move"], _TWO_AGENTS),
     "core.rules": {"_reachable": "core.rules:reachable"},
     "core.scoring": dict.fromkeys(["_crash_first", "hosted_referee"], "core.scoring:crash_first"),
     "core.sensor": {"_PlainSensor": "migrations.pickles.names:PlainSensor"},
@@ -57,6 +61,7 @@ MOVED_NAMES = {
     "mapping.graph": {"Survey": "mapping.joining:GraphCache"},
     "mapping.layouts": {"Known": "migrations.pickles.names:Known"},
     "maps": {"Map": "core.level:Level"},
+    "migrations.pickles.names": dict.fromkeys(["_build", "_call", "_refuse"], _TWO_AGENTS),
     "migrations": {name: f"migrations.pickles.names:{name}" for name in ("Steps", "on_image")},
     "variants.families": {"_Entered": "variants.families:Entered"},
     "variants.forager.game": {"ForagerGame": "variants.forager.game:Foraging"},
@@ -104,6 +109,10 @@ class PlainSensor:
     """A wrapper that games once put round a sensor that was a function."""
 
     function: Callable
+
+
+def two_agents(*_: Any) -> None:
+    """Stands for the functions that joined a grid's agent and a graph's, while those unpickle."""
 
 
 def on_image(scale: int, step: Callable, key: Any, image: Any, memory: Any) -> Any:

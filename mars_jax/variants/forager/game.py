@@ -51,6 +51,7 @@ class Foraging(BaseGame):
     measures: ClassVar[tuple[str, ...]] = ("reward_per_step", "return")
     ends: ClassVar[bool] = False
     encoder: ClassVar[str] = "forager"
+    family: ClassVar[str] = "forager"
 
     def training_defaults(self, on_cpu: bool, own_network: bool) -> dict[str, Any]:
         is_constant = all(isinstance(kind.reward, Constant) for kind in self.zones.kinds)

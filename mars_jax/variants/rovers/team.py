@@ -77,6 +77,7 @@ class TeamGame(Game):
 
     num_actions: ClassVar[int] = WAIT + 1
     measures: ClassVar[tuple[str, ...]] = (*Game.measures, *MEASURES)
+    family: ClassVar[str] = "team"
 
     def __post_init__(self) -> None:
         if self.sensor.feels_edges:

@@ -78,6 +78,7 @@ class WaypointGame(BaseGame):
     num_actions: ClassVar[int] = SLOTS
     measures: ClassVar[tuple[str, ...]] = ("success", "path_cells", "moves", "coverage", "return")
     encoder: ClassVar[str] = "graph"
+    family: ClassVar[str] = "waypoints"
 
     @jit_method
     def move(
