@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mars_jax.core.policy import PythonPolicy, Reads, bind
+from mars_jax.core.policy import PythonPolicy, Reads, bind_without_game
 from mars_jax.host import checks
 from mars_jax.host.files import StrPath
 from mars_jax.mapping import routes
 from mars_jax.mapping.graph import SLOTS, Graph
+from mars_jax.mapping.metres import BOUNDS, USUAL, Lengths
 from mars_jax.robots import sheet as sheets
 from mars_jax.robots.occupancy import OccupancyGrid, numbers
 from mars_jax.robots.past import Past, Point
 from mars_jax.robots.sheet import Sheet
-from mars_jax.variants.waypoints.config import BuildingConfig
 
 _reaches_any = jax.jit(routes.reaches_any)
 
@@ -47,14 +47,15 @@ class Explorer:
     def __init__(
         self,
         planner: Any,
-        lidar_range_m: float = BuildingConfig.lidar_range_m,
-        radius_m: float = BuildingConfig.radius_m,
-        spacing_m: float = BuildingConfig.spacing_m,
+        lidar_range_m: float = USUAL.lidar_range_m,
+        radius_m: float = USUAL.radius_m,
+        spacing_m: float = USUAL.spacing_m,
         seed: int = 0,
     ) -> None:
         self._planner = planner
-        self._config = BuildingConfig(
-            lidar_range_m=lidar_range_m, radius_m=radius_m, spacing_m=spacing_m
+        given = Lengths(lidar_range_m, radius_m, spacing_m)._asdict()
+        self._lengths = Lengths(
+            *(checks.number(name, given[name], *BOUNDS[name]) for name in given)
         )
         self._seed = checks.integer("seed", seed, 0, 2**32 - 1)
         self._past = Past()
@@ -71,7 +72,9 @@ class Explorer:
         """
         position = _checked_position(grid, position)
         past = self._past.at(position, grid.frame)
-        sheet = Sheet.of(grid, position, self._config.tiles(grid.resolution), past)
+        sheet = Sheet.of(
+            grid, position, self._lengths.tiles(grid.values.shape, grid.resolution), past
+        )
         graph = sheet.graph(position)
         if not _reaches_any(graph, graph.utility > 0):
             self._past = dataclasses.replace(past, goal=None)
@@ -100,7 +103,7 @@ class Explorer:
 
     def _to_new_goal(self, sheet: Sheet, graph: Graph, position: Point, past: Past) -> list[Point]:
         if self._driver is None or not self._driver.fits(sheet):
-            self._driver = _Driver(self._planner, self._config, sheet)
+            self._driver = _Driver(self._planner, sheet)
         key = jax.random.fold_in(jax.random.key(self._seed), past.decisions)
         stop = sheet.point(self._driver.next_node(key, graph))
         if _has_stopped_short(sheet, position, past.goal, stop):
@@ -114,9 +117,9 @@ class Explorer:
 class _Driver:
     """A planner with its memory, which holds for as long as the nodes keep their numbers."""
 
-    def __init__(self, planner: Any, config: BuildingConfig, sheet: Sheet) -> None:
+    def __init__(self, planner: Any, sheet: Sheet) -> None:
         self._sheet = sheet
-        self._policy = bind(planner, config.game_on(sheet.layout, sheet.frame.resolution))
+        self._policy = bind_without_game(planner, "waypoints")
         if self._policy.reads is not Reads.OBSERVATION:
             raise ValueError("on a robot, a planner can read only the graph")
         policy = self._policy

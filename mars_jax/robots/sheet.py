@@ -14,9 +14,9 @@ from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.joining import join
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Tiles
+from mars_jax.mapping.metres import check_nodes
 from mars_jax.robots.occupancy import Frame, OccupancyGrid
 from mars_jax.robots.past import Past, Point
-from mars_jax.variants.waypoints.config import check_nodes
 
 _SIDES = 448, 832, 1280, 2560
 

@@ -46,6 +46,13 @@ def _waypoint_game(fields: Fields) -> Fields:
     return fields | {"starts": starts.TileCorners(), "goal": goal, "preset": "dungeons"}
 
 
+def _explorer(fields: Fields) -> Fields:
+    """An explorer held the configuration of a game."""
+    if "_config" in fields:
+        fields["_lengths"] = fields.pop("_config").lengths
+    return fields
+
+
 def _env(fields: Fields) -> Fields:
     return {name: value for name, value in fields.items() if name in ("config", "env_id")}
 
@@ -191,6 +198,7 @@ SETSTATE: dict[str, dict[str, Callable]] = {
     "core.state": {"EnvState": set_state},
     "env": {"MarsExplorer": _upgrading(_env)},
     "evaluation.results": {"Results": _upgrading(_results)},
+    "robots.explorer": {"Explorer": _upgrading(_explorer)},
     "text.rover": {"Rover": _upgrading(_rover)},
     "variants.waypoints.game": {"WaypointGame": _upgrading(_waypoint_game)},
 }

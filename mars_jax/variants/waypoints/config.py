@@ -11,7 +11,8 @@ from mars_jax.core import level_sets
 from mars_jax.core.level import Level
 from mars_jax.core.terrain import Terrain
 from mars_jax.host import checks, pytree
-from mars_jax.mapping.layouts import Lattice, Tiles
+from mars_jax.mapping.layouts import Lattice
+from mars_jax.mapping.metres import BOUNDS, USUAL, Lengths
 from mars_jax.variants import families
 from mars_jax.variants.config import MAX_SIDE, Config, check_start, option
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE, Dungeon, Enlarged
@@ -19,13 +20,6 @@ from mars_jax.variants.waypoints.game import BONUS_REWARD, WaypointGame
 from mars_jax.variants.waypoints.goals import Goal, ReachableFloor
 from mars_jax.variants.waypoints.scanner import Scanner
 from mars_jax.variants.waypoints.starts import OpenGround, TileCorners
-
-LEAST_REACH = 20
-MOST_REACH = 400
-MOST_RADIUS = 32
-LEAST_SPACING = 2
-MOST_SPACING = 128
-MOST_NODES = 2**16
 
 _GENERATED_CELL_METRES = 0.1
 _TILE_METRES = 0.6
@@ -85,9 +79,9 @@ class BuildingConfig(WaypointConfig):
     grid_size: tuple[int, int] = option((312, 312), checks.pair, 2, MAX_SIDE)
     terrain: str = option("rooms", checks.choice, _TERRAINS)
     metres_per_cell: float | None = option(None, checks.optional(checks.number), 1e-6, 1e6)
-    lidar_range_m: float = option(10.0, checks.number, 1e-6, 1e9)
-    radius_m: float = option(0.2, checks.number, 0, 1e9)
-    spacing_m: float = option(0.8, checks.number, 1e-6, 1e9)
+    lidar_range_m: float = option(USUAL.lidar_range_m, checks.number, *BOUNDS["lidar_range_m"])
+    radius_m: float = option(USUAL.radius_m, checks.number, *BOUNDS["radius_m"])
+    spacing_m: float = option(USUAL.spacing_m, checks.number, *BOUNDS["spacing_m"])
     max_path_m: float | None = option(None, checks.optional(checks.number), 0, 1e12)
     max_steps_in_episode: int = option(10_000, checks.integer, 1, 10**9)
     coverage_goal: float = option(0.99, checks.number, 0, 1)
@@ -97,37 +91,13 @@ class BuildingConfig(WaypointConfig):
         metres = self.metres_per_cell or _GENERATED_CELL_METRES
         return metres, metres
 
+    @property
+    def lengths(self) -> Lengths:
+        return Lengths(self.lidar_range_m, self.radius_m, self.spacing_m)
+
     def game(self) -> WaypointGame:
         metres, _ = self.cell_metres
-        return self.game_on(check_nodes(self.tiles(metres)), metres)
-
-    def tiles(self, cell_m: float) -> Tiles:
-        """The layout for cells of this size. It refuses lengths that lie past the limits."""
-
-        def in_cells(name: str, least: int, most: int) -> float:
-            metres = getattr(self, name)
-            cells = round(metres / cell_m, 4)
-            if not least <= cells <= most:
-                raise ValueError(
-                    f"{name} must be from {least} to {most} cells, which at {cell_m:g} m a cell "
-                    f"is {least * cell_m:g} to {most * cell_m:g} m, not {metres:g}"
-                )
-            return cells
-
-        layout = Tiles(
-            shape=self.grid_size,
-            reach=int(in_cells("lidar_range_m", LEAST_REACH, MOST_REACH)),
-            radius=in_cells("radius_m", 0, MOST_RADIUS),
-            spacing=round(in_cells("spacing_m", LEAST_SPACING, MOST_SPACING)),
-        )
-        if layout.reach < layout.radius + 2 * layout.spacing:
-            raise ValueError(
-                "lidar_range_m must be at least radius_m and twice spacing_m, or the rover would "
-                "see no node to drive to"
-            )
-        return layout
-
-    def game_on(self, layout: Tiles, metres: float) -> WaypointGame:
+        layout = self.lengths.tiles(self.grid_size, metres)
         return WaypointGame(
             layout=layout,
             terrain=Enlarged(_TERRAINS[self.terrain], max(1, round(_TILE_METRES / metres))),
@@ -184,16 +154,6 @@ class BuildingConfig(WaypointConfig):
                 f"the cells of the map are {found} m, but those of the environment {metres:g} m; "
                 "make an environment for each scale, with levels= or metres_per_cell="
             )
-
-
-def check_nodes(layout: Tiles) -> Tiles:
-    nodes = math.prod(layout.tiles)
-    if nodes > MOST_NODES:
-        raise ValueError(
-            f"this map would have {nodes:,} nodes, and the most is {MOST_NODES:,}; "
-            "take a wider spacing_m"
-        )
-    return layout
 
 
 CONFIGS = {"MarsWaypoints-Dungeon-v0": DungeonConfig(), "MarsWaypoints-v0": BuildingConfig()}
