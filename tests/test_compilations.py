@@ -11,7 +11,7 @@ from helpers import KEY, SMALL
 import mars_jax
 from mars_jax import agents, wrappers
 from mars_jax.agents import planners
-from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.learner.recipe import Recipe
 from mars_jax.agents.learner.runs import Run
 from mars_jax.agents.networks import actor_critic
 from mars_jax.core.policy import Reads
@@ -135,7 +135,7 @@ def test_a_second_call_compiles_nothing(name):
 @pytest.mark.slow
 def test_a_run_compiles_once_though_its_last_report_is_shorter(tmp_path):
     settings = agents.Settings(total_steps=101 * 64, num_envs=8, rollout_steps=8, hidden=(8,))
-    run = Run.start(tmp_path, Plan(SMALL, {}, settings))
+    run = Run.start(tmp_path, Recipe(SMALL, {}, settings))
     run.advance()
     with compilations() as programs:
         while run.reports_left:

@@ -50,9 +50,9 @@ class Advised(actor_critic.Features):
 
 
 def features(sensor: Sensor, observation: jax.Array) -> Advised:
-    outlook = scouting.look(planners.read_map(observation), sensor)
-    scores = 5 * outlook.downhill + 2 * jnp.log1p(outlook.gains)
-    seen = outlook.features
+    assessment = scouting.assess(planners.read_map(observation), sensor)
+    scores = 5 * assessment.downhill + 2 * jnp.log1p(assessment.gains)
+    seen = assessment.features
     return Advised(seen.vector, seen.safe, jax.nn.softmax(scores, where=seen.safe))
 
 

@@ -44,7 +44,7 @@ _BAND = 4
 _SIZE_LIMITS = *SIDES.values(), _FLOOD_SIDE + 1
 
 
-class Outlook(NamedTuple):
+class Assessment(NamedTuple):
     """`features.safe` holds the allowed moves, and bool[4] `downhill` the planner's own.
 
     int32[4] `gains` are the cells that each move would reveal, if none of them is an obstacle.
@@ -56,7 +56,7 @@ class Outlook(NamedTuple):
     misjudged: jax.Array
 
 
-def look(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None) -> Outlook:
+def assess(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None) -> Assessment:
     """`size` is a padded map's own, and `visited` the packed cells that have been scanned from."""
     position = known.position
     ground = known.free | known.rover
@@ -88,7 +88,7 @@ def look(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None)
     rest = jnp.minimum(20 * left / (left + seen), 4)
     vector.append(jnp.stack([4 * share, 4 * jnp.sqrt(share), rest, reach]))
     features = Features(jnp.concatenate(vector, dtype=jnp.float32), allowed)
-    return Outlook(features, downhill, gains, misjudged=(counts[4] > 0) & (visited is None))
+    return Assessment(features, downhill, gains, misjudged=(counts[4] > 0) & (visited is None))
 
 
 def _frontiers(known: KnownMap, ground: jax.Array) -> jax.Array:
@@ -158,7 +158,7 @@ def act(
     weights: Any, key: jax.Array, cells: jax.Array, sensor: Sensor, size: Any = None
 ) -> jax.Array:
     known = KnownMap.of(cells)
-    return _choose(weights, key, known, look(known, sensor, size))
+    return _choose(weights, key, known, assess(known, sensor, size))
 
 
 def _act_and_remember(
@@ -166,19 +166,21 @@ def _act_and_remember(
 ) -> tuple[jax.Array, jax.Array]:
     known = KnownMap.of(cells)
     visited |= known.rover
-    outlook = look(known, sensor, visited=visited)
+    assessment = assess(known, sensor, visited=visited)
     # Once all is tried, begin again: a ray that was lost by chance may get through next time.
-    return _choose(weights, key, known, outlook), visited * outlook.downhill.any()
+    return _choose(weights, key, known, assessment), visited * assessment.downhill.any()
 
 
-def _choose(weights: Any, key: jax.Array, known: KnownMap, outlook: Outlook) -> jax.Array:
+def _choose(weights: Any, key: jax.Array, known: KnownMap, assessment: Assessment) -> jax.Array:
     with jax.default_matmul_precision("highest"):  # An accelerator would round otherwise.
-        logits, _ = NETWORK.evaluate(weights, outlook.features)
+        logits, _ = NETWORK.evaluate(weights, assessment.features)
     # Unexplored cells in sight of the rover mean that the sensor is not the one assumed, and no
     # gain is certain. Then follow the field, with enough chance in it to break any circle.
     noise = jax.random.uniform(key, (5,))
-    wary = noise[:4] + 2 * outlook.downhill * (noise[4] < 0.8) + 4 * known.beside_rover(known.free)
-    return jnp.where(outlook.misjudged, wary, logits).argmax().astype(jnp.int32)
+    wary = (
+        noise[:4] + 2 * assessment.downhill * (noise[4] < 0.8) + 4 * known.beside_rover(known.free)
+    )
+    return jnp.where(assessment.misjudged, wary, logits).argmax().astype(jnp.int32)
 
 
 @functools.cache

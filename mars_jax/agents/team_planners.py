@@ -47,8 +47,8 @@ class _Rules:
 _UNTOLD = _Rules(Traffic(shared=True))
 
 
-class _Survey(NamedTuple):
-    """For N rovers.
+class _Reach(NamedTuple):
+    """How far each of N rovers has to go to the frontiers.
 
     Attributes:
         known: each one's map, with a leading axis.
@@ -63,7 +63,7 @@ class _Survey(NamedTuple):
     closer: jax.Array
 
 
-def _survey(cells: jax.Array, traffic: Traffic) -> _Survey:
+def _reach_of(cells: jax.Array, traffic: Traffic) -> _Reach:
     def of_one(cells: jax.Array) -> tuple:
         known = KnownMap.of(cells)
         roads = traffic.roads(cells)
@@ -77,12 +77,12 @@ def _survey(cells: jax.Array, traffic: Traffic) -> _Survey:
         (grouped[:, j, None, None] & (moves[j] > 0) & (moves[j] < moves)).astype(jnp.int32)
         for j in range(len(cells))
     )
-    return _Survey(known, grouped, moves, closer)
+    return _Reach(known, grouped, moves, closer)
 
 
 @jax.jit(static_argnames="rules")
 def _by_rank(key: jax.Array, cells: jax.Array, rules: _Rules) -> jax.Array:
-    _, _, moves, closer = _survey(cells, rules.traffic)
+    _, _, moves, closer = _reach_of(cells, rules.traffic)
     cost = jnp.where(moves > 0, closer * cells[0].size + moves, np.iinfo(np.int32).max)
     goals = (moves > 0) & (cost == cost.min((1, 2), keepdims=True))
     return _drive_all(key, cells, bitmap.pack(goals), None, rules.traffic)
@@ -99,7 +99,7 @@ class _Auction(NamedTuple):
 
 @jax.jit(static_argnames="rules")
 def _by_auction(key: jax.Array, cells: jax.Array, rules: _Rules) -> jax.Array:
-    known, grouped, moves, closer = _survey(cells, rules.traffic)
+    known, grouped, moves, closer = _reach_of(cells, rules.traffic)
     lidar = sight.model_of(rules.sensor, known.shape)
     count = functools.partial(sight.count_in_sight, lidar, shape=known.shape)
     obstacles = known.obstacles

@@ -13,7 +13,7 @@ from mars_jax.cli.selection import Maps, map_options
 from mars_jax.host import checks
 
 if TYPE_CHECKING:
-    from mars_jax.agents.learner.plan import Plan
+    from mars_jax.agents.learner.recipe import Recipe
     from mars_jax.agents.learner.runs import Run
 
 
@@ -54,9 +54,9 @@ class _Asked:
         names = self.network, self.optimizer, self.teacher
         return [name for name in names if name and ":" in name]
 
-    def plan(self) -> "Plan":
+    def recipe(self) -> "Recipe":
         from mars_jax import tasks
-        from mars_jax.agents.learner.plan import Plan
+        from mars_jax.agents.learner.recipe import Recipe
         from mars_jax.agents.settings import Settings
 
         env_id = self.env_id
@@ -68,7 +68,7 @@ class _Asked:
         levels: str | int | None = self.levels
         if self.maps.paths or self.on_tasks:
             levels = "tasks" if self.on_tasks else "maps"
-        return Plan(
+        return Recipe(
             env_id=env_id,
             overrides=overrides,
             settings=Settings(total_steps=self.steps).replace(**self.tuning),
@@ -137,20 +137,20 @@ def command(out: str | None, resume: bool, tensorboard: bool, **given: Any) -> N
 def _open_run(folder: str, asked: _Asked, resume: bool) -> "Run":
     from mars_jax.agents.learner.runs import Run
 
-    plan = asked.plan()
-    maps = asked.maps.for_env(plan.env_id) if asked.maps.paths else None
+    recipe = asked.recipe()
+    maps = asked.maps.for_env(recipe.env_id) if asked.maps.paths else None
     network = load_network(asked.network)
     optimizer = _own_object(asked.optimizer)
     teacher = _own_object(asked.teacher)
     with blaming(*asked.own_code):
         if resume:
-            run = Run.resume(folder, network, optimizer, plan.settings.total_steps, teacher)
-            _check_unchanged(run, plan, maps)
+            run = Run.resume(folder, network, optimizer, recipe.settings.total_steps, teacher)
+            _check_unchanged(run, recipe, maps)
             run.save()  # A kill may have come between the checkpoint and the other files.
             return run
         if asked.network and (idle := asked.tuning.keys() & {"hidden", "view"}):
             checks.refuse_unused(f"--ppo {min(idle)}", "--network replaces the default network")
-        return Run.start(folder, plan, network, maps, optimizer, teacher)
+        return Run.start(folder, recipe, network, maps, optimizer, teacher)
 
 
 def _own_object(name: str | None) -> Any:
@@ -162,7 +162,7 @@ def _finish(run: "Run", tensorboard: bool) -> None:
 
     board = None
     if tensorboard:
-        board = TensorBoard(run.folder / "tensorboard", run.plan.seed, run.metrics)
+        board = TensorBoard(run.folder / "tensorboard", run.recipe.seed, run.metrics)
     with runtime.progress(range(run.reports_left), lambda _: _status(run.metrics)) as pending:
         for _ in pending:
             report = run.advance()
@@ -176,18 +176,18 @@ def _finish(run: "Run", tensorboard: bool) -> None:
 
 def _check_unchanged(run: Any, asked: Any, maps: Any) -> None:
     """The first command may be repeated with --resume, but it may ask for nothing else."""
-    plan = run.plan
+    recipe = run.recipe
     given = options.was_given
     same = {
-        "environment": not (given("tier") or given("env_id")) or asked.env_id == plan.env_id,
-        "--set": json.loads(json.dumps(asked.overrides)).items() <= plan.overrides.items(),
-        "--ppo": plan.settings.replace(**asked.settings.given) == plan.settings,
-        "--seed": not given("seed") or asked.seed == plan.seed,
-        "--seeds": not given("seeds") or asked.seeds == plan.seeds,
-        "--optimizer": asked.optimizer in (None, plan.optimizer),
-        "--teacher": asked.teacher in (None, plan.teacher),
-        "--init": asked.init in (None, plan.init),
-        "set of levels": asked.levels in (None, plan.levels) and _same_maps(maps, run.maps),
+        "environment": not (given("tier") or given("env_id")) or asked.env_id == recipe.env_id,
+        "--set": json.loads(json.dumps(asked.overrides)).items() <= recipe.overrides.items(),
+        "--ppo": recipe.settings.replace(**asked.settings.given) == recipe.settings,
+        "--seed": not given("seed") or asked.seed == recipe.seed,
+        "--seeds": not given("seeds") or asked.seeds == recipe.seeds,
+        "--optimizer": asked.optimizer in (None, recipe.optimizer),
+        "--teacher": asked.teacher in (None, recipe.teacher),
+        "--init": asked.init in (None, recipe.init),
+        "set of levels": asked.levels in (None, recipe.levels) and _same_maps(maps, run.maps),
     }
     if changed := [name for name, holds in same.items() if not holds]:
         raise ValueError(

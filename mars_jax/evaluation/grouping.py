@@ -17,7 +17,7 @@ from mars_jax.evaluation.measures import Row, indexed
 from mars_jax.tasks.setups import Setup, Source, without_noise
 
 Item = TypeVar("Item")
-Run = list[Entry]
+Entries = list[Entry]
 
 _TIERS_OF_OWN_MAPS = ("maps", "levels", "custom")
 _OUTCOME = ("return", "steps", "coverage", "termination")
@@ -34,7 +34,7 @@ class Series:
 
     agent: str
     variant: str
-    runs: list[Run]
+    runs: list[Entries]
 
     @property
     def name(self) -> str:
@@ -64,7 +64,7 @@ class Group:
     series: list[Series]
     is_paired: bool
     left_out: int
-    unshared: Mapping[str, Run]
+    unshared: Mapping[str, Entries]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +98,7 @@ def group(agents: Mapping[str, Sequence[Row]], by: str = "tier") -> list[Group]:
     return [_paired(label, line) for label, (_, _, line) in zip(labels, lines, strict=True)]
 
 
-def scores_of(runs: Sequence[Run]) -> dict[str, np.ndarray]:
+def scores_of(runs: Sequence[Entries]) -> dict[str, np.ndarray]:
     """Paired runs -> float[runs, units] for each measure. A unit is a map: the mean of its rows.
 
     On a single map, its repeats are all that can vary, so they are the units.
@@ -130,7 +130,7 @@ def partition(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[It
     return parts
 
 
-def _mean(read: Callable[[Row], float], unit: Run) -> float:
+def _mean(read: Callable[[Row], float], unit: Entries) -> float:
     return statistics.fmean([read(entry.row) for entry in unit])
 
 
@@ -195,7 +195,7 @@ def _paired(label: str, members: Sequence[_Member]) -> Group:
     return Group(label, series, bool(shared), len(dropped), unshared)
 
 
-def _runs(played: Sequence[Entry]) -> tuple[list[Run], set]:
+def _runs(played: Sequence[Entry]) -> tuple[list[Entries], set]:
     """Rows of one episode are its seeds. -> the runs, and the places that only some run has."""
     episodes = indexed(_without_copies(played), lambda entry: (entry.place, entry.draw))
     count = max(map(len, episodes.values()))

@@ -4,7 +4,11 @@ from typing import Any
 
 Fields = dict[str, Any]
 
-_RENAMED = {"WaypointState": {"survey": "cache"}}
+_RENAMED = {
+    "WaypointState": {"survey": "cache"},
+    "Explorer": {"_past": "_state"},
+    "_Driver": {"_sheet": "_padded"},
+}
 
 
 def with_new_names(kind: type, fields: Fields) -> Fields:

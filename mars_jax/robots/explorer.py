@@ -13,10 +13,9 @@ from mars_jax.host.files import StrPath
 from mars_jax.mapping import routes
 from mars_jax.mapping.graph import SLOTS, Graph
 from mars_jax.mapping.metres import BOUNDS, USUAL, Lengths
-from mars_jax.robots import sheet as sheets
 from mars_jax.robots.occupancy import OccupancyGrid, numbers
-from mars_jax.robots.past import Past, Point
-from mars_jax.robots.sheet import Sheet
+from mars_jax.robots.padded_map import PaddedMap, route
+from mars_jax.robots.state import ExplorerState, Point
 
 _reaches_any = jax.jit(routes.reaches_any)
 
@@ -58,7 +57,7 @@ class Explorer:
             *(checks.number(name, given[name], *BOUNDS[name]) for name in given)
         )
         self._seed = checks.integer("seed", seed, 0, 2**32 - 1)
-        self._past = Past()
+        self._state = ExplorerState()
         self._driver: _Driver | None = None
 
     def plan(self, grid: OccupancyGrid, position: Any) -> Plan:
@@ -71,63 +70,64 @@ class Explorer:
             ValueError: for a position off the map, or a map past the limits. Nothing then changes.
         """
         position = _checked_position(grid, position)
-        past = self._past.at(position, grid.frame)
-        sheet = Sheet.of(
-            grid, position, self._lengths.tiles(grid.values.shape, grid.resolution), past
-        )
-        graph = sheet.graph(position)
+        state = self._state.at(position, grid.frame)
+        tiles = self._lengths.tiles(grid.values.shape, grid.resolution)
+        padded = PaddedMap.of(grid, position, tiles, state)
+        graph = padded.graph(position)
         if not _reaches_any(graph, graph.utility > 0):
-            self._past = dataclasses.replace(past, goal=None)
+            self._state = dataclasses.replace(state, goal=None)
             return Plan(position, np.array([position]), finished=True)
 
-        stops = _to_same_goal(sheet, graph, position, past.goal)
+        stops = _to_same_goal(padded, graph, position, state.goal)
         if stops is None:
-            stops = self._to_new_goal(sheet, graph, position, past)
-            past = dataclasses.replace(past, decisions=past.decisions + 1)
-        self._past = dataclasses.replace(past, goal=stops[-1])
+            stops = self._to_new_goal(padded, graph, position, state)
+            state = dataclasses.replace(state, decisions=state.decisions + 1)
+        self._state = dataclasses.replace(state, goal=stops[-1])
         return Plan(stops[-1], np.array([position, *stops]), finished=False)
 
     def give_up(self, goal: Any) -> None:
         """Rule out a goal that the robot could not reach, with all within half a spacing of it."""
-        given_up = (*self._past.given_up, numbers("the goal", goal, "x, y"))
-        self._past = dataclasses.replace(self._past, given_up=given_up, goal=None)
+        given_up = (*self._state.given_up, numbers("the goal", goal, "x, y"))
+        self._state = dataclasses.replace(self._state, given_up=given_up, goal=None)
 
     def save(self, path: StrPath) -> None:
         """Write what was visited and given up, and the goal, to a JSON file."""
-        self._past.save(path)
+        self._state.save(path)
 
     def restore(self, path: StrPath) -> None:
         """Go on from a saved state. A planner with a memory of its own starts that afresh."""
-        self._past = Past.load(path)
+        self._state = ExplorerState.load(path)
         self._driver = None
 
-    def _to_new_goal(self, sheet: Sheet, graph: Graph, position: Point, past: Past) -> list[Point]:
-        if self._driver is None or not self._driver.fits(sheet):
-            self._driver = _Driver(self._planner, sheet)
-        key = jax.random.fold_in(jax.random.key(self._seed), past.decisions)
-        stop = sheet.point(self._driver.next_node(key, graph))
-        if _has_stopped_short(sheet, position, past.goal, stop):
+    def _to_new_goal(
+        self, padded: PaddedMap, graph: Graph, position: Point, state: ExplorerState
+    ) -> list[Point]:
+        if self._driver is None or not self._driver.fits(padded):
+            self._driver = _Driver(self._planner, padded)
+        key = jax.random.fold_in(jax.random.key(self._seed), state.decisions)
+        stop = padded.point(self._driver.next_node(key, graph))
+        if _has_stopped_short(padded, position, state.goal, stop):
             # The robot has come as near to that as it will, so it needs the stop after it too.
-            graph = sheet.graph(stop)
+            graph = padded.graph(stop)
             if (graph.moves >= 0).any():
-                return [stop, sheet.point(self._driver.next_node(key, graph))]
+                return [stop, padded.point(self._driver.next_node(key, graph))]
         return [stop]
 
 
 class _Driver:
     """A planner with its memory, which holds for as long as the nodes keep their numbers."""
 
-    def __init__(self, planner: Any, sheet: Sheet) -> None:
-        self._sheet = sheet
+    def __init__(self, planner: Any, padded: PaddedMap) -> None:
+        self._padded = padded
         self._policy = bind_without_game(planner, "waypoints")
         if self._policy.reads is not Reads.OBSERVATION:
             raise ValueError("on a robot, a planner can read only the graph")
         policy = self._policy
         self._memory = policy.begin() if isinstance(policy, PythonPolicy) else policy.memory
 
-    def fits(self, sheet: Sheet) -> bool:
-        has_moved = math.dist(sheet.frame[:2], self._sheet.frame[:2]) > sheet.frame.resolution
-        return sheet.layout == self._sheet.layout and not has_moved
+    def fits(self, padded: PaddedMap) -> bool:
+        has_moved = math.dist(padded.frame[:2], self._padded.frame[:2]) > padded.frame.resolution
+        return padded.layout == self._padded.layout and not has_moved
 
     def next_node(self, key: jax.Array, graph: Graph) -> np.ndarray:
         """int32[2], the cell that the planner's move leads to."""
@@ -142,38 +142,38 @@ class _Driver:
 
 
 def _to_same_goal(
-    sheet: Sheet, graph: Graph, position: Point, goal: Point | None
+    padded: PaddedMap, graph: Graph, position: Point, goal: Point | None
 ) -> list[Point] | None:
     """The stops on the way to the goal, or None if the robot is there or no short way is left."""
-    if goal is None or _is_near(sheet, position, goal):
+    if goal is None or _is_near(padded, position, goal):
         return None
-    longest = 2 * sheet.layout.longest_move * sheet.frame.resolution
+    longest = 2 * padded.layout.longest_move * padded.frame.resolution
     if math.dist(position, goal) > longest:
         return None
-    if sheet.is_clear(position, goal):
+    if padded.is_clear(position, goal):
         return [goal]
 
-    nearest = np.where(graph.known, np.hypot(*(graph.nodes - sheet.cell(goal)).T), np.inf).argmin()
-    nodes = sheets.route(graph, int(nearest))
+    nearest = np.where(graph.known, np.hypot(*(graph.nodes - padded.cell(goal)).T), np.inf).argmin()
+    nodes = route(graph, int(nearest))
     if not nodes:
         return None
-    stops = [sheet.point(graph.nodes[node]) for node in nodes]
+    stops = [padded.point(graph.nodes[node]) for node in nodes]
     length = sum(map(math.dist, [position, *stops], stops))
-    if length > longest or not _is_near(sheet, stops[-1], goal):
+    if length > longest or not _is_near(padded, stops[-1], goal):
         return None
     return stops
 
 
-def _has_stopped_short(sheet: Sheet, position: Point, goal: Point | None, stop: Point) -> bool:
+def _has_stopped_short(padded: PaddedMap, position: Point, goal: Point | None, stop: Point) -> bool:
     """Whether the robot is near its last goal but not on it, and the next stop is near both."""
-    if goal is None or (sheet.cell(position) == sheet.cell(goal)).all():
+    if goal is None or (padded.cell(position) == padded.cell(goal)).all():
         return False
-    return _is_near(sheet, position, stop) and _is_near(sheet, stop, goal)
+    return _is_near(padded, position, stop) and _is_near(padded, stop, goal)
 
 
-def _is_near(sheet: Sheet, first: Point, second: Point) -> bool:
+def _is_near(padded: PaddedMap, first: Point, second: Point) -> bool:
     """Within a quarter of the nodes' spacing."""
-    return math.dist(first, second) <= sheet.layout.spacing * sheet.frame.resolution / 4
+    return math.dist(first, second) <= padded.layout.spacing * padded.frame.resolution / 4
 
 
 def _checked_position(grid: OccupancyGrid, position: Any) -> Point:

@@ -12,8 +12,8 @@ from helpers import DATA, KEY, SMALL
 import mars_jax
 from mars_jax import agents
 from mars_jax.agents.learner import runs
-from mars_jax.agents.learner.plan import Plan
 from mars_jax.agents.learner.presets import default_settings
+from mars_jax.agents.learner.recipe import Recipe
 from mars_jax.agents.networks import checkpoints
 from mars_jax.core.policy import Reads
 
@@ -37,8 +37,8 @@ def test_learning_goes_on_past_the_end_of_the_schedule(anneal):
 def test_one_life_with_memory_and_another_optimizer_resumes(cli, mistake, tmp_path):
     settings = default_settings(mars_jax.make(WORLD).game).replace(total_steps=64, rollout_steps=16)
     assert (settings.num_envs, settings.anneal) == (1, False)
-    plan = Plan(WORLD, {}, settings, network="gru", optimizer="adamw")
-    whole, cut = (runs.Run.start(tmp_path / name, plan) for name in "ab")
+    recipe = Recipe(WORLD, {}, settings, network="gru", optimizer="adamw")
+    whole, cut = (runs.Run.start(tmp_path / name, recipe) for name in "ab")
     while whole.reports_left:
         whole.advance()
     cut.advance()

@@ -16,7 +16,7 @@ from helpers import DATA, KEY, SMALL, read_jsonl
 import mars_jax
 from mars_jax import agents, tasks, wrappers
 from mars_jax.agents.learner import PPO, runs
-from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.learner.recipe import Recipe
 from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.settings import Settings
 
@@ -130,9 +130,9 @@ def test_a_network_of_another_form_is_named():
 
 @pytest.mark.slow
 def test_seeds_of_a_recurrent_network_on_maps_resume_bit_for_bit(tmp_path):
-    plan = Plan(SMALL, {}, TINY, 3, None, "gru", 2, "maps")
+    recipe = Recipe(SMALL, {}, TINY, 3, None, "gru", 2, "maps")
     maps = [mars_jax.Level(np.zeros((side, 9))) for side in (5, 12)]
-    whole = runs.Run.start(tmp_path, plan, maps=maps)
+    whole = runs.Run.start(tmp_path, recipe, maps=maps)
     whole.advance()
     resumed = runs.Run.resume(tmp_path)
     whole.advance()
@@ -163,8 +163,8 @@ def test_a_users_network_is_imported_only_when_the_user_names_it(
 
 def test_a_checkpoint_of_format_2_opens(tmp_path):
     saved = checkpoints.read(DATA / "run_v2" / "checkpoint.npz")
-    plan = Plan(SMALL, {}, saved.settings, seeds=2, levels="maps")
-    run = runs.Run.of(tmp_path, plan, None, saved.maps(), None, None)
+    recipe = Recipe(SMALL, {}, saved.settings, seeds=2, levels="maps")
+    run = runs.Run.of(tmp_path, recipe, None, saved.maps(), None, None)
     run.begin(saved)
     assert run.state.update.tolist() == [1, 1] and len(run.maps) == 2
 

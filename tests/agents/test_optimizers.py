@@ -14,7 +14,7 @@ from optax import contrib
 import mars_jax
 from mars_jax import agents
 from mars_jax.agents.learner import optimizers
-from mars_jax.agents.learner.plan import Plan
+from mars_jax.agents.learner.recipe import Recipe
 from mars_jax.agents.learner.runs import Run
 from mars_jax.agents.networks import checkpoints
 
@@ -43,9 +43,9 @@ REFUSED = {
 USABLE = {k: v for k, v in optimizers.by_name().items() if k not in REFUSED} | COMPOSED
 
 
-def start(folder, optimizer, **plan):
+def start(folder, optimizer, **recipe):
     return Run.start(
-        folder, Plan(SMALL, {}, TINY, optimizer="a.py:b", **plan), None, None, optimizer
+        folder, Recipe(SMALL, {}, TINY, optimizer="a.py:b", **recipe), None, None, optimizer
     )
 
 

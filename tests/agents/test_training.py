@@ -18,8 +18,8 @@ import mars_jax
 from mars_jax import agents
 from mars_jax.agents import learner, scouting
 from mars_jax.agents.learner import locking, runs
-from mars_jax.agents.learner.plan import Plan
 from mars_jax.agents.learner.presets import default_settings
+from mars_jax.agents.learner.recipe import Recipe
 from mars_jax.agents.networks import checkpoints
 from mars_jax.evaluation import comparison
 
@@ -138,8 +138,8 @@ def test_a_run_of_format_1_resumes_and_evaluates(cli, stored):
 @pytest.mark.slow
 def test_init_carries_weights_to_another_size(mistake, stored, tmp_path):
     settings = checkpoints.read(stored).settings
-    plan = Plan("MarsExplorer-Medium-v0", {}, settings, seed=1, init=str(stored))
-    weights = runs.Run.start(tmp_path / "new", plan).state.weights
+    recipe = Recipe("MarsExplorer-Medium-v0", {}, settings, seed=1, init=str(stored))
+    weights = runs.Run.start(tmp_path / "new", recipe).state.weights
     np.testing.assert_equal(jax.device_get(weights), agents.load(stored).step.weights)
     wider = "--ppo", "hidden=8", "--out", tmp_path / "wider"
     assert "does not match" in mistake("train", "--init", stored, *wider)
@@ -148,9 +148,9 @@ def test_init_carries_weights_to_another_size(mistake, stored, tmp_path):
 @pytest.mark.slow
 def test_init_takes_the_widths_of_its_network_from_the_checkpoint(tmp_path):
     shipped = scouting.WEIGHTS / "large.npz"
-    plan = Plan("MarsExplorer-Large-v0", {}, agents.Settings(), init=str(shipped))
-    run = runs.Run.start(tmp_path / "run", plan)
-    assert run.plan.settings.hidden == (256, 128)
+    recipe = Recipe("MarsExplorer-Large-v0", {}, agents.Settings(), init=str(shipped))
+    run = runs.Run.start(tmp_path / "run", recipe)
+    assert run.recipe.settings.hidden == (256, 128)
     chex.assert_trees_all_equal(run.state.weights, agents.load(shipped).step.weights)
 
 

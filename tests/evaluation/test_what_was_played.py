@@ -11,7 +11,7 @@ from helpers import SMALL, read_jsonl, ros_map
 
 import mars_jax
 from mars_jax import Results, agents
-from mars_jax.agents.learner.plan import Plan, configure
+from mars_jax.agents.learner.recipe import Recipe, configure
 from mars_jax.agents.networks import checkpoints
 from mars_jax.tasks.setups import MapId
 
@@ -138,8 +138,8 @@ def test_a_run_is_scored_on_levels_that_it_has_not_seen_unless_asked(run, play, 
         "mars-jax eval"
     )[2]
     header = checkpoints.read("run").header
-    plan = Plan(SMALL, header["overrides"], agents.Settings(), levels=header["levels"])
-    seen = {MapId.of_level(level).fingerprint for level in configure(plan, None).levels}
+    recipe = Recipe(SMALL, header["overrides"], agents.Settings(), levels=header["levels"])
+    seen = {MapId.of_level(level).fingerprint for level in configure(recipe, None).levels}
     rows = play(f"{suggested} --agent frontier")
     assert (
         seen.isdisjoint(row["map"] for row in rows) and not mars_jax.table(rows).lines[0].left_out

@@ -81,8 +81,8 @@ def test_the_default_teacher_is_for_the_path_reward_alone():
 
 
 def test_given_weights_keep_their_residual_and_get_no_default_teacher():
-    plan = runs.Plan(BUILDING, {}, agents.Settings())
-    settings = runs._for_given_weights(plan, DATA / "run_v6_waypoints")
+    recipe = runs.Recipe(BUILDING, {}, agents.Settings())
+    settings = runs._for_given_weights(recipe, DATA / "run_v6_waypoints")
     assert settings.given == {"hidden": (8,), "imitation": 0, "residual": 0.8}
 
 

@@ -14,8 +14,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mars_jax.agents.learner import locking, reports
 from mars_jax.agents.learner.model import of_policy
-from mars_jax.agents.learner.plan import Plan, configure, optimizer_of, teacher_of
 from mars_jax.agents.learner.ppo import PPO, TrainState, weights_of_policy
+from mars_jax.agents.learner.recipe import Recipe, configure, optimizer_of, teacher_of
 from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.networks.checkpoints import POLICY_FILE, STATE_FILE, Checkpoint
 from mars_jax.agents.settings import Settings
@@ -37,9 +37,9 @@ class Run:
     `start` and `resume` lock the folder until the run is complete, closed or dropped.
     """
 
-    def __init__(self, folder: Path, plan: Plan, ppo: PPO, maps: Level | None) -> None:
+    def __init__(self, folder: Path, recipe: Recipe, ppo: PPO, maps: Level | None) -> None:
         self.folder = folder
-        self.plan = plan
+        self.recipe = recipe
         self.ppo = ppo
         self.maps = maps
         self.metrics: list[reports.Report] = []
@@ -49,29 +49,29 @@ class Run:
 
     @classmethod
     def of(
-        cls, folder: Path, plan: Plan, network: Any, maps: Any, optimizer: Any, teacher: Any
+        cls, folder: Path, recipe: Recipe, network: Any, maps: Any, optimizer: Any, teacher: Any
     ) -> "Run":
-        """Check a plan, and fill in its default settings."""
-        checks.integer("seeds", plan.seeds, 1, 1024)
-        env = MarsExplorer(configure(plan, maps), plan.env_id or sources.MAPS_ENV)
+        """Check a recipe, and fill in its default settings."""
+        checks.integer("seeds", recipe.seeds, 1, 1024)
+        env = MarsExplorer(configure(recipe, maps), recipe.env_id or sources.MAPS_ENV)
         ppo = PPO(
             env,
-            plan.settings,
-            network=checkpoints.module_of(plan.network, network, folder),
-            optimizer=optimizer_of(plan, optimizer),
-            teacher=teacher_of(plan, teacher, env.game),
+            recipe.settings,
+            network=checkpoints.module_of(recipe.network, network, folder),
+            optimizer=optimizer_of(recipe, optimizer),
+            teacher=teacher_of(recipe, teacher, env.game),
             axis=devices.AXIS,
         )
-        num_envs = _num_envs(ppo, plan.settings)
+        num_envs = _num_envs(ppo, recipe.settings)
         ppo = dataclasses.replace(ppo, settings=ppo.settings.replace(num_envs=num_envs))
-        _check_memory(ppo, plan.seeds)
-        return cls(folder, dataclasses.replace(plan, settings=ppo.settings), ppo, maps)
+        _check_memory(ppo, recipe.seeds)
+        return cls(folder, dataclasses.replace(recipe, settings=ppo.settings), ppo, maps)
 
     @classmethod
     def start(
         cls,
         folder: files.StrPath,
-        plan: Plan,
+        recipe: Recipe,
         network: Any = None,
         maps: Any = None,
         optimizer: Any = None,
@@ -81,14 +81,14 @@ class Run:
         folder = Path(folder).expanduser()
         locking.check_empty(folder)
         locking.check_unclaimed(folder)
-        if plan.init:
-            plan = dataclasses.replace(plan, settings=_for_given_weights(plan, plan.init))
+        if recipe.init:
+            recipe = dataclasses.replace(recipe, settings=_for_given_weights(recipe, recipe.init))
         if maps:
             named = named_levels(maps)
             fingerprints = {name: MapId.of_level(x).fingerprint for name, x in named.items()}
-            plan = dataclasses.replace(plan, maps=fingerprints)
+            recipe = dataclasses.replace(recipe, maps=fingerprints)
             maps = stack_levels(named)
-        run = cls.of(folder, plan, network, maps, optimizer, teacher)
+        run = cls.of(folder, recipe, network, maps, optimizer, teacher)
         run.begin(None)
         folder.mkdir(parents=True, exist_ok=True)
         run.lock()
@@ -119,14 +119,14 @@ class Run:
                 f"the run in {folder} has a budget of {budget:,} steps; a resumed run cannot "
                 "change that, except to a larger one"
             )
-        fields: dict[str, Any] = {x.name: header[x.name] for x in dataclasses.fields(Plan)}
+        fields: dict[str, Any] = {x.name: header[x.name] for x in dataclasses.fields(Recipe)}
         fields["settings"] = saved.settings.replace(total_steps=total_steps or budget)
         if header["devices"] != jax.device_count() and saved.settings.num_envs > 1:
             raise ValueError(
                 f"the run in {folder} used {header['devices']} device(s), "
                 f"not {jax.device_count()}; on a CPU, set JAX_NUM_CPU_DEVICES to match"
             )
-        run = cls.of(folder, Plan(**fields), network, saved.maps(), optimizer, teacher)
+        run = cls.of(folder, Recipe(**fields), network, saved.maps(), optimizer, teacher)
         run.begin(saved)
         run.lock()
         if checkpoints.read(path).header != header:
@@ -135,7 +135,10 @@ class Run:
 
     def begin(self, saved: Checkpoint | None) -> None:
         """Put the first state on the devices, and check that it can be trained and stored."""
-        arguments = np.uint32(self.plan.seed + np.arange(self.plan.seeds)), self.ppo.params.levels
+        arguments = (
+            np.uint32(self.recipe.seed + np.arange(self.recipe.seeds)),
+            self.ppo.params.levels,
+        )
         if saved:
             like = jax.eval_shape(self._init, *arguments)
             arrays = upgrade_states(saved.arrays, like.episodes.states)
@@ -154,12 +157,12 @@ class Run:
 
     @property
     def reports_left(self) -> int:
-        return -(-(self.plan.settings.updates - self._updates_made) // self._updates_per_report)
+        return -(-(self.recipe.settings.updates - self._updates_made) // self._updates_per_report)
 
     def advance(self) -> reports.Report:
         """Make a few updates, save, and return their metrics."""
-        settings = self.plan.settings
-        seeds = self.plan.seeds
+        settings = self.recipe.settings
+        seeds = self.recipe.seeds
         began = time.perf_counter()
         updates = min(self._updates_per_report, settings.updates - self._updates_made)
         made = []
@@ -181,9 +184,9 @@ class Run:
 
     def save(self) -> None:
         state = jax.device_get(self.state)
-        plan = self.plan
-        header = dataclasses.asdict(plan) | checkpoints.describe(self.ppo.reader, plan.settings)
-        header |= {"network": plan.network, "devices": _mesh_for(self.ppo).size}
+        recipe = self.recipe
+        header = dataclasses.asdict(recipe) | checkpoints.describe(self.ppo.reader, recipe.settings)
+        header |= {"network": recipe.network, "devices": _mesh_for(self.ppo).size}
         whole = state._asdict()
         if self.maps:
             whole["maps"] = jax.device_get(self.maps)
@@ -192,9 +195,9 @@ class Run:
         checkpoints.write(self.folder / STATE_FILE, header | {"metrics": self.metrics}, whole)
         playing = jax.device_get(weights_of_policy(state))
         policies = {POLICY_FILE: playing}
-        if plan.seeds > 1:
-            each = [pytree.take(playing, i) for i in range(plan.seeds)]
-            policies = {f"policy-{seed}.npz": x for seed, x in enumerate(each, plan.seed)}
+        if recipe.seeds > 1:
+            each = [pytree.take(playing, i) for i in range(recipe.seeds)]
+            policies = {f"policy-{seed}.npz": x for seed, x in enumerate(each, recipe.seed)}
             policies[POLICY_FILE] = each[0]
         for name, weights in policies.items():
             checkpoints.write(self.folder / name, header, {"weights": weights})
@@ -202,7 +205,7 @@ class Run:
 
     def plot(self) -> None:
         """Write the learning curve to `curve.png`."""
-        reports.plot(self.metrics, self.ppo.env.game, self.plan.seeds, self.folder / "curve.png")
+        reports.plot(self.metrics, self.ppo.env.game, self.recipe.seeds, self.folder / "curve.png")
 
     @property
     def _updates_made(self) -> int:
@@ -210,20 +213,20 @@ class Run:
 
     @property
     def _updates_per_report(self) -> int:
-        settings = self.plan.settings
+        settings = self.recipe.settings
         most = max(20, _STEPS_BETWEEN_SAVES // settings.steps_per_update)
         return min(most, -(-settings.updates // _REPORTS))
 
     @property
     def _layout(self) -> Any:
         """The episodes are split between the devices, and each device holds all the rest."""
-        split = PartitionSpec(*[None] * (self.plan.seeds > 1), devices.AXIS)
+        split = PartitionSpec(*[None] * (self.recipe.seeds > 1), devices.AXIS)
         return TrainState(*[devices.WHOLE] * 4, split)  # type: ignore[call-arg, arg-type]
 
     def _init(self, seeds: jax.Array, levels: Level | None, weights: Any = None) -> TrainState:
         keys = jax.vmap(jax.random.key)(seeds)
         start = functools.partial(_with_levels(self.ppo, levels).init, weights=weights)
-        return jax.vmap(start)(keys) if self.plan.seeds > 1 else start(keys[0])
+        return jax.vmap(start)(keys) if self.recipe.seeds > 1 else start(keys[0])
 
     @functools.cached_property
     def _levels(self) -> Level | None:
@@ -234,7 +237,7 @@ class Run:
     def _update(self) -> Any:
         # It must not hold on to `self`, or a run that is dropped would keep its lock.
         ppo = self.ppo
-        several = self.plan.seeds > 1
+        several = self.recipe.seeds > 1
 
         def on_device(levels: Level | None, state: TrainState) -> tuple:
             update = functools.partial(_with_levels(ppo, levels).run, updates=1)
@@ -244,21 +247,21 @@ class Run:
         return jax.jit(devices.shard_map(on_device, _mesh_for(ppo), *specs))
 
     def _given_weights(self) -> Any:
-        if not self.plan.init:
+        if not self.recipe.init:
             return None
         like = of_policy(jax.eval_shape(self.ppo.init, jax.random.key(0)).weights)
-        return checkpoints.read(self.plan.init).restore({"weights": like})["weights"]
+        return checkpoints.read(self.recipe.init).restore({"weights": like})["weights"]
 
 
-def _for_given_weights(plan: Plan, path: str) -> Settings:
-    """A plan's settings, with defaults that suit the trained weights at this path."""
+def _for_given_weights(recipe: Recipe, path: str) -> Settings:
+    """A recipe's settings, with defaults that suit the trained weights at this path."""
     suited = Settings()
-    if not plan.teacher:  # A default teacher would undo what they have learned.
+    if not recipe.teacher:  # A default teacher would undo what they have learned.
         suited = suited.replace(imitation=0)
-    if not plan.network:
+    if not recipe.network:
         stored = checkpoints.read(path).settings
         suited = suited.replace(hidden=stored.hidden, residual=stored.residual)
-    return suited.replace(**plan.settings.given)
+    return suited.replace(**recipe.settings.given)
 
 
 def _mesh_for(ppo: PPO) -> Mesh:

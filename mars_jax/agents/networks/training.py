@@ -39,7 +39,7 @@ class Training:
 
     @property
     def levels(self) -> str | int | None:
-        """As in `Plan`: "maps", "tasks", a number of seeds, or None for fresh terrain."""
+        """As in `Recipe`: "maps", "tasks", a number of seeds, or None for fresh terrain."""
         return self.checkpoint.header["levels"]
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 from mars_jax.migrations.checkpoints import OLD_RESIDUAL, upgrade_encoder, with_residual
 from mars_jax.migrations.pickles.names import PlainSensor, find, two_agents
 from mars_jax.migrations.rows import upgrade_row
-from mars_jax.migrations.states import Fields, set_state
+from mars_jax.migrations.states import Fields, set_state, with_new_names
 
 
 def _level(fields: Fields) -> Fields:
@@ -184,7 +184,9 @@ def _vector_env(env: Any, fields: Fields) -> None:
 
 
 def _upgrading(upgrade: Callable[[Fields], Fields]) -> Callable[[Any, Fields], None]:
-    return lambda instance, fields: vars(instance).update(upgrade(dict(fields)))
+    return lambda instance, fields: vars(instance).update(
+        upgrade(with_new_names(type(instance), fields))
+    )
 
 
 SETSTATE: dict[str, dict[str, Callable]] = {
@@ -198,7 +200,7 @@ SETSTATE: dict[str, dict[str, Callable]] = {
     "core.state": {"EnvState": set_state},
     "env": {"MarsExplorer": _upgrading(_env)},
     "evaluation.results": {"Results": _upgrading(_results)},
-    "robots.explorer": {"Explorer": _upgrading(_explorer)},
+    "robots.explorer": {"Explorer": _upgrading(_explorer), "_Driver": _upgrading(dict)},
     "text.rover": {"Rover": _upgrading(_rover)},
     "variants.waypoints.game": {"WaypointGame": _upgrading(_waypoint_game)},
 }

@@ -1,4 +1,4 @@
-"""A grid laid on a sheet of one of a few sizes, so that a growing map seldom compiles anew."""
+"""A grid padded to one of a few sizes, so that a growing map seldom compiles anew."""
 
 import dataclasses
 import math
@@ -16,16 +16,16 @@ from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Tiles
 from mars_jax.mapping.metres import check_nodes
 from mars_jax.robots.occupancy import Frame, OccupancyGrid
-from mars_jax.robots.past import Past, Point
+from mars_jax.robots.state import ExplorerState, Point
 
 _SIDES = 448, 832, 1280, 2560
 
 
-class Sheet(NamedTuple):
-    """Round the grid, all is unknown.
+class PaddedMap(NamedTuple):
+    """A robot's grid, with unknown ground round it.
 
     Attributes:
-        frame: that of the sheet's own cells.
+        frame: that of the padded map's own cells.
         trail, ruled_out: the packed cells that the robot has been on, and that it has given up.
     """
 
@@ -36,11 +36,13 @@ class Sheet(NamedTuple):
     ruled_out: np.ndarray
 
     @classmethod
-    def of(cls, grid: OccupancyGrid, position: Point, tiles: Tiles, past: Past) -> "Sheet":
+    def of(
+        cls, grid: OccupancyGrid, position: Point, tiles: Tiles, state: ExplorerState
+    ) -> "PaddedMap":
         """`tiles` is the layout for the grid's resolution, of any shape."""
-        assert past.anchor is not None
+        assert state.anchor is not None
         free = grid.free
-        left, top = _margins(free, grid.frame, past.anchor, tiles)
+        left, top = _margins(free, grid.frame, state.anchor, tiles)
         height, width = free.shape
         needed = max(top + height, left + width) + tiles.leeway
         side = next((side for side in _SIDES if side >= needed), needed + -needed % _SIDES[0])
@@ -53,13 +55,12 @@ class Sheet(NamedTuple):
         walls = np.pad(grid.occupied, widths)
         _clear_footprint(free, walls, frame.cell_of(position), tiles.radius)
         unexplored = ~free & ~walls
-        known = KnownMap(*map(bitmap.pack_on_host, (free, unexplored)), None, layout.shape)
-        given_up = frame.cell_of(np.reshape(past.given_up, (-1, 2)))
+        given_up = frame.cell_of(np.reshape(state.given_up, (-1, 2)))
         return cls(
             layout=layout,
             frame=frame,
-            known=jax.device_put(known),
-            trail=_marked(frame.cell_of(past.anchor.middle_of(past.visited)), side),
+            known=KnownMap(_on_device(free), _on_device(unexplored), None, layout.shape),
+            trail=_marked(frame.cell_of(state.anchor.middle_of(state.visited)), side),
             ruled_out=_marked(_within(tiles.spacing / 2, given_up), side),
         )
 
@@ -115,6 +116,10 @@ def _onward(graph: Graph, goal: jax.Array) -> jax.Array:
     return jnp.where(distances < jnp.inf, graph.neighbours[numbers, totals.argmin(1)], -1)
 
 
+def _on_device(cells: np.ndarray) -> jax.Array:
+    return jax.device_put(bitmap.pack_on_host(cells))
+
+
 def _margins(free: np.ndarray, frame: Frame, anchor: Frame, tiles: Tiles) -> tuple[int, int]:
     """The columns and rows to add before the grid, which keep tiles and blocks where they were.
 
@@ -151,7 +156,7 @@ def _within(radius: float, cells: np.ndarray) -> np.ndarray:
 
 
 def _marked(cells: np.ndarray, side: int) -> np.ndarray:
-    """int[n, 2] cells, of which some may be off the sheet -> the others, packed."""
+    """int[n, 2] cells, of which some may be off the map -> the others, packed."""
     x, y = cells[((cells >= 0) & (cells < side)).all(1)].T
     marked = np.zeros((side, side), bool)
     marked[y, x] = True

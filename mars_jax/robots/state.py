@@ -17,7 +17,7 @@ Point = tuple[float, float]
 
 
 @dataclasses.dataclass(frozen=True)
-class Past:
+class ExplorerState:
     """Nothing here depends on a grid's size or origin, so it outlasts changes of those.
 
     Attributes:
@@ -34,7 +34,7 @@ class Past:
     goal: Point | None = None
     decisions: int = 0
 
-    def at(self, position: Point, frame: Frame) -> "Past":
+    def at(self, position: Point, frame: Frame) -> "ExplorerState":
         """With the robot now at this position, on a grid with this frame."""
         anchor = self.anchor or frame
         cell = anchor.cell_of(position)
@@ -48,7 +48,7 @@ class Past:
             scratch.write_text(json.dumps({"format": FORMAT, "version": VERSION} | stored))
 
     @classmethod
-    def load(cls, path: files.StrPath) -> "Past":
+    def load(cls, path: files.StrPath) -> "ExplorerState":
         content = reading.read_bytes(Path(path).expanduser(), reading.MAX_TABLE_BYTES)
         try:
             stored = json.loads(content)
@@ -63,7 +63,7 @@ class Past:
         )
 
     @classmethod
-    def _of(cls, stored: dict[str, Any]) -> "Past":
+    def _of(cls, stored: dict[str, Any]) -> "ExplorerState":
         anchor = stored["anchor"] and Frame(*numbers("anchor", stored["anchor"], "x, y, yaw, cell"))
         return cls(
             anchor=anchor,

@@ -19,7 +19,7 @@ _MOST_LEVELS = 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class Recipe:
     """What decides a run's result.
 
     Attributes:
@@ -48,23 +48,23 @@ class Plan:
     teacher: str | None = None
 
 
-def configure(plan: Plan, maps: Level | None) -> Any:
-    if (plan.levels == "maps") != (maps is not None):
-        raise ValueError('a run is given maps if, and only if, its plan has levels="maps"')
-    if maps is not None and plan.env_id is None:
-        keywords = sources.map_keywords(maps.shape, plan.overrides)
+def configure(recipe: Recipe, maps: Level | None) -> Any:
+    if (recipe.levels == "maps") != (maps is not None):
+        raise ValueError('a run is given maps if, and only if, its recipe has levels="maps"')
+    if maps is not None and recipe.env_id is None:
+        keywords = sources.map_keywords(maps.shape, recipe.overrides)
         return registry.configure(sources.MAPS_ENV, **keywords, levels=maps)
     if maps is not None:
-        return registry.configure(str(plan.env_id), **plan.overrides, levels=maps)
-    config = registry.configure(str(plan.env_id), **plan.overrides)
-    if plan.levels is None:
+        return registry.configure(str(recipe.env_id), **recipe.overrides, levels=maps)
+    config = registry.configure(str(recipe.env_id), **recipe.overrides)
+    if recipe.levels is None:
         return config
-    if plan.levels == "tasks":
+    if recipe.levels == "tasks":
         if not config.task_count:
-            raise ValueError(f"{plan.env_id} has no tasks to train on")
+            raise ValueError(f"{recipe.env_id} has no tasks to train on")
         levels = cast(Any, config).task_levels(range(config.task_count))
         return config.replace(levels=levels, obstacle_share=None)
-    count = checks.integer("levels", plan.levels, 1, _MOST_LEVELS)
+    count = checks.integer("levels", recipe.levels, 1, _MOST_LEVELS)
     game = config.game()
     params = config.params()
     devices.check_memory(f"{count:,} levels", count * game.cells / 2)
@@ -76,27 +76,27 @@ def configure(plan: Plan, maps: Level | None) -> Any:
     return config.replace(levels=drawn, obstacle_share=None, start=None)
 
 
-def optimizer_of(plan: Plan, given: Any) -> Any:
+def optimizer_of(recipe: Recipe, given: Any) -> Any:
     """What `PPO` takes as its optimizer: the user's own if that is `given`, or one of optax's."""
-    _check_given("optimizer", plan.optimizer, given, usual="the default optimizer")
-    if plan.optimizer is None:
+    _check_given("optimizer", recipe.optimizer, given, usual="the default optimizer")
+    if recipe.optimizer is None:
         return None
     named = optimizers.by_name()
-    return given or named[checks.choice("optimizer", plan.optimizer, named)]
+    return given or named[checks.choice("optimizer", recipe.optimizer, named)]
 
 
-def teacher_of(plan: Plan, given: Any, game: BaseGame) -> Any:
+def teacher_of(recipe: Recipe, given: Any, game: BaseGame) -> Any:
     """What `PPO` takes as its teacher: the user's own if that is `given`, or a shipped agent."""
-    _check_given("teacher", plan.teacher, given, usual="no teacher")
-    if plan.teacher is None:
+    _check_given("teacher", recipe.teacher, given, usual="no teacher")
+    if recipe.teacher is None:
         return None
-    teacher = given or getattr(agents, checks.choice("teacher", plan.teacher, PLANNERS))
+    teacher = given or getattr(agents, checks.choice("teacher", recipe.teacher, PLANNERS))
     drives_team = getattr(teacher, "drives_team", False)
     return agents.each(teacher) if game.action_shape and not drives_team else teacher
 
 
 def _check_given(part: str, label: str | None, given: Any, usual: str) -> None:
-    """The user must give a part if, and only if, the plan's label names one of their own."""
+    """The user must give a part if, and only if, the recipe's label names one of their own."""
     if label is None and given is not None:
         raise ValueError(f"this run has {usual}, so it takes no other")
     if label is not None and ":" in label and given is None:
