@@ -17,7 +17,7 @@ from mars_jax.host import pytree
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.render import render, render_level
 from mars_jax.variants import beliefs
-from mars_jax.variants.config import Config
+from mars_jax.variants.config import BaseConfig
 from mars_jax.variants.ids import BUILT_IN
 
 Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
@@ -54,7 +54,7 @@ class Actions(spaces.Discrete):
 class MarsExplorer(environment.Environment):
     """What `make` returns. Its methods are pure, and `params` is optional in all of them."""
 
-    config: Config
+    config: BaseConfig
     env_id: str = dataclasses.field(default="MarsExplorer", compare=False)
 
     @functools.cached_property

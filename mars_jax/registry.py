@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from mars_jax.host import checks
-from mars_jax.variants.config import Config
+from mars_jax.variants.config import BaseConfig
 from mars_jax.variants.forager.foragax import FORAGAX_IDS
 from mars_jax.variants.ids import BUILT_IN
 
 if TYPE_CHECKING:
     from mars_jax.env import MarsExplorer
 
-ENV_CONFIGS: dict[str, Config] = dict(BUILT_IN)
+ENV_CONFIGS: dict[str, BaseConfig] = dict(BUILT_IN)
 
 
-def configure(env_id: str, /, **overrides: Any) -> Config:
+def configure(env_id: str, /, **overrides: Any) -> BaseConfig:
     """The checked configuration of an id, with some keywords changed."""
     if isinstance(env_id, str) and env_id in FORAGAX_IDS and env_id not in ENV_CONFIGS:
         raise ValueError(f"{env_id} is Foragax's id; that world is {FORAGAX_IDS[env_id]!r} here")
@@ -36,7 +36,7 @@ def make(env_id: str, **overrides: Any) -> "MarsExplorer":
 
 def register(
     env_id: str,
-    config: Config | str | Mapping[str, Any] = "MarsExplorer-Medium-v0",
+    config: BaseConfig | str | Mapping[str, Any] = "MarsExplorer-Medium-v0",
     **overrides: Any,
 ) -> None:
     """Add an id: a configuration or another id, with some keywords changed.
@@ -50,7 +50,7 @@ def register(
         return register(env_id, **{**config, **overrides})
     config = (
         config.replace(**overrides)
-        if isinstance(config, Config)
+        if isinstance(config, BaseConfig)
         else configure(config, **overrides)
     )
     if env_id in BUILT_IN and config != ENV_CONFIGS[env_id]:

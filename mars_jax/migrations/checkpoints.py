@@ -7,6 +7,7 @@ from mars_jax.migrations.states import Fields, set_state
 
 OLD_RESIDUAL = 0.8
 
+_OF_THE_GRID = ("observation_type", "aperture_size", "reward_delay", "slip", "obstacle_share")
 _SURVEY = re.compile(r"\.survey\.(?=graph\.|spans$)")
 
 
@@ -24,12 +25,18 @@ def upgrade_header(header: Fields) -> Fields:
 
 
 def _header_7(header: Fields) -> Fields:
-    """No game had a default teacher, and the waypoint games' own network was always residual."""
+    """No game had a default teacher, and the waypoint games' own network was always residual.
+
+    Those games also took the grid's keywords, as long as they had their default values.
+    """
     settings = header["settings"] | ({} if header["teacher"] else {"imitation": 0})
     encoder = header["encoder"]
     if encoder["name"] == "graph":
         encoder = with_residual(encoder)
         settings["residual"] = encoder["residual"]
+    if str(header["env_id"]).startswith("MarsWaypoints"):
+        kept = {name: x for name, x in header["overrides"].items() if name not in _OF_THE_GRID}
+        header = header | {"overrides": kept}
     return header | {"settings": settings, "encoder": encoder}
 
 

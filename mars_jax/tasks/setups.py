@@ -15,7 +15,7 @@ import numpy as np
 from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
 from mars_jax.kernels import fingerprints
-from mars_jax.variants.config import MAP_KEYWORDS, Config
+from mars_jax.variants.config import MAP_KEYWORDS, BaseConfig
 
 FORMAT = 2
 """Of rows. Those of the first format have no such column, and record less."""
@@ -167,7 +167,7 @@ def terrain_of(rules: Rules) -> Rules:
     return {name: rules[name] for name in MAP_KEYWORDS if name in rules}
 
 
-def rules_of(config: Config, source: Source, params: EnvParams | None = None) -> Rules:
+def rules_of(config: BaseConfig, source: Source, params: EnvParams | None = None) -> Rules:
     """Every keyword that takes effect, as JSON, with the `game` that they are keywords of.
 
     Args:
@@ -193,7 +193,7 @@ def rules_of(config: Config, source: Source, params: EnvParams | None = None) ->
     return json.loads(json.dumps(rules, default=_described))
 
 
-def _changed_numbers(params: EnvParams, config: Config) -> Rules:
+def _changed_numbers(params: EnvParams, config: BaseConfig) -> Rules:
     changed = {}
     for field in dataclasses.fields(params):
         if field.name in ("levels", "level_weights"):

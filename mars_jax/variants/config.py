@@ -93,15 +93,10 @@ class Checked:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config(Checked):
+class BaseConfig(Checked):
     """What every environment can be told. A subclass adds its keywords and builds its game."""
 
-    observation_type: str = option("grid", checks.choice, OBSERVATION_TYPES)
-    aperture_size: int | tuple[int, int] = option(-1, check_aperture)
-    reward_delay: int = option(0, checks.integer, 0, 1024)
     step_api: str = option("done", checks.choice, STEP_APIS)
-    slip: float | None = option(None, checks.optional(checks.number), 0, 1)
-    obstacle_share: float | None = option(None, checks.optional(checks.number), 0, 1)
     levels: Any = dataclasses.field(default=None, compare=False)
     level_weights: Any = dataclasses.field(default=None, compare=False)
     # Arrays cannot be hashed, and `jit` hashes an env, so equality goes by a digest of them.
@@ -156,8 +151,6 @@ class Config(Checked):
                     f"{name} is for the tiers and the families, such as MarsExplorer-Large-v0; "
                     "the classic, forager and waypoint ids have one rover that sees all round"
                 )
-        if overrides.get("aperture_size", -1) is None:
-            del overrides["aperture_size"]
         if overrides.get("levels") is not None:
             overrides["levels"] = level_sets.as_set(overrides["levels"])
             overrides.setdefault("grid_size", self.size_for(overrides["levels"].shape))
@@ -172,7 +165,11 @@ class Config(Checked):
                 checks.refuse_unused(name, idle[name])
         return config
 
-    def keywords_from(self, usual: "Config") -> dict[str, Any]:
+    def on_levels(self, levels: Level, **overrides: Any) -> Self:
+        """Copy it, to play levels that were drawn from its own terrain."""
+        return self.replace(levels=levels, **overrides)
+
+    def keywords_from(self, usual: "BaseConfig") -> dict[str, Any]:
         """The keywords that turn another configuration of this class into this one."""
         fields = [field for field in dataclasses.fields(self) if field.init]
         return {
@@ -202,10 +199,6 @@ class Config(Checked):
     def check_level(self, level: Level) -> None:
         """Refuse a level that the game cannot play as it is built."""
 
-    def view(self) -> View:
-        aperture = self.aperture_size
-        return View(self.observation_type, None if isinstance(aperture, int) else aperture)
-
     def game(self) -> BaseGame:
         raise NotImplementedError
 
@@ -227,6 +220,29 @@ class Config(Checked):
     def task_key(self, index: Any, split: str) -> jax.Array | None:
         """The key for whatever else is drawn as a task begins, if anything is."""
         return None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config(BaseConfig):
+    """What every game on a grid can be told, a user's own included."""
+
+    observation_type: str = option("grid", checks.choice, OBSERVATION_TYPES)
+    aperture_size: int | tuple[int, int] = option(-1, check_aperture)
+    reward_delay: int = option(0, checks.integer, 0, 1024)
+    slip: float | None = option(None, checks.optional(checks.number), 0, 1)
+    obstacle_share: float | None = option(None, checks.optional(checks.number), 0, 1)
+
+    def replace(self, /, **overrides: Any) -> Self:
+        if overrides.get("aperture_size", -1) is None:
+            del overrides["aperture_size"]
+        return super().replace(**overrides)
+
+    def on_levels(self, levels: Level, **overrides: Any) -> Self:
+        return self.replace(levels=levels, obstacle_share=None, **overrides)
+
+    def view(self) -> View:
+        aperture = self.aperture_size
+        return View(self.observation_type, None if isinstance(aperture, int) else aperture)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,12 +2,12 @@
 
 from mars_jax.core.measures import Measure
 from mars_jax.variants import classic, forager, hosted, waypoints
-from mars_jax.variants.config import Config
+from mars_jax.variants.config import BaseConfig
 from mars_jax.variants.forager import game as foraging
 from mars_jax.variants.rovers import team
 from mars_jax.variants.waypoints import game as waypoint_game
 
-BUILT_IN: dict[str, Config] = {
+BUILT_IN: dict[str, BaseConfig] = {
     **hosted.CONFIGS,
     **classic.CONFIGS,
     **forager.CONFIGS,

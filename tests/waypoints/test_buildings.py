@@ -154,6 +154,13 @@ def test_maps_of_many_sizes_share_a_loop_and_each_plays_as_it_does_alone(name):
     assert min(row["steps"] for row in together) > 5
 
 
+@pytest.mark.parametrize("env_id", [BUILDING, DUNGEON])
+def test_the_grids_keywords_are_none_of_theirs(env_id):
+    assert not hasattr(mars_jax.make(env_id).config, "aperture_size")
+    with pytest.raises(ValueError, match="unknown keyword 'aperture_size'"):
+        mars_jax.make(env_id, aperture_size=5)
+
+
 def test_a_map_needs_a_scale_and_the_envs_own(tmp_path):
     bare = mars_jax.Level(np.zeros((50, 50)))
     with pytest.raises(ValueError, match=r"no scale.*metres_per_cell"):

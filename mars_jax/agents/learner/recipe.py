@@ -63,7 +63,7 @@ def configure(recipe: Recipe, maps: Level | None) -> Any:
         if not config.task_count:
             raise ValueError(f"{recipe.env_id} has no tasks to train on")
         levels = cast(Any, config).task_levels(range(config.task_count))
-        return config.replace(levels=levels, obstacle_share=None)
+        return config.on_levels(levels)
     count = checks.integer("levels", recipe.levels, 1, _MOST_LEVELS)
     game = config.game()
     params = config.params()
@@ -73,7 +73,7 @@ def configure(recipe: Recipe, maps: Level | None) -> Any:
         lambda seed: game.sample_level(jax.random.key(seed), params), seeds, batch_size=256
     )
     # Each keeps the start that it was drawn with.
-    return config.replace(levels=drawn, obstacle_share=None, start=None)
+    return config.on_levels(drawn, start=None)
 
 
 def optimizer_of(recipe: Recipe, given: Any) -> Any:

@@ -22,7 +22,7 @@ from mars_jax.host import checks, reading
 from mars_jax.kernels import bitmap
 from mars_jax.tasks import setups, sources
 from mars_jax.tasks.setups import MapId, Rules, Source
-from mars_jax.variants.config import Config
+from mars_jax.variants.config import BaseConfig
 from mars_jax.variants.hosted import HostedConfig
 
 MAX_EPISODES = 100_000
@@ -70,7 +70,7 @@ class Suite:
         wrappers: the names of those round the env, outermost first.
     """
 
-    config: Config
+    config: BaseConfig
     game: BaseGame
     stepper: Stepper
     params: EnvParams
@@ -80,7 +80,7 @@ class Suite:
     wrappers: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, config: Config) -> "Suite":
+    def of(cls, config: BaseConfig) -> "Suite":
         game = config.game()
         return cls(config, game, game, config.params())
 
@@ -234,7 +234,7 @@ def named_levels(levels: Any) -> dict[str, Level]:
     return named
 
 
-def _check_start(config: Config, name: str, level: Level) -> None:
+def _check_start(config: BaseConfig, name: str, level: Level) -> None:
     if config.moves_starts and config.start == "random":
         return
     start = config.start if config.moves_starts else level.start

@@ -14,7 +14,7 @@ from mars_jax.host import checks, pytree
 from mars_jax.mapping.layouts import Lattice
 from mars_jax.mapping.metres import BOUNDS, USUAL, Lengths
 from mars_jax.variants import families
-from mars_jax.variants.config import MAX_SIDE, Config, check_start, option
+from mars_jax.variants.config import MAX_SIDE, BaseConfig, check_start, option
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE, Dungeon, Enlarged
 from mars_jax.variants.waypoints.game import BONUS_REWARD, WaypointGame
 from mars_jax.variants.waypoints.goals import Goal, ReachableFloor
@@ -30,18 +30,14 @@ _TERRAINS: dict[str, Terrain] = {
     "maze": families.Maze(corridor=3),
 }
 _TERRAINS |= {"mixed": families.Mixed(tuple(_TERRAINS.values())), "dungeon": Dungeon()}
-_OF_THE_GRID = ("observation_type", "aperture_size", "reward_delay", "slip", "obstacle_share")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class WaypointConfig(Config):
-    """What both games take."""
+class WaypointConfig(BaseConfig):
+    """The keywords that both waypoint games take."""
 
     start: tuple[int, int] | str | None = option(None, check_start)
     bonus_reward: float = option(BONUS_REWARD, checks.number)
-
-    def idle_keywords(self) -> dict[str, str]:
-        return dict.fromkeys(_OF_THE_GRID, "it is for the games on a grid")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
