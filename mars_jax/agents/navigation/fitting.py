@@ -15,7 +15,7 @@ from mars_jax.core.rules import Game
 from mars_jax.core.sensor import Lidar
 from mars_jax.core.state import DIRECTIONS
 from mars_jax.kernels.rays import ray_masks
-from mars_jax.variants.rovers import HeadingGame, heading
+from mars_jax.variants.rovers import HeadingGame, steering
 
 
 def for_one_rover(build: Callable[[Any], Policy], default: Any, steers: bool = True) -> Agent:
@@ -66,7 +66,7 @@ def check_sees_ahead(sensor: Any, field_of_view: int | None) -> None:
     x, y = (sensor.reach + DIRECTIONS).T
     words = np.ascontiguousarray(ray_masks(sensor)[:, y, x].T, "<u4")
     through = np.unpackbits(words.view(np.uint8), 1, sensor.rays, "little")
-    if not (through & heading.rays_in_view(sensor, field_of_view or 360)).any(1).all():
+    if not (through & steering.rays_in_view(sensor, field_of_view or 360)).any(1).all():
         raise ValueError(
             f"with lidar_channels={sensor.rays} and field_of_view={field_of_view}, a rover cannot "
             "always see the cell ahead of it, which this agent needs; use a multiple of 4 rays"

@@ -24,7 +24,7 @@ from mars_jax.core.rules import Game
 from mars_jax.core.state import Action
 from mars_jax.host import pytree
 from mars_jax.mapping.known_map import KnownMap
-from mars_jax.variants.rovers import FACING, HeadingGame, TeamGame
+from mars_jax.variants.rovers import FACING, HeadingGame, TeamGame, steering
 
 ENCODERS: dict[str, type["Encoder"]] = {}
 """By name. A subclass of `Encoder` that has a `name` of its own adds itself."""
@@ -194,7 +194,7 @@ class MapEncoder(Encoder):
         """Neither a turn nor a wait can crash."""
         safe = KnownMap.of(cells).safe_moves
         if self.heading:
-            safe |= np.arange(len(Action)) != read_heading(cells)
+            safe = steering.with_turns(safe, read_heading(cells))
         return jnp.pad(safe, (0, self.actions - len(Action)), constant_values=True)
 
 

@@ -14,7 +14,7 @@ from mars_jax.core.state import DIRECTIONS, Action
 from mars_jax.host import checks, pytree
 from mars_jax.kernels import bitmap
 from mars_jax.render import text
-from mars_jax.variants.rovers import heading, radio
+from mars_jax.variants.rovers import radio, steering
 from mars_jax.variants.rovers.heading import HeadingGame, HeadingState
 from mars_jax.variants.rovers.team import TeamGame, TeamState
 
@@ -102,7 +102,7 @@ def _arrows(headings: Any) -> Any:
 
 @jit_method
 def _ahead(game: HeadingGame, state: HeadingState) -> jax.Array:
-    sensor = heading.facing(game.sensor, game.field_of_view, state.heading)
+    sensor = steering.facing(game.sensor, game.field_of_view, state.heading)
     return sensor.within(state.obstacle_bits, state.position, game.shape, state.size)
 
 

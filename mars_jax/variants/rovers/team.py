@@ -15,10 +15,10 @@ from mars_jax.core.measures import Measure
 from mars_jax.core.params import EnvParams
 from mars_jax.core.rules import Game, decode_action
 from mars_jax.core.scoring import Attempt
-from mars_jax.core.state import DIRECTIONS, Action, EnvState, is_success, share
+from mars_jax.core.state import DIRECTIONS, EnvState, is_success, share
 from mars_jax.host import pytree
 from mars_jax.kernels import bitmap, grid_search, regions
-from mars_jax.variants.rovers import heading, radio, view
+from mars_jax.variants.rovers import heading, radio, steering, view
 
 WAIT = 4
 MAX_ROVERS = 32
@@ -102,13 +102,12 @@ class TeamGame(Game):
         """Without a key, a team is always spread over a map in the same way."""
         first = super().begin(obstacles, position, key)
         nothing = jnp.zeros((self.num_rovers, *obstacles.shape), jnp.uint32)
-        headings = jnp.full(self.num_rovers, heading.FIRST_HEADING, jnp.int32)
         starts = self._starts(obstacles, position, jax.random.key(0) if key is None else key)
         blank = TeamState(
             **pytree.fields_of(first.replace(explored_bits=nothing[0], position=starts)),
             own_bits=nothing,
             known_bits=None if self.radio_range is None else nothing,
-            headings=None if self.field_of_view is None else headings,
+            headings=steering.first_headings(self.field_of_view, self.action_shape),
         )
         return self._learn(blank, jnp.where(first.done, nothing, self.scans(blank)))
 
@@ -142,7 +141,7 @@ class TeamGame(Game):
         """uint32[N, H, words]: what each rover has in sight."""
 
         def scan(position: jax.Array, faces: Any, key: jax.Array | None) -> jax.Array:
-            sensor = heading.facing(self.sensor, self.field_of_view, faces)
+            sensor = steering.facing(self.sensor, self.field_of_view, faces)
             sensor = sensor.with_dropout(key, dropout)
             return sensor.within(state.obstacle_bits, position, self.shape, state.size)
 
@@ -170,9 +169,8 @@ class TeamGame(Game):
     def action_mask(self, state: TeamState) -> jax.Array:
         """bool[N, 5]: the actions that do not crash. A teammate in the way is no crash."""
         self.check_state(state)
-        safe = self.is_open(state, state.position[:, None] + DIRECTIONS)
-        if state.headings is not None:
-            safe |= np.arange(len(Action)) != state.headings[:, None]
+        is_open = self.is_open(state, state.position[:, None] + DIRECTIONS)
+        safe = steering.with_turns(is_open, state.headings)
         return jnp.pad(safe, ((0, 0), (0, 1)), constant_values=True)
 
     def check_state(self, state: Any) -> None:
@@ -209,9 +207,7 @@ class TeamGame(Game):
                 f"each rover, not {actions.shape}; for a single rover, leave out num_rovers"
             )
         directions, valid = jax.vmap(decode_action, (0, None))(actions, self.num_actions)
-        headings = state.headings
-        if headings is not None:
-            headings, directions = jax.vmap(heading.steer)(headings, actions, directions)
+        headings, directions = steering.steer(state.headings, actions, directions)
         return headings, state.position + directions, valid.all()
 
     def _held(self, positions: jax.Array, targets: jax.Array) -> jax.Array:
