@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from mars_jax.agents.waypoints.groups import DEPTHS, GROUPS, PATCH, Groups, groups_of
 from mars_jax.agents.waypoints.nearby import Nearby
 from mars_jax.agents.waypoints.nearest import head_for
+from mars_jax.agents.waypoints.ordering import nearest_first
 from mars_jax.kernels import batching, grid_search
 from mars_jax.mapping import blocks, routes
 from mars_jax.mapping.graph import SLOTS, Graph
@@ -175,7 +175,8 @@ def _of_routes(
     others = is_group & ~np.eye(GROUPS, dtype=bool)
     apart = (between * others).sum(1) / jnp.maximum(others.sum(1), 1)
     usual_apart = (apart * is_group).sum() / jnp.maximum(is_group.sum(), 1)
-    tours = distances + _tours_from(between, is_group)
+    _, onward = jax.vmap(nearest_first, (0, None, 0))(between, between, others)
+    tours = distances + onward
 
     # Two groups with the same ground behind them may be the ends of one loop.
     depths = jnp.diagonal(groups.behind, axis1=1, axis2=2)
@@ -198,22 +199,3 @@ def _of_routes(
         jnp.where(others, between, 8).min(1) / 3,
         jnp.broadcast_to(is_group.sum() / 5, GROUPS),
     ]
-
-
-def _tours_from(between: jax.Array, is_group: jax.Array) -> jax.Array:
-    """float32[G]: the length of a tour from each group, which always goes on to the nearest."""
-
-    def go_on(_: int, carry: tuple) -> tuple:
-        here, left, length = carry
-        ahead = jnp.where(left, between[here], jnp.inf)
-        there = ahead.argmin(1).astype(jnp.int32)
-        length += jnp.where(left.any(1), ahead.min(1), 0)
-        return there, left & (np.arange(GROUPS) != there[:, None]), length
-
-    first = (
-        batching.vary_with(between[0, 0], np.arange(GROUPS, dtype=np.int32)),
-        is_group & ~np.eye(GROUPS, dtype=bool),
-        0 * between[0],
-    )
-    _, _, length = lax.fori_loop(0, GROUPS - 1, go_on, first)
-    return length

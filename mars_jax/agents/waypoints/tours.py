@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from mars_jax.agents.waypoints.nearest import head_for
+from mars_jax.agents.waypoints.ordering import short_tour
 from mars_jax.core.policy import Policy
 from mars_jax.kernels import batching
 from mars_jax.kernels.noise import Noise
@@ -76,8 +77,8 @@ def _first_stop(
 
     def sample(key: jax.Array) -> tuple[jax.Array, jax.Array]:
         stops, is_stop = _cover(key, jnp.float32(shows))
-        first, length = _short_tour(from_rover[stops], between[stops][:, stops], is_stop)
-        return stops[first], length
+        order, length = short_tour(from_rover[stops], between[stops][:, stops], is_stop)
+        return stops[order[0]], length
 
     firsts, lengths = jax.vmap(sample)(jax.random.split(covers_key, _SAMPLES))
     return viewpoints[firsts[lengths.argmin()]]
@@ -111,37 +112,3 @@ def _cover(key: jax.Array, shows: jax.Array) -> tuple[jax.Array, jax.Array]:
     noise = jax.random.gumbel(key, (_STOPS, shows.shape[1]), jnp.float32)
     _, (stops, is_stop) = lax.scan(add, shows.max(1), noise)
     return stops, is_stop
-
-
-def _short_tour(
-    from_rover: jax.Array, between: jax.Array, is_stop: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """-> the first stop and the length of an open tour: nearest first, improved by reversals.
-
-    The stops that are real come before the others, which cost nothing to go to.
-    """
-    count = len(is_stop)
-    rover = count
-    costs = jnp.concatenate([(between + between.T) / 2, from_rover[None]]) * is_stop
-    costs = jnp.pad(costs, ((0, 0), (0, 1)))  # Nor does the way back to the rover.
-
-    def go_to_nearest(carry: tuple, _: None) -> tuple[tuple, jax.Array]:
-        here, taken = carry
-        there = jnp.where(taken, jnp.inf, jnp.where(is_stop, costs[here, :-1], 2 * _FAR)).argmin()
-        return (there.astype(jnp.int32), taken.at[there].set(True)), there.astype(jnp.int32)
-
-    _, order = lax.scan(go_to_nearest, (jnp.int32(rover), is_stop & False), length=count)
-    first, last = np.indices((count, count), np.int32)
-    places = np.arange(count, dtype=np.int32)
-
-    def reverse_best(_: int, order: jax.Array) -> jax.Array:
-        before = jnp.append(rover, order[:-1])[first]
-        after = jnp.append(order[1:], rover)[last]
-        saved = costs[before, order[first]] + costs[order[last], after]
-        saved -= costs[before, order[last]] + costs[order[first], after]
-        saved = jnp.where((first < last) & is_stop[last], saved, 0)
-        start, end = jnp.divmod(saved.argmax(), count)
-        return order[jnp.where((places >= start) & (places <= end), start + end - places, places)]
-
-    order = lax.fori_loop(0, count // 2, reverse_best, order)
-    return order[0], costs[jnp.append(rover, order[:-1]), order].sum()
