@@ -44,10 +44,10 @@ def corridor():
 
 
 def test_each_end_is_a_group_that_the_move_towards_it_nears():
-    outlook = features.outlook_of(corridor())
-    assert outlook.is_group.tolist() == [1, 1] + [0] * 13
-    np.testing.assert_allclose(outlook.progress[:2, :2], [[1, -1], [-1, 1]], atol=1e-6)
-    assert not outlook.progress[2:].any()
+    inputs = features.features_of(corridor())
+    assert inputs.is_group.tolist() == [1, 1] + [0] * 13
+    np.testing.assert_allclose(inputs.progress[:2, :2], [[1, -1], [-1, 1]], atol=1e-6)
+    assert not inputs.progress[2:].any()
 
 
 def test_a_wall_hides_its_share_of_a_group():
@@ -60,8 +60,8 @@ def test_a_wall_hides_its_share_of_a_group():
         nearby = Nearby.of(frontiers, graph.nodes[1], groups_of(graph, coarse, frontiers)).of_first(
             2
         )
-        shares, *_ = nearby.prospects(Sight.of(coarse.obstacles, graph.nodes[:3]), 20)
-        return nearby, shares
+        prospects = nearby.prospects(Sight.of(coarse.obstacles, graph.nodes[:3]), 20)
+        return nearby, prospects["share_shown"]
 
     nearby, shares = look(graph)
     assert nearby.sizes.tolist() == [8, 8]
@@ -72,7 +72,9 @@ def test_a_wall_hides_its_share_of_a_group():
 def test_more_unknown_ground_at_the_edges_changes_nothing():
     graph = corridor()
     larger = graph._replace(blocks=np.pad(graph.blocks, ((0, 37), (0, 70))))
-    chex.assert_trees_all_close(features.outlook_of(graph), features.outlook_of(larger), atol=1e-6)
+    chex.assert_trees_all_close(
+        features.features_of(graph), features.features_of(larger), atol=1e-6
+    )
 
 
 def test_routes_to_sets_of_goals_are_dijkstras():

@@ -1,4 +1,4 @@
-"""What the default network reads of a graph. Lengths are in units of the sensor's range."""
+"""What the default network reads of a graph. `feature_table` names and scales each input."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mars_jax.agents.waypoints.feature_table import OF_GROUPS, OF_MOVES, OF_PAIRS, stacked
 from mars_jax.agents.waypoints.groups import DEPTHS, GROUPS, PATCH, Groups, groups_of
 from mars_jax.agents.waypoints.nearby import Nearby
 from mars_jax.agents.waypoints.nearest import head_for
@@ -18,14 +19,28 @@ from mars_jax.mapping.sight import REACH, Sight
 
 CLOSE_GROUPS = 5
 
+Named = dict[str, jax.Array]
+
+# In ranges: the most that a route counts as, and what stands for there being no other group.
 _FAR = 30.0
+_NO_OTHER = 8
+# A group this near to `utility`'s goal counts as that goal.
+_AT_THE_GOAL = 0.25
+# Nearness falls to 1/e over so many ranges.
+_NEAR_A_GROUP = 0.5
+_NEAR_AN_EDGE = 1.5
+# So many blocks in sight count as 1.
+_AREA_IN_SIGHT = 200
+_AREA_JUST_BEHIND = 100
+# The unexplored ground within so many blocks of a frontier is just behind it.
 _SHALLOW = 5
+_ADVICE_FOR_PROGRESS = 2
 # A robot's map may have more unknown ground at its edges, which must make no difference.
 _MARGIN = PATCH * (max(DEPTHS) + 1)
 
 
-class Outlook(NamedTuple):
-    """For the 20 moves and G groups of frontiers. All are float32.
+class GraphFeatures(NamedTuple):
+    """The network's float32 inputs, for the 20 moves and G groups of frontiers.
 
     Attributes:
         moves: [20, n], about each move.
@@ -45,7 +60,7 @@ class Outlook(NamedTuple):
 
 
 @batching.one_at_a_time
-def outlook_of(graph: Graph) -> Outlook:
+def features_of(graph: Graph) -> GraphFeatures:
     unit = jnp.float32(graph.lidar_range)
     targets, lengths = _moves(graph)
 
@@ -63,41 +78,44 @@ def outlook_of(graph: Graph) -> Outlook:
     sight = Sight.of(coarse.obstacles, places)
     nearby = Nearby.of(frontiers, places[-1], groups)
     close = slice(CLOSE_GROUPS)
-    prospects = [x[:-1] for x in nearby.of_first(CLOSE_GROUPS).prospects(sight, unit / graph.block)]
+    prospects = nearby.of_first(CLOSE_GROUPS).prospects(sight, unit / graph.block)
 
-    is_planned = jnp.float32(np.arange(len(targets)) == planned.action)
-    of_moves = [
-        lengths,
-        jnp.log(lengths) / 2,
-        is_planned,
-        to_goal,
-        graph.visited[targets],
-        jnp.log1p(jnp.float32(graph.utility[targets])) / 3,
-        jnp.minimum(graph.utility[targets] / lengths / 50, 3),
-        *_in_sight(coarse, frontiers, sight, lengths),
-        jnp.broadcast_to(REACH * graph.block / unit, lengths.shape),
-    ]
-    of_groups = [
-        *_of_routes(groups, fields, is_group, graph.current),
-        *nearby.shapes(),
-        jnp.log1p(groups.sizes) / 2,
-        fields[planned.goal] < 0.25,
-        *_of_places(graph, groups.middles),
-    ]
-    of_pairs = [progress[:, close], *prospects, jnp.exp(-2 * fields[targets, close])]
-    return Outlook(
-        moves=jnp.stack(of_moves, -1, dtype=jnp.float32),
-        groups=jnp.stack(of_groups, -1, dtype=jnp.float32) * is_group[:, None],
+    utility = graph.utility[targets]
+    of_moves = _in_sight(coarse, frontiers, sight, lengths) | {
+        "length": lengths,
+        "plain_log_length": jnp.log(lengths),
+        "is_utilitys_move": planned.action == np.arange(SLOTS),
+        "progress_to_utilitys_goal": to_goal,
+        "is_visited": graph.visited[targets],
+        "log_utility": jnp.log1p(jnp.float32(utility)),
+        "utility_per_length": utility / lengths,
+        "reach_of_sight": REACH * graph.block / unit,
+    }
+    of_groups = {
+        **_of_routes(groups, fields, is_group, graph.current),
+        **nearby.shapes(),
+        **_of_places(graph, groups.middles),
+        "log_patches": jnp.log1p(groups.sizes),
+        "is_utilitys_goal": fields[planned.goal] < _AT_THE_GOAL,
+    }
+    of_pairs = {
+        **{name: of_places[:-1] for name, of_places in prospects.items()},
+        "progress": progress[:, close],
+        "nearness": jnp.exp(-fields[targets, close] / _NEAR_A_GROUP),
+    }
+    return GraphFeatures(
+        moves=stacked(OF_MOVES, of_moves),
+        groups=stacked(OF_GROUPS, of_groups) * is_group[:, None],
         is_group=jnp.float32(is_group),
         progress=progress[:, :-1] * is_group,
-        pairs=jnp.stack(of_pairs, -1, dtype=jnp.float32) * is_group[close, None],
+        pairs=stacked(OF_PAIRS, of_pairs) * is_group[close, None],
         advice=_advice(planned, to_goal),
     )
 
 
 @batching.one_at_a_time
 def advice_for(graph: Graph) -> jax.Array:
-    """float32[20]: the `advice` of an `Outlook`, without the cost of the rest."""
+    """float32[20]: the `advice` of `features_of`, without the cost of the rest."""
     planned = head_for(graph, graph.utility)
     is_goal = np.arange(len(graph.nodes)) == planned.goal
     _, progress = _towards(graph, is_goal[:, None])
@@ -105,7 +123,7 @@ def advice_for(graph: Graph) -> jax.Array:
 
 
 def _advice(planned: routes.Target, to_goal: jax.Array) -> jax.Array:
-    return (np.arange(SLOTS) == planned.action) + 2 * to_goal
+    return (np.arange(SLOTS) == planned.action) + _ADVICE_FOR_PROGRESS * to_goal
 
 
 def _moves(graph: Graph) -> tuple[jax.Array, jax.Array]:
@@ -123,52 +141,50 @@ def _towards(graph: Graph, goals: jax.Array) -> tuple[jax.Array, jax.Array]:
     return fields, jnp.clip((fields[graph.current] - fields[targets]) / lengths[:, None], -1, 1)
 
 
-def _in_sight(
-    coarse: KnownMap, frontiers: jax.Array, sight: Sight, lengths: jax.Array
-) -> list[jax.Array]:
-    """float32[20] each: the ground that each move may show, and the walls round its end.
+def _in_sight(coarse: KnownMap, frontiers: jax.Array, sight: Sight, lengths: jax.Array) -> Named:
+    """Count, as float32[20], the ground that each move may show and the walls round its end.
 
     The last place in `sight` is the rover's own.
     """
     shallow = grid_search.spread(frontiers, coarse.unexplored, _SHALLOW)
-    kinds = jnp.stack([coarse.unexplored, shallow, coarse.obstacles, coarse.free & ~frontiers])
-    unexplored, just_behind, walls, ground = jnp.float32(jax.vmap(sight.count)(kinds)) / 200
-    gained = unexplored[:-1] - unexplored[-1]
-    return [
-        jnp.sqrt(unexplored[:-1]),
-        gained,
-        jnp.clip(gained / lengths / 2, -3, 3),
-        jnp.sqrt(2 * just_behind[:-1]),
-        5 * walls[:-1],
-        ground[:-1] / 2,
-        (ground[:-1] - ground[-1]) / 2,
-    ]
+    kinds = jnp.stack([coarse.unexplored, coarse.obstacles, coarse.free & ~frontiers, shallow])
+    *counts, just_behind = jnp.float32(jax.vmap(sight.count)(kinds))
+    unexplored, walls, floor = (count / _AREA_IN_SIGHT for count in counts)
+    gain = unexplored[:-1] - unexplored[-1]
+    return {
+        "root_unexplored": jnp.sqrt(unexplored[:-1]),
+        "unexplored_gain": gain,
+        "unexplored_gain_per_length": gain / lengths,
+        "root_just_behind_frontiers": jnp.sqrt(just_behind[:-1] / _AREA_JUST_BEHIND),
+        "walls": walls[:-1],
+        "floor": floor[:-1],
+        "floor_gain": floor[:-1] - floor[-1],
+    }
 
 
-def _of_places(graph: Graph, middles: jax.Array) -> list[jax.Array]:
-    """float32[G] each: where the groups lie, which hints at how much is left behind them."""
+def _of_places(graph: Graph, middles: jax.Array) -> Named:
+    """Say, as float32[G], where the groups lie, which hints at how much is left behind them."""
     unit = jnp.float32(graph.lidar_range)
     to_edges = jnp.concatenate([middles, graph.size[::-1] - middles], 1).clip(0) / unit
-    near_edges = jnp.exp(-to_edges / 1.5) * graph.size.all()
+    left, top, right, bottom = (jnp.exp(-to_edges / _NEAR_AN_EDGE) * graph.size.all()).T
 
     along_axes = jnp.float32(graph.nodes.T)
     low = jnp.where(graph.known, along_axes, jnp.inf).min(1)
     high = jnp.where(graph.known, along_axes, -jnp.inf).max(1)
-    past_the_known = jnp.maximum(low - middles, middles - high).max(1) / unit
     off_centre = jnp.linalg.norm(middles - (low + high) / 2, axis=1) / unit
-    known_area = graph.free_blocks * jnp.square(graph.block / unit)
-    return [
-        *3 * near_edges.T,
-        past_the_known.clip(-2, 2),
-        jnp.log1p(off_centre),
-        jnp.broadcast_to(jnp.log1p(known_area) / 2, GROUPS),
-    ]
+    return {
+        "nearness_to_left_edge": left,
+        "nearness_to_top_edge": top,
+        "nearness_to_right_edge": right,
+        "nearness_to_bottom_edge": bottom,
+        "distance_past_known_nodes": jnp.maximum(low - middles, middles - high).max(1) / unit,
+        "log_distance_off_centre": jnp.log1p(off_centre),
+        "log_known_area": jnp.log1p(graph.free_blocks * jnp.square(graph.block / unit)),
+    }
 
 
-def _of_routes(
-    groups: Groups, fields: jax.Array, is_group: jax.Array, current: jax.Array
-) -> list[jax.Array]:
-    """float32[G] each, from the float32[N, G] distances of the nodes to the groups."""
+def _of_routes(groups: Groups, fields: jax.Array, is_group: jax.Array, current: jax.Array) -> Named:
+    """Relate the groups, as float32[G], by the float32[N, G] distances of the nodes to them."""
     distances = fields[current]
     between = fields[groups.at_node.argmax(0)]
     between = jnp.minimum(between, between.T)
@@ -176,26 +192,27 @@ def _of_routes(
     apart = (between * others).sum(1) / jnp.maximum(others.sum(1), 1)
     usual_apart = (apart * is_group).sum() / jnp.maximum(is_group.sum(), 1)
     _, onward = jax.vmap(nearest_first, (0, None, 0))(between, between, others)
-    tours = distances + onward
 
     # Two groups with the same ground behind them may be the ends of one loop.
-    depths = jnp.diagonal(groups.behind, axis1=1, axis2=2)
-    shared = groups.behind * others / jnp.maximum(depths, 1)[..., None]
-    short_cut = jnp.minimum(between * (shared[-1] > 0), 6).max(1)
+    ground = jnp.diagonal(groups.behind, axis1=1, axis2=2)
+    shallow_shared, deep_shared = groups.behind * others / jnp.maximum(ground, 1)[..., None]
+    shallow_ground, deep_ground = jnp.log1p(ground)
 
-    def past_the_least(values: jax.Array) -> jax.Array:
-        return jnp.minimum(values - jnp.where(is_group, values, jnp.inf).min(), 6).clip(0)
+    def excess(values: jax.Array) -> jax.Array:
+        return values - jnp.where(is_group, values, jnp.inf).min()
 
-    return [
-        jnp.log1p(distances),
-        jnp.exp(-2 * distances),
-        past_the_least(distances) / 2,
-        past_the_least(tours) / 2,
-        *jnp.log1p(depths) / 3,
-        *shared.max(2),
-        short_cut / 2,
-        apart / 4,
-        (apart - usual_apart) / 2,
-        jnp.where(others, between, 8).min(1) / 3,
-        jnp.broadcast_to(is_group.sum() / 5, GROUPS),
-    ]
+    return {
+        "log_distance": jnp.log1p(distances),
+        "nearness": jnp.exp(-distances / _NEAR_A_GROUP),
+        "excess_distance": excess(distances),
+        "excess_tour": excess(distances + onward),
+        "log_shallow_ground": shallow_ground,
+        "log_deep_ground": deep_ground,
+        "shallow_ground_shared": shallow_shared.max(1),
+        "deep_ground_shared": deep_shared.max(1),
+        "length_of_loop": (between * (deep_shared > 0)).max(1),
+        "mean_distance_to_others": apart,
+        "remoteness": apart - usual_apart,
+        "distance_to_nearest_other": jnp.where(others, between, _NO_OTHER).min(1),
+        "number_of_groups": is_group.sum(),
+    }

@@ -12,6 +12,8 @@ from mars_jax.mapping.sight import REACH, Sight
 
 _WINDOW = 128
 _LISTED = 192
+# A frontier within this share of the reach of sight is shown closely.
+_CLOSE = 0.7
 
 
 class Nearby(NamedTuple):
@@ -59,18 +61,18 @@ class Nearby(NamedTuple):
         """float32[G], in blocks."""
         return self.members.sum(1)
 
-    def shapes(self) -> list[jax.Array]:
-        """float32[G] each. A wide box often holds a corner, and a thin one crosses a hall."""
+    def shapes(self) -> dict[str, jax.Array]:
+        """Measure the groups, as float32[G]. A wide box often holds a corner, a thin one a hall."""
         sides = self.high - self.low
-        return [
-            self.sizes > 0,
-            jnp.log1p(self.sizes) / 3,
-            jnp.log1p(sides.min(1)) / 2,
-            jnp.log1p(sides.max(1)) / 2,
-        ]
+        return {
+            "is_nearby": self.sizes > 0,
+            "log_frontiers": jnp.log1p(self.sizes),
+            "log_short_side": jnp.log1p(sides.min(1)),
+            "log_long_side": jnp.log1p(sides.max(1)),
+        }
 
-    def prospects(self, sight: Sight, reach: jax.Array) -> list[jax.Array]:
-        """float32[n, G] each, for a scan from each of n places by a sensor of this many blocks."""
+    def prospects(self, sight: Sight, reach: jax.Array) -> dict[str, jax.Array]:
+        """Say, as float32[n, G], what scans from n places would show, `reach` blocks far."""
         offsets = jnp.float32(self.places[:, None] - sight.places)
         distances = jnp.sqrt(jnp.square(offsets[..., 0]) + jnp.square(offsets[..., 1]))
         shows = sight.shows(self.places)
@@ -85,11 +87,12 @@ class Nearby(NamedTuple):
         places = jnp.float32(sight.places[:, None])
         to_far_corner = jnp.maximum(abs(self.low - places), abs(self.high - places))
         to_spare = 1 - jnp.linalg.norm(to_far_corner, axis=-1) / reach
-        return [
-            shown / jnp.maximum(self.sizes, 1),
-            total(shows & (distances < 0.7 * REACH)) / jnp.maximum(self.sizes, 1),
-            is_shown & (left < 0.5),
-            is_shown * jnp.log1p(jnp.maximum(left, 0)) / 2,
-            2 * past_them,
-            is_shown * jnp.clip(4 * to_spare, -1, 2),
-        ]
+        shown_closely = total(shows & (distances < _CLOSE * REACH))
+        return {
+            "share_shown": shown / jnp.maximum(self.sizes, 1),
+            "share_shown_closely": shown_closely / jnp.maximum(self.sizes, 1),
+            "is_all_shown": is_shown & (left < 0.5),
+            "log_frontiers_left": is_shown * jnp.log1p(jnp.maximum(left, 0)),
+            "range_past_frontiers": past_them,
+            "range_past_far_corner": is_shown * to_spare,
+        }

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
-from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, outlook_of
+from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, features_of
 from mars_jax.mapping.graph import SLOTS, Graph
 
 _WEIGHTINGS = 8
@@ -100,8 +100,8 @@ class GraphEncoder(Encoder):
             raise ValueError("this policy was trained on a waypoint game, and reads its graph")
         seen: Any = observation
         if self.view != "raw":
-            outlook = outlook_of(observation)
-            seen = outlook._replace(advice=self.residual * outlook.advice)
+            inputs = features_of(observation)
+            seen = inputs._replace(advice=self.residual * inputs.advice)
         return Features(seen, (observation.moves >= 0) | (not self.mask))
 
     def choose(self, key: jax.Array, logits: jax.Array) -> jax.Array:

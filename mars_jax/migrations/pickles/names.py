@@ -55,6 +55,7 @@ MOVED_NAMES = {
     "agents.navigation.fitting": {"_on_cells": "migrations.pickles.names:on_image"},
     "agents.networks.actor_critic": {"NetworkPolicy": "core.policy:Policy"},
     "agents.networks.reader": {"_ModulePolicy": "core.policy:Policy"},
+    "agents.waypoints.features": {"Outlook": "agents.waypoints.features:GraphFeatures"},
     "agents.waypoints.shipped": dict.fromkeys(["_build", "_first_move"], _TWO_AGENTS),
     "core.rules": {"_reachable": "core.rules:reachable"},
     "core.scoring": dict.fromkeys(["_crash_first", "hosted_referee"], "core.scoring:crash_first"),
