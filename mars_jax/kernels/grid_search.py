@@ -1,7 +1,7 @@
 """Breadth-first search over packed maps. Each round grows the cells reached by one move.
 
-`spread` and `spread_until` are the search itself. `Distances` also keeps the round in which each
-cell was reached, and `flood` gives that up to fill a region in fewer rounds.
+`Distances` also keeps the round in which each cell was reached. It has a loop of its own, since
+that makes a round several times as costly: see `python -m benchmarks.waypoints searches`.
 """
 
 import functools
@@ -130,16 +130,7 @@ class Distances(NamedTuple):
 
 def flood(seeds: jax.Array, free: jax.Array) -> jax.Array:
     """The free cells that can be driven to from any seed."""
-
-    def advance(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        reached, _ = carry
-        grown = bitmap.run_right(bitmap.grow(reached) & free, free)
-        return grown, bitmap.count(grown ^ reached) > 0
-
-    seeds &= free
-    first = seeds, bitmap.count(seeds) > 0
-    reached, _ = lax.while_loop(lambda carry: carry[1], advance, first)
-    return reached
+    return spread_until(seeds & free, free, goals=free ^ free).reached
 
 
 def _packed(shape: Shape) -> Shape:

@@ -218,11 +218,6 @@ def across_edges(packed: jax.Array, width: int) -> jax.Array:
     )
 
 
-def run_right(seeds: jax.Array, free: jax.Array) -> jax.Array:
-    """Free seeds, with the free cells to their right, up to a wall or the end of their word."""
-    return seeds | (seeds + free ^ free) & free  # The carry of a sum runs along a free stretch.
-
-
 def grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """`grow` for raveled maps of this shape, whose loops are long enough to vectorise."""
     y, word = np.indices(shape)[-2:].reshape(2, -1)
