@@ -16,6 +16,7 @@ from mars_jax.core.policy import bind
 from mars_jax.evaluation import throughput
 from mars_jax.evaluation.tables import text_table
 from mars_jax.host import pytree
+from mars_jax.mapping import routes
 
 DUNGEON = "MarsWaypoints-Dungeon-v0"
 BUILDING = "MarsWaypoints-v0"
@@ -67,6 +68,38 @@ def dungeon() -> Figures:
     yield "cost of scout's decision against utility's", scout / utility, "≤ 5"
 
 
+def searches() -> Figures:
+    """Show why a graph has two searches."""
+    env = mars_jax.make(BUILDING)
+    _, (graphs, _) = exploring(env, batch=8, steps=100)
+    goals = np.argsort(-graphs.utility, 1)[:, :16]
+
+    def timed(*functions: Any) -> list[float]:
+        calls = (jax.jit(functools.partial(jax.lax.map, each)) for each in functions)
+        return in_turns([functools.partial(call, (graphs, goals)) for call in calls])
+
+    def from_rover(case: tuple) -> Any:
+        graph, _ = case
+        return routes.most_for_the_distance(graph, np.float32(1) * graph.utility)
+
+    def to_rover(case: tuple) -> Any:
+        graph, _ = case
+        return routes.distances_to_node(graph, graph.current)
+
+    def to_each_goal(case: tuple) -> Any:
+        graph, goals = case
+        return routes.distances_to(graph, np.arange(len(graph.nodes))[:, None] == goals)
+
+    def from_each_goal(case: tuple) -> Any:
+        graph, goals = case
+        return jax.vmap(lambda goal: routes.to_all(graph._replace(current=goal)))(goals)
+
+    early, whole = timed(from_rover, to_rover)
+    yield "cost of a search to a node against one from the rover", whole / early, "> 1"
+    together, apart = timed(to_each_goal, from_each_goal)
+    yield "cost of searches from 16 goals against one to them all", apart / together, "> 1"
+
+
 def area() -> Figures:
     envs = [mars_jax.make(BUILDING, grid_size=side, metres_per_cell=0.05) for side in (324, 1024)]
     works, lasts = zip(*(exploring(env, batch=1, steps=40) for env in envs), strict=True)
@@ -112,7 +145,7 @@ def fallback() -> Figures:
     yield "% of the moves that it makes", 100 * made.sum() / rows["steps"].sum(), ""
 
 
-GROUPS = {each.__name__: each for each in (dungeon, area, robot, memory, fallback)}
+GROUPS = {each.__name__: each for each in (dungeon, searches, area, robot, memory, fallback)}
 
 
 @click.command(help=__doc__)
