@@ -1,8 +1,4 @@
-"""Breadth-first search over packed maps. Each round grows the cells reached by one move.
-
-`Distances` also keeps the round in which each cell was reached. It has a loop of its own, since
-that makes a round several times as costly: see `python -m benchmarks.waypoints searches`.
-"""
+"""Breadth-first search over packed maps. Each round grows the cells reached by one move."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -12,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from mars_jax.kernels import bitmap
-from mars_jax.kernels.bitmap import Array, Shape
+from mars_jax.kernels.bitmap import Array
 
 Carry = TypeVar("Carry")
 
@@ -32,114 +29,104 @@ def spread(seeds: jax.Array, within: Array, moves: int) -> jax.Array:
 
 
 class Wave(NamedTuple):
-    """The packed cells that a search `reached`, and its `rounds`. The first only sets the seeds."""
+    """A search, which can be continued.
+
+    Attributes:
+        reached: the packed cells.
+        rounds: how many it has made. The first only sets the seeds, and each other is a move.
+        goes_on: it has reached no goal, and may yet reach more cells.
+        planes: None, or each cell's distance as binary digits: uint32[digits, H × words]. In that
+            form a round touches only words.
+    """
 
     reached: jax.Array
     rounds: jax.Array
+    goes_on: jax.Array
+    planes: Any = None
+
+    @classmethod
+    def keeping_distances(cls, seeds: jax.Array) -> "Wave":
+        """Begin a search from some packed cells, after which `distances` can be read."""
+        digits = (seeds.size * bitmap.WORD).bit_length()
+        planes = jnp.broadcast_to((seeds ^ seeds).ravel(), (digits, seeds.size))
+        return cls(seeds, jnp.int32(1), jnp.bool_(True), planes)
+
+    @property
+    def moves(self) -> jax.Array:
+        return self.rounds - 1
+
+    def distances(self, width: int) -> jax.Array:
+        """Give the int32[H, width] moves to each cell, or 0 for one that was not reached."""
+        return bitmap.union(
+            bitmap.unpack(plane.reshape(self.reached.shape), width).astype(jnp.int32) << digit
+            for digit, plane in enumerate(self.planes)
+        )
+
+    def spread(
+        self,
+        within: jax.Array,
+        goals: jax.Array | None = None,
+        most_moves: ArrayLike | None = None,
+        seeds: Mapping[int, jax.Array] | None = None,
+        torus_width: int | None = None,
+    ) -> "Wave":
+        """Go on over cells `within`, until a goal is reached or nothing more can be.
+
+        Args:
+            most_moves: counted from the search's beginning.
+            seeds: cells that join in, by the round in which they do.
+            torus_width: the map's width, if its opposite edges are joined.
+        """
+        shape = self.reached.shape
+        joining = {at: cells.ravel() for at, cells in (seeds or {}).items()}
+        allowed = within.ravel()
+        wanted = bitmap.EMPTY if goals is None else goals.ravel()
+
+        def advance(wave: Wave) -> Wave:
+            reached, rounds, _, planes = wave
+            grown = bitmap.grow_flat(reached, shape)
+            if torus_width:
+                grown |= bitmap.across_edges(reached.reshape(shape), torus_width).ravel()
+            grown &= allowed
+            for at, cells in joining.items():
+                grown |= jnp.where(rounds == at, cells, bitmap.EMPTY)
+            if planes is not None:
+                digits = np.arange(len(planes), dtype=np.int32)[:, None]
+                planes |= jnp.where(rounds >> digits & 1 != 0, grown & ~reached, bitmap.EMPTY)
+            # One sum answers both questions: an arrival outweighs all the words that changed.
+            news = jnp.where(grown & wanted != 0, np.float32(-2 * len(grown)), grown != reached)
+            goes_on = _total(news) + (rounds < max(joining, default=0)) > 0
+            return Wave(grown, rounds + 1, goes_on, planes)
+
+        def is_unfinished(wave: Wave) -> jax.Array:
+            return wave.goes_on if most_moves is None else wave.goes_on & (wave.moves < most_moves)
+
+        first = self._replace(reached=self.reached.ravel(), goes_on=jnp.bool_(True))
+        last = _while(is_unfinished, advance, first)
+        return last._replace(reached=last.reached.reshape(shape))
 
 
 def spread_until(
     seeds: jax.Array,
     within: jax.Array,
-    goals: jax.Array,
+    goals: jax.Array | None,
     most_moves: int | None = None,
     late_seeds: Mapping[int, jax.Array] | None = None,
     torus_width: int | None = None,
 ) -> Wave:
-    """Spread from the seeds over cells `within`, until a goal is reached or nothing more can be.
-
-    Args:
-        late_seeds: more seeds, by the number of moves after which they join in.
-        torus_width: the map's width, if its opposite edges are joined.
-    """
-    shape = seeds.shape
-    starts = {0: seeds, **(late_seeds or {})}
-    allowed = within.ravel()
-    wanted = goals.ravel()
-
-    def advance(carry: tuple[Wave, jax.Array]) -> tuple[Wave, jax.Array]:
-        (reached, rounds), _ = carry
-        grown = bitmap.grow_flat(reached, shape)
-        if torus_width:
-            grown |= bitmap.across_edges(reached.reshape(shape), torus_width).ravel()
-        grown &= allowed
-        for delay, cells in starts.items():
-            grown |= jnp.where(rounds == delay, cells.ravel(), bitmap.EMPTY)
-        # One sum answers both questions: an arrival outweighs all the words that changed.
-        news = _total(
-            jnp.where(grown & wanted != 0, np.float32(-2 * len(wanted)), grown != reached)
-        )
-        goes_on = news + (rounds < max(starts)) > 0
-        if most_moves is not None:
-            goes_on &= rounds < most_moves
-        return Wave(grown, rounds + 1), goes_on
-
-    first = Wave((seeds ^ seeds).ravel(), jnp.int32(0)), jnp.bool_(True)
-    last, _ = _while(lambda carry: carry[1], advance, first)
-    return last._replace(reached=last.reached.reshape(shape))
-
-
-class Distances(NamedTuple):
-    """A search that can be continued, and that knows how far each cell is. Its maps are raveled.
-
-    Attributes:
-        edge: the cells that were reached last.
-        unreached: those that still may be.
-        planes: the distances' binary digits, a packed map for each, so a round touches only words.
-        moves: the distance of the edge.
-    """
-
-    edge: jax.Array
-    unreached: jax.Array
-    planes: jax.Array
-    moves: jax.Array
-
-    @classmethod
-    def start(cls, seeds: jax.Array, within: jax.Array, shape: Shape) -> "Distances":
-        allowed = within.ravel()
-        digits = (shape[0] * shape[1]).bit_length()
-        planes = jnp.broadcast_to(allowed ^ allowed, (digits, len(allowed)))
-        return cls(seeds.ravel(), allowed, planes, jnp.int32(0))
-
-    def spread_while(self, going: Callable[["Distances"], jax.Array], shape: Shape) -> "Distances":
-        digits = np.arange(len(self.planes), dtype=np.int32)[:, None]
-
-        def advance(search: Distances) -> Distances:
-            edge = bitmap.grow_flat(search.edge, _packed(shape)) & search.unreached
-            moves = search.moves + 1
-            planes = search.planes | jnp.where(moves >> digits & 1 != 0, edge, bitmap.EMPTY)
-            return Distances(edge, search.unreached & ~edge, planes, moves)
-
-        return _while(lambda search: going(search) & search.can_go_on, advance, self)
-
-    @property
-    def can_go_on(self) -> jax.Array:
-        return _total(self.edge != 0) > 0
-
-    def has_reached(self, cells: jax.Array) -> jax.Array:
-        """Whether it has come to any of some packed cells, which lie `within`."""
-        return _total(cells.ravel() & ~self.unreached != 0) > 0
-
-    def of_cells(self, shape: Shape) -> jax.Array:
-        """int32[H, W]: the moves to each cell, or 0 for one that was not reached."""
-        return bitmap.union(
-            bitmap.unpack(plane.reshape(_packed(shape)), shape[1]).astype(jnp.int32) << digit
-            for digit, plane in enumerate(self.planes)
-        )
+    """Search from the seeds, as `Wave.spread` does. `late_seeds` join in after so many moves."""
+    blank = Wave(seeds ^ seeds, jnp.int32(0), jnp.bool_(True))
+    return blank.spread(within, goals, most_moves, {0: seeds, **(late_seeds or {})}, torus_width)
 
 
 def flood(seeds: jax.Array, free: jax.Array) -> jax.Array:
     """The free cells that can be driven to from any seed."""
-    return spread_until(seeds & free, free, goals=free ^ free).reached
-
-
-def _packed(shape: Shape) -> Shape:
-    return shape[0], bitmap.words(shape[1])
+    return spread_until(seeds & free, free, goals=None).reached
 
 
 def _total(values: jax.Array) -> jax.Array:
     """The sum of a vector. On a CPU, a product is several times as fast as `sum` or `any`."""
-    return jnp.float32(values) @ np.ones(len(values), np.float32)
+    return values @ np.ones(len(values), np.float32)
 
 
 def _while(

@@ -41,6 +41,17 @@ def test_a_wave_stops_at_the_nearest_goal_or_when_it_is_spent(shape, wrap):
             np.testing.assert_array_equal(reached, moves <= moves[goals].min(initial=free.size))
 
 
+def test_a_search_that_is_continued_knows_the_distances():
+    free = np.random.default_rng(2).random((12, 45)) < 0.75
+    seeds = free & (np.arange(45) == 20)
+    moves = moves_from(seeds, free, wrap=False)
+    wave = grid_search.Wave.keeping_distances(bitmap.pack(seeds))
+    for most in 3, 9, 500:
+        wave = wave.spread(bitmap.pack(free), most_moves=most)
+        np.testing.assert_array_equal(wave.distances(45), np.where(moves <= most, moves, 0))
+        assert wave.goes_on == (most < 500)
+
+
 @pytest.mark.parametrize("wrap", [False, True])
 def test_a_forager_heads_for_the_best_object_that_it_can_reach(wrap):
     search = jax.jit(searches.search, static_argnums=(4, 5))

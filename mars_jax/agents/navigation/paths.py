@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from mars_jax.kernels import bitmap, grid_search
+from mars_jax.kernels.grid_search import Wave
 from mars_jax.mapping.known_map import KnownMap
 
 _FLOODED_WHOLE = 64 * 64
@@ -59,15 +60,8 @@ def distances(known: KnownMap, beyond: int) -> jax.Array:
 
     The search goes about `beyond` moves past the nearest frontier.
     """
-    shape = known.shape
-    frontiers = known.frontiers
-    near = _from_rover(known).spread_while(lambda search: ~search.has_reached(frontiers), shape)
-    far = near.spread_while(lambda search: search.moves < near.moves + beyond, shape)
-    return far.of_cells(shape)
-
-
-def _from_rover(known: KnownMap) -> grid_search.Distances:
-    return grid_search.Distances.start(known.rover, known.free, known.shape)
+    near = Wave.keeping_distances(known.rover).spread(known.free, goals=known.frontiers)
+    return near.spread(known.free, most_moves=near.moves + beyond).distances(known.shape[1])
 
 
 def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
@@ -76,25 +70,25 @@ def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
     width = known.shape[1]
 
     def search(carry: tuple) -> tuple:
-        flood, _, radius = carry
-        flood = flood.spread_while(lambda x: x.moves < radius, known.shape)
-        moves = flood.of_cells(known.shape).ravel()
+        wave, _, radius = carry
+        wave = wave.spread(known.free, most_moves=radius)
+        moves = wave.distances(width).ravel()
         gain, distance, place = _best_ratio(gains.ravel() * (moves > 0), jnp.maximum(moves, 1))
         # Beyond this radius, even the largest gain on the map is worth less.
         enough = jnp.where(gain > 0, gains.max() * distance // jnp.maximum(gain, 1), cells)
-        unsure = (flood.moves < enough) & flood.can_go_on
-        return flood, place, jnp.where(unsure, jnp.minimum(enough, 4 * radius), 0)
+        unsure = (wave.moves < enough) & wave.goes_on
+        return wave, place, jnp.where(unsure, jnp.minimum(enough, 4 * radius), 0)
 
     def must_look_further(carry: tuple) -> jax.Array:
         _, _, radius = carry
         return radius > 0
 
-    flood = _from_rover(known)
+    wave = Wave.keeping_distances(known.rover)
     zero = jnp.int32(0)
     if cells <= _FLOODED_WHOLE:
-        _, place, _ = search((flood, zero, cells))
+        _, place, _ = search((wave, zero, cells))
     else:
-        _, place, _ = lax.while_loop(must_look_further, search, (flood, zero, zero + 32))
+        _, place, _ = lax.while_loop(must_look_further, search, (wave, zero, zero + 32))
     return jnp.stack([place % width, place // width])
 
 
