@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mars_jax.kernels.fusion import stored
+
 WORD = 32
 
 Shape = tuple[int, int]
@@ -195,7 +197,7 @@ def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
 def place(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
     """`paste` for a tall window, whose rows are quicker to look up than to select."""
     source = np.arange(shape[0], dtype=np.int32) - corner[1]
-    rows = _take(_slide(window, corner[0], shape[1]), source)
+    rows = stored(_take(stored(_slide(window, corner[0], shape[1])), source))
     return jnp.where((source.astype(jnp.uint32) < len(window))[:, None], rows, EMPTY)
 
 
