@@ -24,7 +24,7 @@ Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
 
 
 def with_replaceable_methods(cls: pytree.Class) -> pytree.Class:
-    """gymnax's vector wrapper assigns batched `reset` and `step` to its own copy of an env."""
+    """Let `reset` and `step` be replaced, as gymnax's vector wrapper does on its copy of an env."""
     frozen: Any = cls.__setattr__
 
     def assign(self: Any, name: str, value: Any) -> None:
@@ -35,7 +35,7 @@ def with_replaceable_methods(cls: pytree.Class) -> pytree.Class:
 
 
 class Actions(spaces.Discrete):
-    """One of `n` actions for each of several agents."""
+    """The space of one of `n` actions for each of several agents."""
 
     def __init__(self, num_categories: int, shape: tuple[int, ...]) -> None:
         super().__init__(num_categories)
@@ -145,7 +145,7 @@ class MarsExplorer(environment.Environment):
         return _step_env(self.game, key, state, action, self._or_default(params))
 
     def action_mask(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
-        """bool[4], or bool[N, 5] for a team: the actions that do not crash."""
+        """The actions that do not crash, as bool[4], or as bool[N, 5] for a team."""
         return self.game.action_mask(state)
 
     def get_obs(
@@ -154,7 +154,7 @@ class MarsExplorer(environment.Environment):
         return self.game.observe(state)
 
     def known_map(self, state: EnvState) -> jax.Array:
-        """uint8[H, W] of `Cell` values: what has been seen, with the ground under the rover."""
+        """What has been seen, with the ground under the rover, as uint8[H, W] of `Cell` values."""
         self.game.check_state(state)
         return jnp.asarray(KnownMap.of_state(state).ground())
 
@@ -204,7 +204,7 @@ class MarsExplorer(environment.Environment):
 
 
 def _level_on(game: BaseGame, obstacles: Any, start: Any) -> Level:
-    """bool[H, W] obstacles of the game's own shape, with `start` or else the game's."""
+    """Make a level of bool[H, W] obstacles of the game's shape, with `start` or else the game's."""
     shape = pytree.array_module(obstacles).asarray(obstacles).shape
     if shape != game.shape:
         hint = f"; make the environment with grid_size={shape}" if len(shape) == 2 else ""

@@ -1,4 +1,4 @@
-"""An id -> an environment."""
+"""The registry builds an environment from its id."""
 
 import functools
 import re

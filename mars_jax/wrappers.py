@@ -90,7 +90,7 @@ class TransformObservation(_Transform):
         return self.function(self.env.get_obs(state, *arguments, **keywords), state)
 
     def observation_space(self, params: Any = None) -> Any:
-        """It has the function's shapes and types, and the widest bounds that those allow."""
+        """The space has the function's shapes and types, and the widest bounds that those allow."""
         observation, _ = jax.eval_shape(self.reset, jax.random.key(0), params)
         return as_space(jax.tree.map(_widest_box, observation), spaces.Box, spaces.Dict)
 
@@ -179,7 +179,7 @@ class StatisticsState:
 
 
 class _Stateful(Wrapper):
-    """Its state holds the env's own as `env_state`."""
+    """A wrapper whose state holds the env's own as `env_state`."""
 
     def action_mask(self, state: Any, *arguments: Any) -> jax.Array:
         return self.env.action_mask(state.env_state, *arguments)
@@ -223,7 +223,7 @@ class EpisodeStatistics(_Stateful):
     def step_env(
         self, key: jax.Array, state: StatisticsState, action: Any, params: Any = None
     ) -> tuple:
-        """It never restarts, and counts nothing."""
+        """Step without ever restarting, and count nothing."""
         observation, env_state, *rest = self.env.step_env(key, state.env_state, action, params)
         return observation, state.replace(env_state=env_state), *rest
 

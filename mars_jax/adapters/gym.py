@@ -60,7 +60,7 @@ class GymEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """`options` may give a `task` or a `level` to start on."""
+        """Start an episode. `options` may give a `task` or a `level` to start on."""
         super().reset(seed=seed)
         self._key = base.draw_keys(self.np_random)
         self._turns = 0
@@ -79,7 +79,7 @@ class GymEnv(gymnasium.Env):
         return observation, float(reward), info.pop("terminated"), truncated, info
 
     def action_masks(self) -> np.ndarray:
-        """bool[4]: the moves that do not crash."""
+        """The moves that do not crash, as bool[4]."""
         return np.array(self._shared.game.action_mask(self._shared.current()))
 
     def render(self) -> Any:
@@ -90,7 +90,10 @@ class GymEnv(gymnasium.Env):
 def _step(
     game: BaseGame, known_map: bool, numbers: jax.Array, state: EnvState, params: EnvParams
 ) -> tuple:
-    """`numbers` are the episode's key, its turns so far and the action: one array is quicker."""
+    """Make one step of the game.
+
+    `numbers` are the episode's key, its turns so far and the action: one array is quicker.
+    """
     key = jax.random.fold_in(base.as_key(numbers[:2]), numbers[2])
     made = game.step(key, state, numbers[3].astype(np.int32), params, restart=False)
     info = base.with_success(game, made.info) | {"action_mask": game.action_mask(made.state)}

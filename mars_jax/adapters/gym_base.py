@@ -57,7 +57,7 @@ class Base:
         self._own_limit = bool(overrides.keys() & STEP_LIMITS)
 
     def reset(self, options: dict[str, Any] | None, key_data: np.ndarray) -> tuple:
-        """Start one episode -> its observation and info."""
+        """Start one episode, and return its observation and info."""
         option, value = self.chosen(options)
         if option:  # Only a team draws its places on a level.
             state = self.begin(option, value, key_data if self.game.action_shape else None)
@@ -87,7 +87,7 @@ class Base:
         return as_space(declared, _box, gymnasium.spaces.Dict)
 
     def allow(self, steps: int | None) -> None:
-        """Gymnasium's `max_episode_steps` replaces an id's limit, so it must raise it too."""
+        """Raise an id's step limit to Gymnasium's `max_episode_steps`, which replaces it."""
         if steps and not self._own_limit and steps > self.params.max_steps_in_episode:
             self.params = self.params.replace(max_steps_in_episode=steps)
 
@@ -98,7 +98,7 @@ class Base:
         return self.params.max_steps_in_episode + self.config.steps_past_limit
 
     def cut_off(self) -> int | None:
-        """Where a life without an end is truncated: at `max_steps`, if that is given."""
+        """The step at which a life without an end is truncated: `max_steps`, if that is given."""
         return self.params.max_steps_in_episode if self._own_limit and not self.game.ends else None
 
     def current(self) -> EnvState:
@@ -123,7 +123,7 @@ class Base:
         return given[0] if given else (None, None)
 
     def begin(self, option: str | None, value: Any, key_data: Any = None) -> EnvState:
-        """On a level, or on a task by its id or its index in this tier's `train` split."""
+        """Start on a level, or on a task by its id or its index in this tier's `train` split."""
         key = None if key_data is None else as_key(key_data)
         if option == "task":
             index = value
@@ -161,7 +161,7 @@ def first(game: BaseGame, known_map: bool, state: EnvState) -> tuple[Any, dict[s
 
 
 def with_success(game: BaseGame, info: dict[str, jax.Array]) -> dict[str, jax.Array]:
-    """stable-baselines3 logs `is_success`."""
+    """Add `is_success` to an info, since stable-baselines3 logs it."""
     if "success" not in game.measures:
         return info
     return info | {"is_success": is_success(info["outcome"])}
@@ -177,7 +177,7 @@ def draw_keys(generator: np.random.Generator, *batch: int) -> np.ndarray:
 
 
 def as_key(data: Any) -> jax.Array:
-    """uint32[..., 2] from `draw_keys` -> keys, whatever JAX's default generator is."""
+    """Turn uint32[..., 2] from `draw_keys` into keys, whatever JAX's default generator is."""
     return jax.random.wrap_key_data(data, impl="threefry2x32")
 
 
@@ -198,5 +198,5 @@ def checked_actions(actions: Any, shape: tuple[int, ...], count: int) -> np.ndar
 
 
 def to_numpy(tree: Any) -> Any:
-    """Copies, since callers may write to what they get."""
+    """Copy a tree to NumPy, since callers may write to what they get."""
     return jax.tree.map(np.array, tree)

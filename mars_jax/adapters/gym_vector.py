@@ -25,7 +25,7 @@ _NO_LIMIT = 2**31 - 1
 
 
 class _Streams:
-    """Each episode's keys, from a generator of its own as a single env has, drawn ahead."""
+    """The keys of each episode, drawn ahead from a generator of its own, as a single env has."""
 
     def __init__(self, count: int) -> None:
         self._generators: list[Any] = [None] * count
@@ -54,7 +54,7 @@ class _Streams:
 
 
 class GymVectorEnv(VectorEnv):
-    """`num_envs` episodes in one jitted step, in any of Gymnasium's reset modes."""
+    """Gymnasium's interface to many episodes in one jitted step, in any of its reset modes."""
 
     metadata = {  # noqa: RUF012
         "render_modes": base.RENDER_MODES,
@@ -117,7 +117,7 @@ class GymVectorEnv(VectorEnv):
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Episode i starts as a single env does with seed + i.
+        """Reset the episodes, so that number i starts as a single env does with seed + i.
 
         `options` may give a `task` or a `level`, for all or one each, and a `reset_mask`.
         """

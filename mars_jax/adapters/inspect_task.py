@@ -133,7 +133,7 @@ def _listed(given: Any) -> list:
 
 
 def _sources(choice: Choice) -> list[dict[str, Any]]:
-    """For each task, JSON from which `_begin` can start it."""
+    """Give each task the JSON from which `_begin` can start it."""
     choice.check()
     if choice.levels is None:
         return [{"task": task.id, "labels": {}} for task in choice.tasks()]
@@ -157,7 +157,7 @@ def _begin(source: dict[str, Any], options: dict[str, Any]) -> TextEpisode:
 
 @solver
 def drive_rover(history: int, patience: int, plain: bool, options: dict[str, Any]) -> Solver:
-    """The `options` are those of `TextEpisode`."""
+    """Make the solver in which a model drives the rover, with the `options` of `TextEpisode`."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         if state.epoch in state.metadata["done"]:
@@ -203,7 +203,7 @@ def drive_rover(history: int, patience: int, plain: bool, options: dict[str, Any
 
 
 def _store_row(state: TaskState, episode: TextEpisode, cause: str) -> None:
-    """`cause` is why it is cut off here, unless it has ended."""
+    """Store an episode's row. `cause` is why it is cut off here, unless it has ended."""
     ending = {} if episode.finished else {"termination": cause}
     episode.stop()
     row = episode.row() | state.metadata["labels"] | ending
@@ -217,7 +217,7 @@ def _requests() -> list[ModelEvent]:
 
 
 def _provider_kept_up() -> bool:
-    """If it failed, or never answered, then the time that ran out was not the model's."""
+    """Whether the provider kept answering. If not, the time that ran out was not the model's."""
     requests = _requests()
     if requests and "cancelled" in (requests[-1].error or ""):  # The time limit's own doing.
         requests.pop()
@@ -225,7 +225,10 @@ def _provider_kept_up() -> bool:
 
 
 def _leave_retries_to_inspect() -> None:
-    """The clients of OpenAI and Anthropic would repeat each of Inspect's attempts twice more."""
+    """Turn off the provider's own retries.
+
+    The clients of OpenAI and Anthropic would repeat each of Inspect's attempts twice more.
+    """
     client = getattr(get_model().api, "client", None)
     if client is not None and hasattr(client, "max_retries"):
         client.max_retries = 0
@@ -294,6 +297,6 @@ def rows(log: EvalLog | StrPath) -> list[Row]:
 
 
 def _row(log: EvalLog, sample: EvalSample) -> Row:
-    """Older logs kept the model, the epoch and the tokens outside the row."""
+    """Read a sample's row. Older logs kept the model, the epoch and the tokens outside the row."""
     usage = list(sample.model_usage.values())
     return {"model": log.eval.model, "epoch": sample.epoch} | _tokens(usage) | sample.store["row"]

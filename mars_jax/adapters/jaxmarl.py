@@ -26,7 +26,7 @@ ByAgent = dict[str, jax.Array]
 
 
 def make(env_id: str, flatten: bool = True, **overrides: Any) -> "TeamEnv":
-    """Takes the keywords of `mars_jax.make`, of which `num_rovers` is needed.
+    """Make a team's env from the keywords of `mars_jax.make`, which need `num_rovers`.
 
     Args:
         flatten: each observation is a float32 vector, as JaxMARL's baselines expect.
@@ -35,7 +35,10 @@ def make(env_id: str, flatten: bool = True, **overrides: Any) -> "TeamEnv":
 
 
 class TeamEnv(MultiAgentEnv):
-    """Every agent gets the team's reward. `obs["world_state"]` has all their observations."""
+    """JaxMARL's interface to a team.
+
+    Every agent gets the team's reward. `obs["world_state"]` has all their observations.
+    """
 
     def __init__(self, env_id: str, flatten: bool = True, **overrides: Any) -> None:
         config = registry.configure(env_id, **overrides)
@@ -69,7 +72,7 @@ class TeamEnv(MultiAgentEnv):
     def step(
         self, key: jax.Array, state: TeamState, actions: ByAgent, reset_state: Any = None
     ) -> tuple:
-        """Only an episode that has ended pays for a reset.
+        """Step, and reset only if the episode has ended.
 
         As in JaxMARL, it calls `step_env` and `reset`, so that a subclass may change those.
         """

@@ -17,12 +17,14 @@ ParallelEnv: Any = checks.extra("pettingzoo", "pettingzoo").ParallelEnv
 
 
 def parallel_env(env_id: str, render_mode: str | None = None, **overrides: Any) -> "TeamEnv":
-    """Takes the keywords of `mars_jax.make`, of which `num_rovers` is needed."""
+    """Make a team's env from the keywords of `mars_jax.make`, which need `num_rovers`."""
     return TeamEnv(env_id, render_mode, **overrides)
 
 
 class TeamEnv(ParallelEnv):
-    """Every agent gets the team's reward, and finds its `action_mask` in its info.
+    """PettingZoo's interface to a team.
+
+    Every agent gets the team's reward, and finds its `action_mask` in its info.
 
     With `render_mode="human"`, it prints the map after every reset and step.
     """
@@ -81,7 +83,10 @@ class TeamEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple:
-        """`options` may give a `task` or a `level`. PettingZoo has any others ignored."""
+        """Start an episode.
+
+        `options` may give a `task` or a `level`. PettingZoo has any others ignored.
+        """
         # Until it is seeded it draws anew each time, so that copies of it play other episodes.
         if seed is not None or not self._seeded:
             self._random = np.random.default_rng(seed)
@@ -110,7 +115,7 @@ class TeamEnv(ParallelEnv):
         return observations, *(dict.fromkeys(agents, x) for x in (float(reward), *ends)), infos
 
     def state(self) -> np.ndarray:
-        """All the agents' observations."""
+        """The observations of all the agents."""
         return np.array(self._shared.game.observe(self._shared.current()))
 
     def render(self) -> Any:

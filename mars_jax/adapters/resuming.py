@@ -22,7 +22,10 @@ class Saved:
             self._epochs.setdefault(entry.place, set()).add(entry.row.get("epoch", 1))
 
     def epochs_of(self, row: Row) -> set[int]:
-        """Those of this episode that have a row. One that does not fit the file is refused."""
+        """List the epochs of this episode that have a row.
+
+        One that does not fit the file is refused.
+        """
         wanted = entry_of(row)
         self._check_protocol(wanted.setup.protocol)
         epochs = set(self._epochs.get(wanted.place, ()))

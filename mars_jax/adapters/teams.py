@@ -12,7 +12,7 @@ def check_team(game: BaseGame) -> BaseGame:
 
 
 def joint_action(actions: dict[str, Any], agents: list[str]) -> list[Any]:
-    """Actions by the agents' names -> in the agents' order."""
+    """Put actions that are given by the agents' names in the agents' order."""
     if missing := [agent for agent in agents if agent not in actions]:
         raise ValueError(f"there is no action for {missing[0]}")
     return [actions[agent] for agent in agents]

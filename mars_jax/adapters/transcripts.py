@@ -14,7 +14,7 @@ STYLES = ("openai", "transformers", "text")
 def transcript(
     task_id: Any, moves: str, layout: str = "documented", **options: Any
 ) -> dict[str, Any]:
-    """One conversation for the whole episode. The options are those of `transcripts`."""
+    """Write a whole episode as one conversation. The options are those of `transcripts`."""
     if "history" in options:
         raise ValueError("a history splits an episode into several conversations; use transcripts")
     return transcripts(task_id, moves, layout=layout, **options)[0]

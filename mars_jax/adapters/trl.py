@@ -1,4 +1,4 @@
-"""For TRL's `GRPOTrainer`: `environment_factory=MarsEnv` and `train_dataset=dataset()`."""
+"""TRL's `GRPOTrainer` takes `environment_factory=MarsEnv` and `train_dataset=dataset()`."""
 
 import functools
 import importlib
@@ -15,7 +15,9 @@ _FIRST_FRESH_SEED = 2_000_000
 
 
 class MarsEnv:
-    """One rollout at a time. TRL offers the model every public method but reset and get_reward.
+    """An environment for TRL, which plays one rollout at a time.
+
+    TRL offers the model every public method but reset and get_reward.
 
     The options are those of `TextEpisode`; give them with `functools.partial`.
     """
@@ -102,7 +104,7 @@ def dataset(
 
 
 def summed_rewards(environments: Iterable[Any], **_: Any) -> list[float]:
-    """`reward_funcs` for TRL's `OpenRewardSpec`, whose own keeps only an episode's last reward.
+    """Sum the rewards, as `reward_funcs` for TRL's `OpenRewardSpec`, which keeps only the last.
 
     An episode that TRL cut off is scored as at the step limit.
     """
@@ -110,7 +112,10 @@ def summed_rewards(environments: Iterable[Any], **_: Any) -> list[float]:
 
 
 def _unpaid(env: Any) -> float:
-    """Under `reward="coverage"` moves pay nothing, whatever their `step_reward`, until the end."""
+    """Find the reward that the episode is still owed.
+
+    Under `reward="coverage"` moves pay nothing, whatever their `step_reward`, until the end.
+    """
     if any(env.rewards) or getattr(env, "finished", True):
         return 0
     moves = [reply for reply in env.metadata if reply and reply.get("step_reward")]

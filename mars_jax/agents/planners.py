@@ -27,7 +27,7 @@ __all__ = ["KnownMap", "frontier", "random", "read_map", "step_towards", "tour",
 
 @jax.jit
 def random(key: jax.Array, observation: Any) -> jax.Array:
-    """Any of the four moves, crashes included. In a waypoint game, any move on offer."""
+    """Choose any of the four moves, crashes included, or in a waypoint game any move on offer."""
     observation = as_graph(observation)
     if isinstance(observation, Graph):
         return nearest.random(key, observation)
@@ -63,7 +63,7 @@ In a waypoint game, it heads for the nearest node that has a frontier in sight.
 def _to_best_scan(
     key: jax.Array, cells: jax.Array, sensor: Any, size: Any = None, traffic: Traffic = ALONE
 ) -> jax.Array:
-    """Unexplored cells are taken to be free."""
+    """Head for the best scan, taking unexplored cells to be free."""
     known = KnownMap.of(cells)
     model = sight.model_of(sensor, known.shape)
     # A gain that never comes would hold the rover for ever. At a frontier one is certain.
@@ -97,4 +97,4 @@ In a waypoint game, it heads for the node with the most utility for its distance
 """
 
 tour = shipped("tour")
-"""In a waypoint game: begins the shortest tour of ten sets of nodes that see all the frontiers."""
+"""Begins the shortest tour of ten sets of nodes that see all the frontiers, in a waypoint game."""

@@ -1,4 +1,4 @@
-"""`ppo`: the networks that ship, one for each size of map."""
+"""`ppo` plays with the networks that ship, one for each size of map."""
 
 import functools
 import math

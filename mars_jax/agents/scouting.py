@@ -1,4 +1,4 @@
-"""`scout`: a network chooses, but only among moves that cannot lead in a circle.
+"""In `scout` a network chooses, but only among moves that cannot lead in a circle.
 
 A move is allowed if its scan is certain to reveal a cell, or if it goes down a field of distances
 to the frontiers. The field depends on the known map alone, not on where the rover is. So until
@@ -33,7 +33,7 @@ from mars_jax.mapping.known_map import KnownMap
 NETWORK = ActorCritic((256, 128), mask=True, view="scout")
 WEIGHTS = Path(__file__).with_name("weights")
 SIDES = {"small": 14, "medium": 26, "large": math.inf}
-"""Each set of weights, and the longest side that it serves."""
+"""The longest side of map that each set of weights serves."""
 
 SCALES = ((13, 1), (11, 3), (9, 9), (5, 27))
 # A frontier counts as this much further away if the unknown behind it is only 2 or 1 cells deep.
@@ -45,7 +45,9 @@ _SIZE_LIMITS = *SIDES.values(), _FLOOD_SIDE + 1
 
 
 class Assessment(NamedTuple):
-    """`features.safe` holds the allowed moves, and bool[4] `downhill` the planner's own.
+    """What `scout` knows of its four moves.
+
+    `features.safe` holds the allowed moves, and bool[4] `downhill` the planner's own.
 
     int32[4] `gains` are the cells that each move would reveal, if none of them is an obstacle.
     """
@@ -57,7 +59,10 @@ class Assessment(NamedTuple):
 
 
 def assess(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = None) -> Assessment:
-    """`size` is a padded map's own, and `visited` the packed cells that have been scanned from."""
+    """Work out the network's features, and the moves that are allowed.
+
+    `size` is a padded map's own, and `visited` the packed cells that have been scanned from.
+    """
     position = known.position
     ground = known.free | known.rover
     walls = known.obstacles
@@ -92,7 +97,7 @@ def assess(known: KnownMap, sensor: Sensor, size: Any = None, visited: Any = Non
 
 
 def _frontiers(known: KnownMap, ground: jax.Array) -> jax.Array:
-    """uint32[3, H, words]: the free cells beside unknown ground 3, 2 and 1 cells deep."""
+    """The free cells beside unknown ground 3, 2 and 1 cells deep (uint32[3, H, words])."""
     first = bitmap.grow(ground) & known.unexplored
     second = bitmap.grow(first) & known.unexplored & ~first
     third = bitmap.grow(second) & known.unexplored & ~first & ~second
@@ -103,7 +108,7 @@ def _frontiers(known: KnownMap, ground: jax.Array) -> jax.Array:
 def _last_looks(
     known: KnownMap, walls: jax.Array, untried: jax.Array, sensor: Sensor, needed: jax.Array
 ) -> jax.Array:
-    """With no frontier left, cells may still show through diagonal gaps: bool[4] moves to them."""
+    """Find bool[4] moves to cells that may show through diagonal gaps, if no frontier is left."""
 
     def search(carry: tuple) -> tuple:
         # Reading the carry keeps XLA from lifting this work out of the loop.
@@ -121,7 +126,7 @@ def _last_looks(
 
 
 def _ahead(known: KnownMap) -> jax.Array:
-    """int32[bands, 2, 2, 4]: what lies within more and more moves by way of each neighbour.
+    """What lies within more and more moves by way of each neighbour, as int32[bands, 2, 2, 4].
 
     Over free cells it counts frontiers, and over unexplored ones too it counts those: all of
     them, and the ones that no other neighbour leads to as soon.
@@ -185,7 +190,7 @@ def _choose(weights: Any, key: jax.Array, known: KnownMap, assessment: Assessmen
 
 @functools.cache
 def load_weights(path: Any) -> dict[str, Any]:
-    """They are stored as float16, by names such as `Dense_0.kernel`."""
+    """Load weights that are stored as float16, by names such as `Dense_0.kernel`."""
     layers: dict[str, Any] = {}
     with np.load(path, allow_pickle=False) as stored:
         for name, values in stored.items():

@@ -21,7 +21,7 @@ FLOATS = (
 """The settings that can be swept under `vmap`."""
 
 Filled: TypeAlias = Any
-"""`Settings` in which nothing is None."""
+"""The type of `Settings` in which nothing is None."""
 
 
 def _setting(check: Callable[..., Any], *limits: Any) -> Any:
@@ -86,7 +86,7 @@ class Settings(Checked):
         return {name: x for name, x in pytree.fields_of(self).items() if x is not None}
 
     def filled(self, defaults: Filled = None) -> Filled:
-        """With these defaults, or else the general ones, in place of None."""
+        """Copy the settings, with these defaults or else the general ones in place of None."""
         return (defaults or GENERAL).replace(**self.given)
 
     @property
@@ -123,4 +123,4 @@ GENERAL = Settings(
     residual=0.0,
     learn_from="reward",
 )
-"""For all that neither the user nor the game says."""
+"""The settings for all that neither the user nor the game says."""

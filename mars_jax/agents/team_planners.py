@@ -89,7 +89,10 @@ def _by_rank(key: jax.Array, cells: jax.Array, rules: _Rules) -> jax.Array:
 
 
 class _Auction(NamedTuple):
-    """For each rover: packed `unclaimed` cells, its `gains` in those, and its packed `goals`."""
+    """The state of an auction.
+
+    Each rover has packed `unclaimed` cells, its `gains` in those, and `goals`.
+    """
 
     unclaimed: jax.Array
     gains: jax.Array
@@ -131,7 +134,10 @@ def _by_auction(key: jax.Array, cells: jax.Array, rules: _Rules) -> jax.Array:
 def _gains_in(
     claimed: jax.Array, goal: jax.Array, obstacles: jax.Array, lidar: Lidar, shape: bitmap.Shape
 ) -> jax.Array:
-    """int32[H, W] gains in the cells of one scan from `goal`. They lie within twice its reach."""
+    """Count the int32[H, W] gains in the cells of one scan from `goal`.
+
+    They lie within twice its reach.
+    """
     height, width = (min(side, 4 * lidar.reach + 1) for side in shape)
     furthest = np.array([shape[1] - width, shape[0] - height], np.int32)
     corner = jnp.clip(goal - 2 * lidar.reach, 0, furthest)
@@ -141,7 +147,7 @@ def _gains_in(
 
 
 def _gains_beside(cells: jax.Array, gains: jax.Array) -> jax.Array:
-    """float32[4] from 0 to under 1: of equally short paths, the one that shows most comes first."""
+    """Score the moves as float32[4] under 1, so that of equal paths the most revealing wins."""
     x, y = (KnownMap.of(cells).position + DIRECTIONS).T
     return gains.at[y, x].get(mode="clip") / jnp.float32(gains.max() + 1)
 

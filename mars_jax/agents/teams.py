@@ -55,7 +55,7 @@ def _step_each(step: Callable, key: jax.Array, observations: jax.Array, *memory:
 
 
 class _Planners:
-    """For one episode: a planner of its own for each rover."""
+    """A planner for each rover of a team, for one episode."""
 
     def __init__(self, policy: PythonPolicy, rovers: int) -> None:
         self._planners = [policy.begin() for _ in range(rovers)]

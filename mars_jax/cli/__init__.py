@@ -28,7 +28,7 @@ class _Commands(click.Group):
 
 
 def _refuse_repeats(context: click.Context, arguments: list[str]) -> None:
-    """Click would keep an option's last value, and drop the others without a word."""
+    """Refuse a repeated option, of which Click would keep the last value without a word."""
     _, _, given = context.command.make_parser(context).parse_args(list(arguments))
     for option, times in collections.Counter(given).items():
         if times > 1 and not option.multiple:

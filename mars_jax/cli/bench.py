@@ -1,4 +1,4 @@
-"""`mars-jax bench`."""
+"""`mars-jax bench` measures steps a second."""
 
 import itertools
 from typing import Any

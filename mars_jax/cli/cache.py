@@ -16,7 +16,7 @@ _UNREADABLE = "Error reading persistent compilation cache entry"
 
 
 def turn_on() -> None:
-    """In the user's cache folder, unless JAX's own variables name another."""
+    """Keep the cache in the user's cache folder, unless JAX's own variables name another."""
     import jax
 
     warnings.filterwarnings("always", _UNREADABLE)
@@ -38,7 +38,7 @@ def turn_on() -> None:
 
 
 def heal(warning: str) -> bool:
-    """If JAX warns that it cannot read an entry, remove that, since it would never replace it."""
+    """Remove an entry that JAX warns it cannot read, since it would never replace it."""
     if not (unreadable := re.match(rf"{_UNREADABLE} for '([\w.-]+)'", warning)):
         return False
     import jax
@@ -61,7 +61,10 @@ def _is_torn(entry: Path) -> bool:
 
 
 def _remove_unfinished(folder: Path) -> None:
-    """An entry's time is written last. While one lacks it, JAX fails to write any other."""
+    """Remove the entries that were never finished.
+
+    An entry's time is written last. While one lacks it, JAX fails to write any other.
+    """
     with filelock.FileLock(folder / ".lockfile", timeout=10):
         names = {path.name for path in folder.iterdir()}
         for name in names:

@@ -8,7 +8,10 @@ _PATIENCE_MS = 300_000
 
 
 def is_asked_for(options: dict[str, Any]) -> bool:
-    """The options are `distributed`, and those of `jax.distributed.initialize`."""
+    """Whether the options ask for a cluster.
+
+    The options are `distributed`, and those of `jax.distributed.initialize`.
+    """
     if options.get("distributed") or options.get("coordinator_address") is not None:
         return True
     if options.get("num_processes") is not None or options.get("process_id") is not None:
@@ -42,7 +45,7 @@ def local_rank(hosts: list[str], process: int) -> int | None:
 
 
 def _hosts() -> tuple[list[str], int]:
-    """Each process's host with the GPUs that it may see, and the number of this process.
+    """List each process's host with the GPUs that it may see, and give this process's number.
 
     JAX's public ways to exchange values would open the GPUs first.
     """

@@ -1,4 +1,4 @@
-"""`mars-jax compare`."""
+"""`mars-jax compare` compares files of rows, task by task."""
 
 import click
 

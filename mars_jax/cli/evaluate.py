@@ -1,4 +1,4 @@
-"""`mars-jax eval`."""
+"""`mars-jax eval` plays agents and prints their scores."""
 
 import functools
 import itertools

@@ -1,4 +1,4 @@
-"""`mars-jax llm`."""
+"""`mars-jax llm` evaluates a language model."""
 
 import dataclasses
 import itertools

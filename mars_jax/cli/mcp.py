@@ -1,4 +1,4 @@
-"""`mars-jax mcp`."""
+"""`mars-jax mcp` serves the move tool over MCP."""
 
 from typing import Any
 

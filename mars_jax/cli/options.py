@@ -40,7 +40,7 @@ def output(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | No
 
 
 def out(*suffixes: str, help: str, required: bool = False) -> Callable:
-    """`--out`, for a file of one of these types."""
+    """Make the option `--out`, for a file of one of these types."""
     return click.option(
         "--out", metavar="FILE", callback=output(*suffixes), help=help, required=required
     )

@@ -1,4 +1,4 @@
-"""`mars-jax play`."""
+"""`mars-jax play` lets a person drive the rover."""
 
 import contextlib
 import re

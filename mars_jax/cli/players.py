@@ -60,7 +60,7 @@ class Player:
         return agents.each(policy) if suite.game.action_shape and not self.drives_team else policy
 
     def play(self, suites: list["Suite"], key: Any, **options: Any) -> list["Row"]:
-        """Every seed on every episode. The options are those of `play_all`."""
+        """Play every seed on every episode. The options are those of `play_all`."""
         from mars_jax.evaluation.playing.play import play_all
 
         rows = []
@@ -122,7 +122,10 @@ def choices_of(players: list[Player], selection: Selection) -> list["Choice"]:
 
 
 def one_episode_each(players: list[Player], selection: Selection) -> list["Choice"]:
-    """For pictures: the ground must be named, and an env gives one episode unless told more."""
+    """Choose what to draw.
+
+    The ground must be named, and an env gives one episode unless told more.
+    """
     choices = []
     for choice in choices_of(players, selection):
         if not choice.names_ground:
@@ -136,7 +139,7 @@ def one_episode_each(players: list[Player], selection: Selection) -> list["Choic
 
 
 def lineup_options(command: Callable) -> Callable:
-    """Adds those options, and passes them on as `lineup`."""
+    """Add the options that choose agents, and pass them on as `lineup`."""
 
     @click.option(
         "--agent",
@@ -163,7 +166,7 @@ def lineup_options(command: Callable) -> Callable:
 
 
 def _name_and_source(agent: str) -> tuple[str, str]:
-    """`NAME=SOURCE`, or a source that is its own name. A path that exists is never split."""
+    """Split `NAME=SOURCE`, or take a source as its own name. A path that exists is never split."""
     paths = agent, agent.rpartition(":")[0]
     if "=" not in agent or any(path and Path(path).expanduser().exists() for path in paths):
         return agent, agent
@@ -207,7 +210,7 @@ def _load_checkpoint(name: str, source: str, network: str | None) -> Player:
 
 
 def _is_planner(found: Any) -> bool:
-    """A class, a factory, or a function of the observation alone, is plain Python."""
+    """Whether an agent is plain Python: a class, a factory or a function of the observation."""
     from mars_jax.core.policy import makes_planners
 
     if not isinstance(found, type | types.FunctionType | functools.partial):
@@ -219,7 +222,7 @@ def _is_planner(found: Any) -> bool:
 
 
 def load_network(name: str | None) -> Any:
-    """One of ours by name, or a module, its class or a function that makes one."""
+    """Load one of our networks by name, or a module, its class or a function that makes one."""
     if name is None:
         return None
     from mars_jax.agents.networks.modules import NETWORKS
@@ -230,7 +233,7 @@ def load_network(name: str | None) -> Any:
 
 
 def load_object(name: str) -> Any:
-    """`module:name`, where the module may be a file."""
+    """Import `module:name`, where the module may be a file."""
     module, _, attribute = name.rpartition(":")
     if not module.endswith(".py"):
         sys.path.insert(0, str(Path.cwd()))
@@ -244,7 +247,7 @@ def load_object(name: str) -> Any:
 
 
 def _import_file(file: Path) -> types.ModuleType:
-    """Under a name of its own, and with the modules beside it, whatever others are so named."""
+    """Import a file and the modules beside it under its own name, whatever else is so named."""
     name = f"{file.stem}_{zlib.crc32(bytes(file)):08x}"
     before = set(sys.modules)
     spec: Any = importlib.util.spec_from_file_location(name, file)

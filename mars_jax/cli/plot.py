@@ -1,4 +1,4 @@
-"""`mars-jax plot`."""
+"""`mars-jax plot` draws the curves in files of rows."""
 
 import functools
 from typing import Any

@@ -1,4 +1,4 @@
-"""`mars-jax record`."""
+"""`mars-jax record` films episodes."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`mars-jax replay`."""
+"""`mars-jax replay` scores recorded moves again."""
 
 import sys
 from typing import TYPE_CHECKING, Any

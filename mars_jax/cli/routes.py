@@ -1,4 +1,4 @@
-"""`mars-jax routes`."""
+"""`mars-jax routes` draws the route of each agent on one map."""
 
 import click
 

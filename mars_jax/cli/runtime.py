@@ -61,13 +61,13 @@ def interruptible(work: Callable[[], Item]) -> Item:
 
 
 def tell(note: str) -> None:
-    """One line on standard error. If nobody listens, the work goes on."""
+    """Write one line to standard error. If nobody listens, the work goes on."""
     with contextlib.suppress(BrokenPipeError):
         click.echo(checks.printable(" ".join(note.split()))[:600], err=True)
 
 
 def is_first_process() -> bool:
-    """All processes get the same results, and one of them reports."""
+    """Whether this process is the one that reports, since all get the same results."""
     import jax
 
     return jax.process_index() == 0
@@ -102,7 +102,10 @@ def episode_progress(total: int) -> Iterator[Callable[[int, int], None]]:
 
 @contextlib.contextmanager
 def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
-    """On standard error. If that is no terminal, a line now and then stands in."""
+    """Make a progress bar on standard error.
+
+    If that is no terminal, a line now and then stands in.
+    """
     last = time.monotonic()
 
     def log(done: int, label: str) -> None:

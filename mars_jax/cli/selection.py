@@ -20,7 +20,10 @@ _READING = "cell_size threshold max_slope metres_per_cell window no_data height_
 
 @dataclasses.dataclass(frozen=True)
 class Maps:
-    """`start` is (x, y), "random" or None, and `reading` holds keywords of `load_map`."""
+    """The options for reading maps.
+
+    `start` is (x, y), "random" or None, and `reading` holds keywords of `load_map`.
+    """
 
     paths: tuple[str, ...]
     start: Any
@@ -28,7 +31,7 @@ class Maps:
     _loaded: dict[Any, dict[str, "Level"]] = dataclasses.field(default_factory=dict)
 
     def keywords(self, overrides: dict[str, Any]) -> dict[str, Any]:
-        """`--set`, with `--start` unless reading the maps has dealt with it."""
+        """The values of `--set`, with `--start` unless reading the maps has dealt with it."""
         if self.start is not None and "start" in overrides:
             raise ValueError("give --start or --set start, not both")
         left = self.start == "random" or (self.start is not None and not self.paths)
@@ -107,7 +110,7 @@ def _window(context: click.Context, option: click.Parameter, text: str | None) -
 
 
 def map_options(command: Callable) -> Callable:
-    """Adds the options, and passes them on as `maps`."""
+    """Add the options for reading maps, and pass them on as `maps`."""
 
     @click.option(
         "--map",

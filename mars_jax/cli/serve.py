@@ -1,4 +1,4 @@
-"""`mars-jax serve`."""
+"""`mars-jax serve` serves the move tool over the Open Reward Standard."""
 
 import dataclasses
 import os

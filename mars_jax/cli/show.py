@@ -1,4 +1,4 @@
-"""`mars-jax show`."""
+"""`mars-jax show` prints the first view of a task."""
 
 from typing import Any
 

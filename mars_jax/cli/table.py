@@ -1,4 +1,4 @@
-"""`mars-jax table`."""
+"""`mars-jax table` puts agents side by side."""
 
 import click
 

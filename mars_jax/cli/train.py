@@ -1,4 +1,4 @@
-"""`mars-jax train`."""
+"""`mars-jax train` trains PPO."""
 
 import dataclasses
 import json

@@ -32,7 +32,7 @@ _MOVE_STREAM = 0x3075E
 
 
 class Transition(NamedTuple):
-    """One step of one episode.
+    """The result of one step of one episode.
 
     Attributes:
         observation: of `state`.
@@ -93,7 +93,7 @@ class BaseGame(abc.ABC):
     def move(
         self, state: Any, action: jax.Array, params: EnvParams, key: jax.Array | None = None
     ) -> tuple[Any, jax.Array, Info]:
-        """-> the next state, the reward, and the info of `rules.report` with any more."""
+        """Move, and return the next state, the reward, and `rules.report`'s info with any more."""
 
     @property
     def cells(self) -> int:
@@ -101,7 +101,7 @@ class BaseGame(abc.ABC):
 
     @property
     def action_shape(self) -> tuple[int, ...]:
-        """() for one agent, or (N,) for N, whose observations then have that leading axis."""
+        """An action's shape is () for one agent, or (N,) for N, as observations then begin."""
         return ()
 
     @property
@@ -132,11 +132,11 @@ class BaseGame(abc.ABC):
         return self.view(state)
 
     def action_mask(self, state: Any) -> jax.Array:
-        """`bool[*action_shape, num_actions]`: the moves that succeed."""
+        """The moves that succeed, as `bool[*action_shape, num_actions]`."""
         return jnp.ones((*self.action_shape, self.num_actions), bool)
 
     def driven(self, before: Any, after: Any) -> jax.Array:
-        """float32[2]: the cells that a move drove along x and along y, by all the rovers."""
+        """The cells that a move drove along x and along y, by all the rovers (float32[2])."""
         moved = after.position != before.position
         return moved.reshape(-1, 2).sum(0, dtype=jnp.float32)
 
@@ -159,11 +159,11 @@ class BaseGame(abc.ABC):
         return {"preset": "exploring" if "coverage" in self.measures else "episodes"}
 
     def has_usual_reward(self, params: EnvParams) -> bool:
-        """False if the user has changed the reward, so that no `learn_from` may stand in for it."""
+        """Whether the reward is unchanged, so that a `learn_from` may stand in for it."""
         return True
 
     def true_features(self, state: Any) -> jax.Array:
-        """float32[n]: the state, hidden parts included, as a critic's input in training."""
+        """The state, hidden parts included, as a critic's input in training (float32[n])."""
         if isinstance(state, EnvState):
             place = state.position / jnp.float32(max(self.shape))
             state = state.obstacles, state.explored, place
@@ -186,7 +186,7 @@ class BaseGame(abc.ABC):
 
     @jit_method
     def first_reset(self, key: jax.Array, params: EnvParams | None = None) -> Any:
-        """`reset`, in a form that shares its compiled code with the restarts of `step`."""
+        """Reset, in a form that shares its compiled code with the restarts of `step`."""
         if self._draws_one_region(params):
             return batching.build_costly(self.reset, key, params)
         return self.reset(key, params)
@@ -270,7 +270,7 @@ class BaseGame(abc.ABC):
 
     @jit_method
     def start_on(self, key: jax.Array, obstacles: jax.Array, size: Any) -> jax.Array:
-        """int32[2]: the fixed start, or a random one of a level's `start_cells`."""
+        """The fixed start, or a random one of a level's `start_cells` (int32[2])."""
         if self.start != "random":
             return jnp.array(self.start, jnp.int32)
         free = bitmap.complement(obstacles, self.shape[1])
@@ -278,7 +278,7 @@ class BaseGame(abc.ABC):
         return regions.any_cell(jax.random.fold_in(key, _START_STREAM), cells)
 
     def start_region(self, free: jax.Array, size: jax.Array) -> jax.Array:
-        """The packed free cells of a level -> those among which a start is chosen."""
+        """Pick from a level's packed free cells those among which a start is chosen."""
         return regions.start_region(free, size, self.shape)
 
     def start_cells(self, region: jax.Array) -> jax.Array:
@@ -294,15 +294,18 @@ class BaseGame(abc.ABC):
         return regions.any_cell(jax.random.fold_in(key, _START_STREAM), self.start_cells(region))
 
     def on_one_region(self) -> Self:
-        """The same game, for levels whose free cells are all connected. It may skip some work."""
+        """Specialise the game for levels whose free cells are all connected.
+
+        It may skip some work.
+        """
         return self
 
     def is_open(self, state: EnvState, positions: jax.Array) -> jax.Array:
-        """int32[..., 2] -> bool[...]: on the map, and no obstacle."""
+        """Whether each of int32[..., 2] positions is on the map and no obstacle, as bool[...]."""
         return ~off_map(positions, self.shape) & ~bitmap.get(state.obstacle_bits, positions)
 
     def pack(self, obstacles: jax.Array) -> jax.Array:
-        """A terrain's obstacles, bool[H, W] or packed already -> packed."""
+        """Pack a terrain's obstacles, which are bool[H, W] or packed already."""
         if obstacles.dtype == bool and obstacles.shape == self.shape:
             return bitmap.pack(obstacles)
         if bitmap.is_packed(obstacles, self.shape):
@@ -325,7 +328,7 @@ class BaseGame(abc.ABC):
 
 
 def off_map(position: jax.Array, shape: Shape | jax.Array) -> jax.Array:
-    """int32[..., 2] -> bool[...]."""
+    """Whether each of int32[..., 2] positions lies off the map, as bool[...]."""
     x = position[..., 0]
     y = position[..., 1]
     return (x < 0) | (x >= shape[1]) | (y < 0) | (y >= shape[0])
@@ -336,7 +339,7 @@ def _stream(key: jax.Array | None, stream: int) -> jax.Array | None:
 
 
 def _slipped(key: jax.Array, action: jax.Array, slip: float | None) -> jax.Array:
-    """With that chance, each direction becomes one of its two sides."""
+    """Turn each direction into one of its two sides, with the chance `slip`."""
     if slip is None:
         return action
     key = jax.random.fold_in(key, _SLIP_STREAM)

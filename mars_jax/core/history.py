@@ -11,11 +11,14 @@ from mars_jax.core.spaces import arrays_of
 from mars_jax.host import pytree
 
 DECAYS = (0.0, 0.9, 0.99, 0.999)
-"""Of the traces, which are moving averages of the reward. The first is the last reward itself."""
+"""The decays of the traces, which are moving averages of the reward.
+
+The first is the last reward itself.
+"""
 
 
 class History(NamedTuple):
-    """int32[*action_shape] `action`, which is -1 at first, and float32[decays] `traces`."""
+    """An agent's last int32[*action_shape] `action`, at first -1, and float32[decays] `traces`."""
 
     action: jax.Array
     traces: jax.Array
@@ -32,7 +35,7 @@ class History(NamedTuple):
         return pytree.select(ended, History.blank(game), self)
 
     def added_to(self, observation: Any, game: BaseGame) -> jax.Array:
-        """float32[*action_shape, n]: the observation flat, the action one-hot, and the traces."""
+        """The observation flat, the action one-hot, and the traces (float32[*action_shape, n])."""
         agents = game.action_shape
         parts = (
             *(jnp.float32(part).reshape(*agents, -1) for part in arrays_of(observation)),

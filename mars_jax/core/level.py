@@ -19,7 +19,9 @@ from mars_jax.kernels.bitmap import Array, Shape
 @pytree.register
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
 class Level:
-    """bool[..., H, W] obstacles and a start. Leading axes make a set, which can be indexed.
+    """A map to start on, which has bool[..., H, W] obstacles and a start.
+
+    Leading axes make a set, which can be indexed.
 
     All levels of one width have the same pytree structure.
 
@@ -47,7 +49,10 @@ class Level:
     def __init__(
         self, obstacles: ArrayLike | None = None, start: Any = None, **fields: Any
     ) -> None:
-        """The default start is (0, 0). `dataclasses.replace` passes `fields` and no `obstacles`."""
+        """Make a level, whose default start is (0, 0).
+
+        `dataclasses.replace` passes `fields` and no `obstacles`.
+        """
         if obstacles is None and fields:
             fields["start"] = start
         elif fields:
@@ -76,12 +81,12 @@ class Level:
 
     @property
     def obstacles(self) -> Any:
-        """bool[..., H, W]."""
+        """The obstacles, as bool[..., H, W]."""
         return bitmap.unpack(self.bits, self.width)
 
     @property
     def shape(self) -> Shape:
-        """(H, W), padding included."""
+        """The map's (H, W), padding included."""
         return self.bits.shape[-2], self.width
 
     @property
@@ -113,7 +118,7 @@ class Level:
         return dataclasses.replace(self, index=np.full(self.bits.shape[:-2], -1, np.int32))
 
     def padded_to(self, shape: Shape) -> "Level":
-        """Padded on the right and below."""
+        """Pad the level on the right and below."""
         if self.shape == shape:
             return self
         self.check_fits(shape)
@@ -129,13 +134,13 @@ class Level:
             )
 
     def trimmed(self) -> "Level":
-        """On the host: without the padding that all its levels have."""
+        """Cut off the padding that all its levels have, on the host."""
         level = jax.device_get(self)
         shape = tuple(level.size.reshape(-1, 2).max(0).tolist())
         return dataclasses.replace(level, bits=bitmap.resized(level.bits, shape), width=shape[1])
 
     def check_starts(self) -> "Level":
-        """Itself, unless a concrete start is off the map or on a concrete obstacle."""
+        """Return the level, unless a concrete start is off the map or on a concrete obstacle."""
         if not pytree.is_concrete(self.start):
             return self
         x, y = np.asarray(self.start).reshape(-1, 2).T
@@ -241,7 +246,10 @@ def check_level(value: object) -> Level:
 
 
 def stack_levels(levels: Iterable[Level] | Mapping[Any, Level]) -> Level:
-    """Add a leading axis. Smaller levels are padded on the right and below; that is off the map."""
+    """Stack levels into a set, along a leading axis.
+
+    Smaller levels are padded on the right and below; that is off the map.
+    """
     each = list(map(check_level, levels.values() if isinstance(levels, Mapping) else levels))
     if not each:
         raise ValueError("the set of levels is empty")

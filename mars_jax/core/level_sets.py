@@ -62,7 +62,9 @@ def check_shapes(levels: Level | None, weights: Array | None) -> None:
 
 
 def _weight_tree(weights: Array) -> tuple[jax.Array, ...]:
-    """float32[nodes, branches] for each depth, root first. Each entry sums a node below it.
+    """Sum the weights in a tree, as float32[nodes, branches] for each depth, root first.
+
+    Each entry sums a node below it.
 
     A draw then reads one node at each depth, where a running sum would read every weight.
     """
@@ -76,7 +78,10 @@ def _weight_tree(weights: Array) -> tuple[jax.Array, ...]:
 
 
 def draw(key: jax.Array, levels: Level, level_weights: Array | None) -> Level:
-    """One level. With traced weights that are not valid, its start is off the map."""
+    """Draw one level from a set.
+
+    With traced weights that are not valid, its start is off the map.
+    """
     valid: bool | jax.Array = True
     if level_weights is None:
         index = jax.random.randint(key, (), 0, len(levels), jnp.int32)

@@ -1,4 +1,4 @@
-"""A state -> what an agent sees. Nothing here reads an unexplored cell."""
+"""Observations are what an agent sees of a state. Nothing here reads an unexplored cell."""
 
 import dataclasses
 import enum
@@ -43,7 +43,7 @@ COLORS: tuple[Color, ...] = (
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """One of `OBSERVATION_TYPES`, of the whole map or of an aperture round the rover.
+    """A view shows the whole map, or an aperture round the rover, as one of `OBSERVATION_TYPES`.
 
     Attributes:
         colors: one for each kind of cell.
@@ -60,16 +60,16 @@ class View:
         return self.show(known_cells(state, self.aperture))
 
     def show(self, cells: jax.Array) -> jax.Array:
-        """uint8[h, w] kinds -> the observation."""
+        """Turn uint8[h, w] kinds into the observation."""
         scale = self.scale((cells.shape[0], cells.shape[1]))
         return self.encode(cells if scale == 1 else cells.repeat(scale, 0).repeat(scale, 1))
 
     def scale(self, map_shape: Shape) -> int:
-        """Pixels to a cell's side. Only a small `"image"` is enlarged."""
+        """The pixels to a cell's side. Only a small `"image"` is enlarged."""
         return -(-_IMAGE_SIDE // min(self.aperture or map_shape)) if self.encoding == "image" else 1
 
     def encode(self, cells: jax.Array) -> jax.Array:
-        """uint8[h, w] kinds -> the same for `"grid"`, else [h, w, channels] by the `table`."""
+        """Encode uint8[h, w] kinds as [h, w, channels] by the `table`, but not for `"grid"`."""
         if self.encoding == "grid":
             return cells
         table = self.table()
@@ -111,7 +111,7 @@ class View:
         return 1, (*shape, self.table().shape[1]), np.float32
 
     def table(self) -> np.ndarray:
-        """float32[kinds, channels], or uint8 for an image: how each kind of cell is encoded."""
+        """The encoding of each kind of cell, as float32[kinds, channels], or uint8 for an image."""
         colors = self.colors[: self.kinds]
         if self.encoding == "image":
             return np.array(colors, np.uint8)
@@ -127,7 +127,7 @@ class View:
 
 
 def known_cells(state: EnvState, aperture: Shape | None = None) -> jax.Array:
-    """uint8[h, w] of `Cell` values: the whole map, or the aperture centred on the rover."""
+    """Unpack the whole map, or the aperture round the rover, to uint8[h, w] of `Cell` values."""
     if aperture:
         return _in_aperture(state, aperture)
     is_padded = jnp.any(state.size != np.array(state.shape))
@@ -141,7 +141,7 @@ def _unpadded(state: EnvState) -> jax.Array:
 
 
 def _padded(state: EnvState) -> jax.Array:
-    """A whole map has no kind for padding, so it shows as wall."""
+    """Unpack a padded map. A whole map has no kind for padding, so it shows as wall."""
     y, x = np.indices(state.shape, np.int32, sparse=True)
     on_map = (y < state.size[0]) & (x < state.size[1])
     return jnp.where(on_map, _unpadded(state), np.uint8(Cell.OBSTACLE))
@@ -161,7 +161,7 @@ def _in_aperture(state: EnvState, shape: Shape) -> jax.Array:
 
 
 def aperture_of(cells: Any, position: Any, aperture: Shape | None, off_map: Any, wrap: bool) -> Any:
-    """[H, W, ...] unpacked cells -> those in the aperture round (x, y), if there is one."""
+    """Cut [H, W, ...] unpacked cells to the aperture round (x, y), if there is one."""
     if aperture is None:
         return cells
     height, width = cells.shape[:2]

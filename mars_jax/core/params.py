@@ -59,7 +59,7 @@ class EnvParams:
         return dataclasses.replace(self, **_checked(self, updates), is_checked=True)
 
     def astype(self, dtype: str) -> Self:
-        """With the rewards and the goal in this type, whatever `jax_enable_x64` is."""
+        """Give the rewards and the goal this type, whatever `jax_enable_x64` is."""
         names = [field.name for field in dataclasses.fields(EnvParams) if field.type is float]
         values: dict[str, Any] = {name: jnp.asarray(getattr(self, name), dtype) for name in names}
         return dataclasses.replace(self, **values, is_checked=True)

@@ -1,4 +1,4 @@
-"""Policies. Users give several forms, and `bind` turns each into one of two types.
+"""Policies come in several forms from users, and `bind` turns each into one of two types.
 
 A `Policy` is compiled with the game, and a `PythonPolicy` is asked for each action on the host.
 """
@@ -74,11 +74,11 @@ class IgnoresPadding(Policy):
 
 @struct.dataclass
 class SizedPolicy(IgnoresPadding):
-    """One that must be told its map's int32[2] height and width, which it has as its memory."""
+    """A policy that must be told its map's int32[2] height and width, which are its memory."""
 
 
 Recurrent = Policy
-"""Its public name, since users write one only for a policy with memory."""
+"""The public name of `Policy`, since users write one only for a policy with memory."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,14 +163,14 @@ def bind(agent: Any, game: BaseGame) -> Policy | PythonPolicy:
 
 
 def bind_without_game(agent: Any, family: str) -> Policy | PythonPolicy:
-    """Like `bind`, for observations like those of a family of games, such as a robot's graph."""
+    """Make an agent's policy for the observations of a family of games, as on a robot."""
     if isinstance(agent, Agent) and agent.without_game is not None:
         return agent.without_game(family)
     return as_policy(agent)
 
 
 def as_policy(agent: Any) -> Policy | PythonPolicy:
-    """Any form that needs no game."""
+    """Convert any form of policy that needs no game."""
     if isinstance(agent, Policy | PythonPolicy):
         return agent
     if isinstance(agent, type):

@@ -133,7 +133,7 @@ class Game(BaseGame):
     def judge(
         self, attempt: Attempt, new_cells: jax.Array, time: jax.Array, params: EnvParams
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """-> the step count, the outcome and the reward."""
+        """Judge an attempt, and return the step count, the outcome and the reward."""
         referee = scoring.blocking(self.referee) if self.bump else self.referee
         time, outcome = referee(attempt, time, params)
         coverage = share(attempt.explored_cells, attempt.all_cells, self.reward_dtype)
@@ -144,7 +144,7 @@ class Game(BaseGame):
 
     @jit_method
     def action_mask(self, state: EnvState) -> jax.Array:
-        """bool[4]: the moves that do not crash."""
+        """The moves that do not crash, as bool[4]."""
         self.check_state(state)
         return self.is_open(state, state.position + DIRECTIONS)
 
@@ -212,7 +212,7 @@ def report(
 
 
 def decode_action(action: jax.Array, count: int = len(DIRECTIONS)) -> tuple[jax.Array, jax.Array]:
-    """One of `count` actions -> its int32[2] direction (zero past the fourth), and validity."""
+    """Decode one of `count` actions to an int32[2] direction (0 past the fourth) and validity."""
     if jnp.shape(action) != ():
         raise ValueError(f"an action is a scalar, but this has shape {jnp.shape(action)}")
     # Compared before any cast, so that neither 1.5 nor 2**32 + 1 passes for 1.

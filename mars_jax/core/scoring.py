@@ -34,15 +34,18 @@ Verdict = tuple[jax.Array, jax.Array]
 """The steps after an attempt, and its outcome."""
 
 Referee = Callable[[Attempt, jax.Array, EnvParams], Verdict]
-"""(attempt, steps before it, params) -> the verdict."""
+"""A referee gives the verdict on an attempt, from the steps before it and the params."""
 
 Number = jax.Array | float
 
 Bump = Callable[[Number, Number, EnvParams], Number]
-"""(the crash's outcome, the usual reward, params) -> the reward of a crash that ends nothing."""
+"""A bump prices a crash that ends nothing, from its outcome, the usual reward and the params."""
 
 Reward = Callable[[Any, Any, Any, EnvParams], Any]
-"""(outcome, new cells, coverage, params) -> reward. It takes arrays or plain numbers."""
+"""A reward is a function of the outcome, the new cells, the coverage and the params.
+
+It takes arrays or plain numbers.
+"""
 
 
 def crash_first(attempt: Attempt, time: jax.Array, params: EnvParams) -> Verdict:
@@ -58,7 +61,7 @@ def crash_first(attempt: Attempt, time: jax.Array, params: EnvParams) -> Verdict
 
 
 def blocking(referee: Referee) -> Referee:
-    """To this referee a crash is an ordinary step, but never the winning one."""
+    """Make a referee to which a crash is an ordinary step, but never the winning one."""
 
     def forgiving(attempt: Attempt, time: jax.Array, params: EnvParams) -> Verdict:
         no = jnp.bool_(False)
@@ -97,7 +100,7 @@ def _shift_up(value: jax.Array, bits: int) -> jax.Array:
 
 
 def dense_reward(outcome: Number, new_cells: Number, coverage: Number, params: EnvParams) -> Number:
-    """New cells less the movement cost. A terminal reward replaces that."""
+    """Pay the new cells less the movement cost. A terminal reward replaces that."""
     ordinary = (outcome == Outcome.RUNNING) | (outcome == Outcome.MAX_STEPS)
     return (
         ordinary * (new_cells - params.movement_cost)
@@ -110,7 +113,7 @@ def dense_reward(outcome: Number, new_cells: Number, coverage: Number, params: E
 def coverage_reward(
     outcome: Number, new_cells: Number, coverage: Number, params: EnvParams
 ) -> Number:
-    """Nothing until the end; then the explored fraction, halved after a crash."""
+    """Pay nothing until the end, and then the explored fraction, halved after a crash."""
     return (outcome != Outcome.RUNNING) * coverage - is_crash(outcome) * coverage / 2
 
 
@@ -119,7 +122,7 @@ def _dense_bump(crash: Number, usual: Number, params: EnvParams) -> Number:
 
 
 def _coverage_bump(crash: Number, usual: Number, params: EnvParams) -> Number:
-    """If bumping paid half the coverage, a rover would do nothing else."""
+    """Pay the usual reward. If bumping paid half the coverage, a rover would do nothing else."""
     return usual
 
 
@@ -135,7 +138,7 @@ REWARDS: dict[str, Reward] = {"dense": dense_reward, "coverage": coverage_reward
 def delay(
     reward: jax.Array, pending: jax.Array | None, acts: jax.Array, ends: jax.Array
 ) -> tuple[jax.Array, jax.Array | None]:
-    """Queue a reward behind float32[n] pending ones -> (what is paid now, what still waits).
+    """Queue a reward behind float32[n] pending ones, and return what is paid and what waits.
 
     Nothing is paid or queued unless the rover `acts`; everything is paid if the episode `ends`.
     """

@@ -14,7 +14,7 @@ from mars_jax.kernels.bitmap import Array, Shape
 
 
 class Sensor(abc.ABC):
-    """Obstacles and a position -> the cells in sight. It must be hashable.
+    """A sensor finds the cells in sight from a position. It must be hashable.
 
     Attributes:
         local: it sees no further than its `reach`, so a large map can be cut to that first.
@@ -27,16 +27,16 @@ class Sensor(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
-        """Packed obstacles, an int32[2] position and (H, W) -> the cells in sight, packed."""
+        """Find the packed cells in sight from an int32[2] position, on packed (H, W) obstacles."""
 
     def within(
         self, obstacles: jax.Array, position: jax.Array, shape: Shape, size: Array
     ) -> jax.Array:
-        """The same on a padded map, whose edges lie at the int32[2] height and width."""
+        """Scan a padded map, whose edges lie at the int32[2] height and width."""
         return self(obstacles, position, shape) & ~bitmap.padding(size, shape)
 
     def with_dropout(self, key: jax.Array | None, chance: ArrayLike | None) -> "Sensor":
-        """For one scan: the same, but each ray is lost with this chance, unless that is None."""
+        """Make the sensor for a scan that loses each ray with this chance, unless that is None."""
         if chance is not None:
             raise ValueError("ray_dropout needs the LIDAR of the MarsExplorer tiers and families")
         return self
@@ -48,7 +48,7 @@ class Sensor(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class Lidar(Sensor):
-    """`rays` evenly spaced rays, each `reach` cells long."""
+    """A LIDAR with `rays` evenly spaced rays, each `reach` cells long."""
 
     reach: int
     rays: int
@@ -77,7 +77,7 @@ class Lidar(Sensor):
         cast: jax.Array | None,
         size: Array | None = None,
     ) -> jax.Array:
-        """With only the rays in uint32[ray words] `cast`, or with all if that is None."""
+        """Scan with only the rays in uint32[ray words] `cast`, or with all if that is None."""
         side = 2 * self.reach + 1
         corner = position - self.reach
         # A ray that leaves the map never returns, so off-map cells can pass for free ones.

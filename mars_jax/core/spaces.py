@@ -10,7 +10,7 @@ from flax import serialization
 
 @dataclasses.dataclass(frozen=True)
 class Box:
-    """One array of an observation."""
+    """The bounds, the shape and the type of one array of an observation."""
 
     low: float
     high: float
@@ -19,7 +19,7 @@ class Box:
 
 
 def as_space(declared: Any, box: Callable[..., Any], group: Callable[[dict], Any]) -> Any:
-    """What a game's `observation_space` returns -> another library's space.
+    """Convert what a game's `observation_space` returns to another library's space.
 
     Args:
         box: that library's class for one array. It takes the fields of `Box`.

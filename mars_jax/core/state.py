@@ -27,7 +27,7 @@ LETTERS = "UDLR"
 """How each action is written in a list of moves."""
 
 DIRECTIONS = np.array([(0, -1), (0, 1), (-1, 0), (1, 0)], np.int32)
-"""int32[4, 2]: what each action adds to (x, y)."""
+"""What each action adds to (x, y), as int32[4, 2]."""
 
 
 class Outcome(enum.IntEnum):
@@ -41,9 +41,9 @@ class Outcome(enum.IntEnum):
     INVALID_RESET = 5
     """A traced reset cannot raise, so a bad task index or start gives a finished episode."""
     NOTHING_LEFT = 6
-    """In the waypoint game: no node in reach has anything to see, and the goal is not met."""
+    """In a waypoint game, no node in reach has anything to see, and the goal is not met."""
     MAX_PATH = 7
-    """In the waypoint game: the budget of distance is spent."""
+    """In a waypoint game, the budget of distance is spent."""
 
 
 def is_success(outcome: Any) -> Any:
@@ -69,21 +69,21 @@ class GameState:
 
     @property
     def done(self) -> jax.Array:
-        """bool[...]: the episode has ended, for any reason."""
+        """Whether the episode has ended, for any reason, as bool[...]."""
         return self.outcome != Outcome.RUNNING
 
     @property
     def truncated(self) -> jax.Array:
-        """bool[...]: the step limit ended it."""
+        """Whether the step limit ended the episode, as bool[...]."""
         return self.outcome == Outcome.MAX_STEPS
 
     @property
     def terminated(self) -> jax.Array:
-        """bool[...]: something other than the step limit ended it."""
+        """Whether something other than the step limit ended the episode, as bool[...]."""
         return self.done & ~self.truncated
 
     def progress(self) -> tuple[jax.Array, jax.Array]:
-        """int32[...] each: the cells that count and are explored, and all that count."""
+        """Count the cells that count and are explored, and all that count, as int32[...] each."""
         return jnp.zeros_like(self.time), jnp.ones_like(self.time)
 
     def on_level(self, level: Level) -> Self:
@@ -94,7 +94,7 @@ class GameState:
 @pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class EnvState(GameState):
-    """One episode of exploration, or a batch of them along leading axes.
+    """The state of one episode of exploration, or of a batch of them along leading axes.
 
     Attributes:
         obstacle_bits: uint32[..., H, words], the terrain, packed.
@@ -144,34 +144,34 @@ class EnvState(GameState):
 
     @property
     def shape(self) -> bitmap.Shape:
-        """(H, W), padding included."""
+        """The map's (H, W), padding included."""
         return self.explored_bits.shape[-2], self.width
 
     @property
     def obstacles(self) -> jax.Array:
-        """bool[..., H, W]."""
+        """The cells seen so far, as bool[..., H, W]."""
         return bitmap.unpack(self.obstacle_bits, self.width)
 
     @property
     def explored(self) -> jax.Array:
-        """bool[..., H, W]."""
+        """The cells seen so far, as bool[..., H, W]."""
         return bitmap.unpack(self.explored_bits, self.width)
 
     @property
     def explored_cells(self) -> jax.Array:
-        """int32[...]."""
+        """The number of cells seen so far, as int32[...]."""
         return bitmap.count(self.explored_bits)
 
     @property
     def coverage(self) -> jax.Array:
-        """float32[...]: the explored share of the cells that count, from the maps themselves."""
+        """The explored share of the cells that count, from the maps themselves (float32[...])."""
         return share(*self._count())
 
     def progress(self) -> tuple[jax.Array, jax.Array]:
         return self._count() if self.tally is None else (self.tally[..., 0], self.tally[..., 1])
 
     def progress_on_host(self) -> tuple[int, int]:
-        """The same for one episode, without a call of JAX."""
+        """Count one episode's `progress` without a call of JAX."""
         explored = np.asarray(self.explored_bits)
         cells = int(np.prod(self.size))
         if self.counted_bits is not None:
@@ -187,7 +187,7 @@ class EnvState(GameState):
         return covered, jnp.maximum(bitmap.count(self.counted_bits), 1)
 
     def map_lines(self, reveal: bool = False) -> list[str]:
-        """One episode's map as text: what the rover knows or, with `reveal`, all of it."""
+        """Draw one episode's map as text: what the rover knows or, with `reveal`, all of it."""
         height, width = self.size.tolist()
         explored, obstacles = (
             np.asarray(bitmap.unpack(np.asarray(bits)[:height], width))

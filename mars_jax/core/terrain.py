@@ -1,4 +1,4 @@
-"""A key or a seed -> obstacles."""
+"""Terrains draw obstacles from a key or a seed."""
 
 import abc
 import dataclasses
@@ -19,7 +19,7 @@ FIRST_SEEDS = {"train": 0, "test": 1_000_000}
 
 
 class Terrain(abc.ABC):
-    """A key -> obstacles. It must be hashable.
+    """A terrain draws obstacles from a key. It must be hashable.
 
     Attributes:
         connected: its free cells are always one region, which spares each reset a flood.
@@ -31,10 +31,10 @@ class Terrain(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:
-        """-> the obstacles, as bool[H, W] or packed."""
+        """Draw the obstacles, as bool[H, W] or packed."""
 
     def thinned(self, key: jax.Array, shape: Shape, share: ArrayLike | None) -> jax.Array:
-        """The same with only this share of them."""
+        """Draw only this share of the obstacles."""
         raise ValueError("obstacle_share needs a terrain of rectangles")
 
     def draw(self, key: jax.Array, shape: Shape, share: ArrayLike | None) -> jax.Array:
@@ -66,7 +66,7 @@ def as_terrain(terrain: Callable[[jax.Array, Shape], jax.Array]) -> Terrain:
 
 @dataclasses.dataclass(frozen=True)
 class Rectangles(Thinnable):
-    """`count` rectangles that may overlap, with each side between `sides[0]` and `sides[1]`.
+    """A terrain of `count` rectangles that may overlap, with sides from `sides[0]` to `sides[1]`.
 
     `margins` are the rows and columns without anchors, at the top left and at the bottom right.
     By default they keep (0, 0) and its neighbours free.
@@ -114,7 +114,7 @@ class Cleared(Thinnable):
 def first_share(
     boxes: jax.Array, share: ArrayLike | None, order: bitmap.Array | None = None
 ) -> jax.Array:
-    """int32[4, n] rectangles, with no size for those past a share of them, in some order."""
+    """Keep a share of int32[4, n] rectangles, in some order, and give the rest no size."""
     if share is None:
         return boxes
     order = np.arange(boxes.shape[1]) if order is None else order
@@ -129,7 +129,7 @@ def around(position: tuple[int, int], shape: Shape) -> np.ndarray:
 
 
 def draw_integers(key: jax.Array, ranges: list[range], count: int) -> jax.Array:
-    """int32[len(ranges), count], each row uniform over its range to within one part in 65,536."""
+    """Draw int32[len(ranges), count], each row uniform over its range to one part in 65,536."""
     sizes = [len(span) for span in ranges]
     if math.prod(sizes) <= 2**16:
         # Random bits are the dearest part of a reset, so one word serves as all the digits.

@@ -135,7 +135,7 @@ def _rules_of(setup: Setup) -> dict[str, Any]:
 def _differences(
     what: str, read: Callable[[Setup], dict[str, Any]], each: Sequence[Series]
 ) -> list[str]:
-    """Between agents. Within one, the names of its series say it."""
+    """Note the rules that differ between agents. Within one, the names of its series say it."""
     all_older = not any(series.setup.is_complete for series in each)
     notes = []
     for name in naming.differing([read(series.setup) for series in each]):

@@ -17,7 +17,7 @@ from mars_jax.host import checks
 
 
 class Comparison(tables.Estimates):
-    """For each tier or level: how many tasks both sides played, and the estimates of B − A.
+    """A comparison has the tasks that both played and estimates of B − A, by tier or level.
 
     Attributes:
         ratios: for each line, the estimates of B ÷ A, for the measures that are amounts.
@@ -54,7 +54,7 @@ def aggregate(runs: Iterable[Any]) -> Results:
 
 
 def as_results(given: Any) -> Results:
-    """Results, a file of them, a list of rows, or a list of those with one for each seed."""
+    """Convert results, a file of them, a list of rows, or a list of those for several seeds."""
     if isinstance(given, Results):
         return given
     if isinstance(given, str | os.PathLike):
@@ -82,7 +82,7 @@ def join_files(paths: Iterable[str]) -> Results:
 
 
 def compare(a: Any, b: Any, by: str = "tier") -> Comparison:
-    """B − A and B ÷ A, on the maps and starts that both played.
+    """Estimate B − A and B ÷ A, on the maps and starts that both played.
 
     Args:
         a: results, a file, or a list of those with one for each seed. So is `b`.
@@ -115,7 +115,7 @@ def compare(a: Any, b: Any, by: str = "tier") -> Comparison:
 
 
 def _pairs(group: Group) -> Iterator[tuple[str, Series, Series]]:
-    """Each series of A with each of B, and what names the pair. Like goes with like, if any is."""
+    """Pair each series of A with each of B, and name the pair. Like goes with like, if any is."""
     if not group.is_paired:
         return
     firsts = [series for series in group.series if series.agent == "A"]
@@ -130,7 +130,7 @@ def _pairs(group: Group) -> Iterator[tuple[str, Series, Series]]:
 
 
 def _compared(first: Series, second: Series) -> tuple[tuple[int, dict], dict[str, Estimate]]:
-    """-> the number of tasks with the differences, and the ratios."""
+    """Return the number of tasks with the differences, and the ratios."""
     scores = grouping.scores_of([*first.runs, *second.runs])
     scores.pop("crash", None)
     gains = {}

@@ -35,7 +35,10 @@ class Entry(NamedTuple):
 
     @property
     def level(self) -> str:
-        """Its map's name. A task, or an episode on fresh terrain, is a level of its own."""
+        """The name of the entry's map.
+
+        A task, or an episode on fresh terrain, is a level of its own.
+        """
         return self.row.get("level") or task_of(self.row)
 
 
@@ -49,7 +52,7 @@ def entry_of(row: Row) -> Entry:
 
 
 def known_scales(entries: Iterable[Entry]) -> dict[str | None, Any]:
-    """A map's fingerprint -> its `cell_metres`, where all the rows that state them agree."""
+    """Find each fingerprint's `cell_metres`, where all the rows that state them agree."""
     scales: dict[str | None, set] = {}
     for entry in entries:
         if entry.setup.map.cell_metres:
@@ -67,14 +70,17 @@ def with_scale(entry: Entry, scales: dict[str | None, Any]) -> Entry:
 
 
 def stated_rules(row: Row) -> Rules:
-    """Of a row of the first format: the keywords that differed from some default."""
+    """The keywords that a row of the first format states, which differed from some default."""
     changed = re.findall(r"(\w+)=(\S+)", str(row.get("changed", "")))
     stated = {name: _literal(text) for name, text in changed} | row.get("rules", {})
     return setups.without_noise(stated)
 
 
 def _of_first_format(row: Row) -> Entry:
-    """It has no seed, no scale and only some rules. The map of a task follows from its name."""
+    """Make the setup of a row of the first format, which has no seed, no scale and only some rules.
+
+    The map of a task follows from its name.
+    """
     rules = stated_rules(row)
     start = row.get("start")
     split = None

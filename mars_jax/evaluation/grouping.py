@@ -25,7 +25,7 @@ _OUTCOME = ("return", "steps", "coverage", "termination")
 
 @dataclasses.dataclass(frozen=True)
 class Series:
-    """One agent under one set of rules and one protocol.
+    """The rows of one agent under one set of rules and one protocol.
 
     Attributes:
         variant: what sets it apart from the agent's other series; empty if it has no other.
@@ -42,7 +42,7 @@ class Series:
 
     @property
     def setup(self) -> Setup:
-        """That of one of its episodes, for the rules and the protocol that all share."""
+        """The setup of one episode, which has the rules and the protocol that all share."""
         return self.runs[0][0].setup
 
     @property
@@ -52,7 +52,7 @@ class Series:
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """One line of a table, or one panel of a plot.
+    """The rows for one line of a table, or for one panel of a plot.
 
     Attributes:
         is_paired: its series hold the same maps and starts. If they share none, each has its own.
@@ -75,7 +75,7 @@ class _Member:
 
 
 def group(agents: Mapping[str, Sequence[Row]], by: str = "tier") -> list[Group]:
-    """Each agent's rows -> a group for each "tier", each "level", or each value of a column."""
+    """Group each agent's rows by "tier", by "level", or by the values of a column."""
     members = _members(agents)
     heading = _tier_of(members) if by in ("tier", "level") else lambda entry: entry.row.get(by)
 
@@ -99,7 +99,9 @@ def group(agents: Mapping[str, Sequence[Row]], by: str = "tier") -> list[Group]:
 
 
 def scores_of(runs: Sequence[Entries]) -> dict[str, np.ndarray]:
-    """Paired runs -> float[runs, units] for each measure. A unit is a map: the mean of its rows.
+    """Score paired runs, as float[runs, units] for each measure.
+
+    A unit is a map: the mean of its rows.
 
     On a single map, its repeats are all that can vary, so they are the units.
     """
@@ -146,7 +148,10 @@ def _members(agents: Mapping[str, Sequence[Row]]) -> list[_Member]:
 
 
 def _tier_of(members: Sequence[_Member]) -> Callable[[Entry], str]:
-    """Each way of playing has its own word for the user's maps, but they are one tier."""
+    """Name the tiers.
+
+    Each way of playing has its own word for the user's maps, but they are one tier.
+    """
 
     def is_usual(entry: Entry) -> bool:
         is_own = entry.setup.map.source == Source.OWN
@@ -196,7 +201,7 @@ def _paired(label: str, members: Sequence[_Member]) -> Group:
 
 
 def _runs(played: Sequence[Entry]) -> tuple[list[Entries], set]:
-    """Rows of one episode are its seeds. -> the runs, and the places that only some run has."""
+    """Sort an episode's rows into seeds, and return the runs and the places that some lack."""
     episodes = indexed(_without_copies(played), lambda entry: (entry.place, entry.draw))
     count = max(map(len, episodes.values()))
     complete = [sorted(each, key=_seeds) for each in episodes.values() if len(each) == count]
@@ -205,7 +210,7 @@ def _runs(played: Sequence[Entry]) -> tuple[list[Entries], set]:
 
 
 def _seeds(entry: Entry) -> tuple[str, int]:
-    """That of the evaluation, and the number of the training run."""
+    """The seed of the evaluation, and the number of the training run."""
     return str(entry.setup.seed), entry.row.get("run", 0)
 
 

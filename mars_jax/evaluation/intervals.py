@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     high: float
 
     def within(self, low: float, high: float) -> "Estimate":
-        """The same, with the interval cut to the values that are possible."""
+        """Cut the interval to the values that are possible."""
         return Estimate(self.mean, *np.clip(self[1:], low, high).tolist())
 
 
@@ -52,7 +52,7 @@ def interquartile_mean(scores: np.ndarray, is_rate: bool) -> Estimate:
 
 
 def difference(a: np.ndarray, b: np.ndarray, is_rate: bool) -> Estimate:
-    """B − A, paired by task."""
+    """Estimate B − A, paired by task."""
     gains = b.mean(0) - a.mean(0)
     centre = gains.mean()
     below = above = _margin(gains)
@@ -101,7 +101,7 @@ def ratio(a: np.ndarray, b: np.ndarray) -> Estimate:
 
 
 def _margin(values: np.ndarray, freedom: int | None = None) -> float:
-    """Student's, for their mean; NaN for a single value."""
+    """Give Student's interval for the mean of some values, or NaN for a single one."""
     from scipy.special import stdtrit
 
     if len(values) < 2:
@@ -111,7 +111,7 @@ def _margin(values: np.ndarray, freedom: int | None = None) -> float:
 
 
 def _rate_margins(rate: float, count: int) -> tuple[float, float]:
-    """Clopper and Pearson's."""
+    """Give Clopper and Pearson's interval for a rate."""
     from scipy.special import betaincinv
 
     wins = rate * count

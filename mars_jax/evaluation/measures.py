@@ -31,7 +31,7 @@ LENGTHS = ["path_m", *PATHS]
 """The columns that may hold the length driven, with the most telling first."""
 
 STAND_INS = {name: name for name in LENGTHS} | {"moves": "step_limit"}
-"""For each amount, the column that counts for an episode which never reached a milestone."""
+"""The column that counts for an episode which never reached a milestone, for each amount."""
 
 MILESTONE = re.compile(rf"(?P<amount>{'|'.join(STAND_INS)})_to_(?P<percent>\d+(\.\d+)?)")
 
@@ -161,7 +161,7 @@ def reader_of(name: str) -> Callable[[Row], float]:
 
 
 def own_measures(names: Iterable[str]) -> list[str]:
-    """Those of a game's measures that it gives in its `info`."""
+    """Pick from a game's measures those that it gives in its `info`."""
     return [name for name in names if name not in (*Game.measures, *_DERIVED)]
 
 
@@ -176,7 +176,10 @@ def path_among(names: Iterable[str]) -> str | None:
 
 
 def measures_of(rows: Sequence[Row]) -> list[str]:
-    """Those that all the rows have. Only tasks under their own rules have an efficiency."""
+    """List the measures that all the rows have.
+
+    Only tasks under their own rules have an efficiency.
+    """
     usual = " ".join(Game.measures)
     first, *others = (x.split() for x in dict.fromkeys(row.get("measures", usual) for row in rows))
     names = [name for name in first if all(name in other for other in others)]
@@ -222,7 +225,7 @@ def check_milestones(milestones: Any, game: BaseGame, goal: float) -> tuple[floa
 
 
 def task_of(row: Row) -> str:
-    """Repeats of one level are one task."""
+    """Name a row's task. Repeats of one level are one task."""
     return row["task"].removesuffix(f"/{row['repeat']}") if "repeat" in row else row["task"]
 
 

@@ -22,7 +22,7 @@ def facts_of(map_id: MapId) -> dict[str, Any]:
 
 
 def labels(lines: Sequence[tuple[Any, Facts]]) -> list[Any]:
-    """Each line's name, followed by its facts that differ from those of its namesakes."""
+    """Name each line, and add its facts that differ from those of its namesakes."""
     namesakes: dict[Any, list[Facts]] = {}
     for name, facts in lines:
         namesakes.setdefault(name, []).append(facts)
@@ -30,7 +30,7 @@ def labels(lines: Sequence[tuple[Any, Facts]]) -> list[Any]:
 
 
 def variants(setups: Sequence[Setup]) -> list[str]:
-    """For each of an agent's distinct conditions, what sets it apart."""
+    """Say what sets each of an agent's distinct conditions apart."""
     complete = [setup.conditions for setup in setups if setup.is_complete]
     older = [setup.conditions for setup in setups if not setup.is_complete]
     names = []

@@ -1,4 +1,4 @@
-"""Results with curves -> a figure for a paper."""
+"""Drawing the curves of results as a figure for a paper."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Agents = dict[str, list[Row]]
 Lines = dict[str, tuple[np.ndarray, np.ndarray]]
-"""For each agent, its x values and its float[episodes, x] curves."""
+"""The x values and the float[episodes, x] curves of each agent."""
 
 _POINTS = 50
 _POINTS_OF_A_PATH = 2000
@@ -42,7 +42,7 @@ def plot(
     metres: bool = False,
     against: str | None = None,
 ) -> "Figure":
-    """Coverage against the moves or the path or, for a game without coverage, reward over time.
+    """Plot coverage against moves or the path or, for a game without coverage, reward over time.
 
     Args:
         results: as for `table`, from `evaluate(..., curves=True)` or a file that `eval` saved.
@@ -154,7 +154,7 @@ class _Coverage:
         return _until_level(x, curves)
 
     def _points(self, rows: Sequence[Row]) -> np.ndarray:
-        """They end soon after the last gain of any episode, however long a rover circles on."""
+        """Choose x values that end soon after the last gain, however long a rover circles."""
         last_gain = max(self._xs(row)[self._ys(row).argmax()] for row in rows)
         end = 1.1 * (last_gain or max(self._xs(row)[-1] for row in rows) or 1)
         if self.x == "moves":

@@ -52,14 +52,14 @@ class Results:
         return {unnamed if name is None else name: Results(rows) for name, rows in agents.items()}
 
     def summary(self, statistic: str = "mean") -> dict[str, dict[str, Estimate]]:
-        """For each tier and measure, the "mean" or the interquartile mean, "iqm".
+        """Estimate the "mean" or the interquartile mean, "iqm", for each tier and measure.
 
         Rows under other rules get an entry of their own, such as `small (lidar_range=2)`.
         """
         return {tier: found for tier, (_, found) in self.estimates("tier", statistic).items()}
 
     def estimates(self, by: str = "tier", statistic: str = "mean") -> tables.Estimates:
-        """For each value of a column: the episodes of a run, and an estimate of each measure."""
+        """Count a run's episodes and estimate each measure, for each value of a column."""
         checks.choice("statistic", statistic, _STATISTICS)
         return _estimates(self._groups(by), statistic)
 
@@ -79,7 +79,7 @@ class Results:
 
     @functools.cached_property
     def curves(self) -> dict[str, np.ndarray] | None:
-        """With `curves=True`, each task's coverage at the start and after every move.
+        """The coverage of each task at the start and after every move, if `curves=True` was given.
 
         For a game without coverage, it is the mean reward in each of up to 1,000 bins of steps.
         """
@@ -101,7 +101,7 @@ class Results:
         return self.episodes[0].get("goal")
 
     def moves_to(self, coverage: float) -> dict[str, int | None]:
-        """For each task, the moves that it took to reach this coverage, or None if it never did."""
+        """Count each task's moves to reach this coverage, or give None if it never did."""
         if self.curves is None or self.bin_steps:
             raise ValueError("moves_to needs the curves of coverage; evaluate with curves=True")
         goal = checks.number("coverage", coverage, 0, 1)

@@ -48,7 +48,10 @@ _FULL_CELL = range(32_759, 32_768)
 
 
 def write(path: files.StrPath, rows: Iterable[Row]) -> None:
-    """Atomically. In a CSV `format` comes last, which shows that a line was written whole."""
+    """Write rows atomically.
+
+    In a CSV `format` comes last, which shows that a line was written whole.
+    """
     files.write_rows(path, rows, last="format")
 
 
@@ -79,7 +82,7 @@ def parse(content: bytes, path: files.StrPath) -> list[Row]:
 
 
 def read_rows(path: files.StrPath, required: Sequence[str]) -> list[tuple[str, Row]]:
-    """Each row after its place in the file, with our columns under their own names and types."""
+    """Read each row with its place in the file, and our columns under their own names and types."""
     return _parse_rows(reading.read_bytes(path, reading.MAX_TABLE_BYTES), path, required)
 
 
@@ -140,7 +143,10 @@ def _parse_rows(
 def _raw_rows(
     lines: list[str], required: Sequence[str]
 ) -> tuple[list[tuple[int, Row]], str | None]:
-    """-> each row with its line number, and the delimiter. A title above them is passed over."""
+    """Return each row with its line number, and the delimiter.
+
+    A title above them is passed over.
+    """
     for start, line in enumerate(lines[:_HEADER_WITHIN]):
         if re.match(r"\s*(\{|\[\s*(\{|$))", line):
             return list(_json_rows(lines)), None
@@ -193,7 +199,7 @@ def _csv_rows(table: list[reading.TableRow], delimiter: str | None) -> Iterator[
 
 
 def _snake_case(text: str) -> str:
-    """`Moves To 50`, `moves-to-50` and `movesTo50` -> `moves_to_50`."""
+    """Turn `Moves To 50`, `moves-to-50` and `movesTo50` into `moves_to_50`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[tT]o)(?=\d)", " ", text.strip())
     return re.sub(r"[\s_-]+", "_", words).lower()
 

@@ -38,12 +38,12 @@ class RowLog:
             self.rows()
 
     def rows(self) -> list[Row]:
-        """All that the file holds now."""
+        """Read all the rows that the file holds now."""
         with self._thread_lock, self._file_lock:
             return self._read_all()
 
     def add(self, row: Row) -> None:
-        """A row without an `epoch` gets the next one of its task."""
+        """Append a row. A row without an `epoch` gets the next one of its task."""
         with self._thread_lock, self._file_lock:
             self._unsaved.append(row)
             while self._unsaved:

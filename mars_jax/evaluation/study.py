@@ -44,7 +44,7 @@ _LATEX = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
 
 
 class Line(NamedTuple):
-    """One measure on one map or tier.
+    """A line of a table has one measure on one map or tier.
 
     Attributes:
         estimates: for each column that has episodes here.
@@ -236,7 +236,7 @@ def _best(name: str, scores: Mapping[str, Mapping[str, Estimate]]) -> list[str]:
 
 
 def _counts_unequal_moves(name: str, found: Mapping[str, Estimate]) -> bool:
-    """Where moves differ in length, fewer of them may make a longer path."""
+    """Whether a measure counts moves of unequal length, of which fewer may make a longer path."""
     return name.partition("_to_")[0] == "moves" and path_among(found) is not None
 
 

@@ -12,7 +12,7 @@ from mars_jax.evaluation.measures import measure
 from mars_jax.host.checks import printable
 
 Estimates = dict[str, tuple[int, dict[str, Estimate]]]
-"""For each line of a table: its number of episodes, and an estimate of each measure."""
+"""The number of episodes and an estimate of each measure, for each line of a table."""
 
 Ratios = Mapping[str, Mapping[str, Estimate]]
 
@@ -23,7 +23,10 @@ _RATIO_STYLE = ".3f"
 def estimates_text(
     estimates: Estimates, notes: Sequence[str], by: str = "tier", ratios: Ratios | None = None
 ) -> str:
-    """Each interval goes under its mean, and efficiency below, so that it fits 80 columns."""
+    """Write estimates as a table of text.
+
+    Each interval goes under its mean, and efficiency below, so that it fits 80 columns.
+    """
     names = [name for name in _names(estimates) if name != "efficiency"]
     blocks = []
     for first in range(0, max(1, len(names)), _MEASURES_ACROSS):

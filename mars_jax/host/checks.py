@@ -105,7 +105,7 @@ def boolean(name: str, value: Any) -> bool:
 
 
 def pair(name: str, value: Any, low: int, high: int) -> tuple[int, int]:
-    """Two integers; a single one stands for both."""
+    """Check two integers, of which a single one stands for both."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     values = value if isinstance(value, list | tuple) else (value, value)
@@ -115,7 +115,7 @@ def pair(name: str, value: Any, low: int, high: int) -> tuple[int, int]:
 
 
 def optional(check: Callable[..., Any]) -> Callable[..., Any]:
-    """The same check, but None passes."""
+    """Make a check that also lets None pass."""
     return lambda name, value, *limits: None if value is None else check(name, value, *limits)
 
 

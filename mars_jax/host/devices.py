@@ -34,7 +34,7 @@ class _Empty:
 
 
 def shard_map(function: Callable, on: Mesh, in_specs: tuple, out_specs: Any) -> Callable:
-    """`jax.shard_map`, but arrays without elements go round it, since they crash jaxlib 0.11."""
+    """Call `jax.shard_map`, but not on arrays without elements, since they crash jaxlib 0.11."""
 
     def hidden(tree: Any) -> Any:
         return jax.tree.map(lambda x: x if np.size(x) else _Empty(x.shape, x.dtype), tree)
@@ -101,7 +101,7 @@ def keep_to_cpu() -> None:
 
 
 def spare_accelerator_in_workers() -> None:
-    """Each process would take 75% of a GPU, so a vector env's workers must not start as usual."""
+    """Keep a vector env's workers from starting as usual, since each would take 75% of a GPU."""
     if multiprocessing.parent_process() is not None:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if _is_vector_env_worker():
@@ -109,7 +109,10 @@ def spare_accelerator_in_workers() -> None:
 
 
 def _is_vector_env_worker() -> bool:
-    """Any other child process, such as a job of a pool, may have a learner that wants the GPU."""
+    """Whether this process is a worker of a vector env.
+
+    Any other child process, such as a job of a pool, may have a learner that wants the GPU.
+    """
     process = multiprocessing.current_process()
     is_gymnasiums = process.name.startswith("Worker<")
     work = vars(process).get("_target")
@@ -117,7 +120,7 @@ def _is_vector_env_worker() -> bool:
 
 
 def mean_along(axis: str | None, tree: Any) -> Any:
-    """Under `shard_map`, the mean over the devices of a mesh axis. Without an axis, the tree."""
+    """Average a tree over the devices of a mesh axis under `shard_map`, if there is an axis."""
     return jax.lax.pmean(tree, axis) if axis else tree
 
 

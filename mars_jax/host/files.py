@@ -67,7 +67,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def claim_output(path: Path) -> None:
-    """Until `release_outputs`, refuse to read this file, or to claim it again."""
+    """Refuse to read this file, or to claim it again, until `release_outputs`."""
     if any(_is_same(path, other) for other in _outputs):
         raise ValueError(f"two outputs need different files, but both are {path}")
     _outputs.append(path)

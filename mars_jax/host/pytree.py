@@ -28,7 +28,7 @@ def fields_of(node: Any, cls: type | None = None) -> dict[str, Any]:
 
 
 def register(cls: Class) -> Class:
-    """Like `flax.struct.dataclass`, but JAX rebuilds instances without calling the constructor.
+    """Make a dataclass a pytree, which JAX rebuilds without calling the constructor.
 
     The constructors of levels and params check their values, and JAX fills a tree with stand-ins.
     """
@@ -74,7 +74,7 @@ def register(cls: Class) -> Class:
 
 
 def _as_tuples(value: Any) -> Any:
-    """JSON gives lists, which cannot be hashed."""
+    """Turn JSON's lists into tuples, which can be hashed."""
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
@@ -104,7 +104,7 @@ def on_device(tree: Node) -> Node:
 
 
 def array_module(tree: object) -> ModuleType:
-    """NumPy, which keeps the work on the host, unless something in the tree is traced."""
+    """Choose NumPy, which keeps the work on the host, unless something in the tree is traced."""
     return jax.numpy if is_traced(tree) else np
 
 

@@ -17,7 +17,7 @@ from mars_jax.host.files import StrPath
 
 MAX_TABLE_BYTES = 2**30
 DELIMITERS = "\t;|, "
-"""In order of precedence: a later one may be part of a cell, as a decimal comma is."""
+"""The delimiters by precedence. A later one may be part of a cell, as a decimal comma is."""
 MISSING = ("", "na", "n/a", "nan", "null", "none", "-", "#n/a")
 
 _FILLERS = (-999, -999.9, -9999, -9999.9, -99999, -999999, -32767, -32768, 9999, 32767, 65535)
@@ -74,7 +74,10 @@ def delimiter_of(lines: Iterable[str]) -> str | None:
 def table_rows(
     lines: Sequence[str], delimiter: str | None, first: int = 1, strip: bool = True
 ) -> list[TableRow]:
-    """Every row with all its cells, the empty ones too. Only blank lines are passed over."""
+    """Split lines into rows with all their cells, the empty ones too.
+
+    Only blank lines are passed over.
+    """
     mark = delimiter or "\0"
     edges = "" if not strip else " " if mark == "\t" else " \t"
     csv.field_size_limit(MAX_TABLE_BYTES)

@@ -22,7 +22,7 @@ _BYTES_WORTH_A_LOOP = 2**24
 
 @jax.custom_batching.custom_vmap
 def anywhere(needed: jax.Array) -> jax.Array:
-    """`needed.any()`, over every enclosing `vmap` too. A `lax.cond` on it stays a branch."""
+    """Whether any is needed, over every enclosing `vmap` too. A `lax.cond` on it stays a branch."""
     return needed.any()
 
 
@@ -39,7 +39,7 @@ def replace_if(
     *more: Any,
     costly: bool = False,
 ) -> State:
-    """`build(key, *more) if needed else state`, for one episode.
+    """Give `build(key, *more) if needed else state`, for one episode.
 
     Under `vmap` a `lax.cond` would build for every episode. Where it pays, this builds only for
     those that need it, a chunk at a time, with the same result. A `costly` build gets smaller
@@ -65,7 +65,7 @@ def replace_if(
 
 
 def build_costly(build: Callable[..., State], key: jax.Array, *more: Any) -> State:
-    """`build(key, *more)`. On a CPU, a batch is built in the chunks that `replace_if` takes.
+    """Call `build(key, *more)`. On a CPU, a batch is built in the chunks that `replace_if` takes.
 
     XLA compiles equal kernels once, so a program that both resets and steps compiles far sooner.
     """
@@ -91,7 +91,7 @@ def build_costly(build: Callable[..., State], key: jax.Array, *more: Any) -> Sta
 
 
 def one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Under `vmap`, a CPU calls it for each episode in turn.
+    """Wrap a function so that under `vmap` a CPU calls it for each episode in turn.
 
     That suits work which fills a core's vectors alone, in loops whose lengths differ widely.
     """
@@ -123,7 +123,7 @@ def _with_batch_axis(size: int, batched: Any, tree: Any) -> Any:
 
 
 def _builder(build: Callable[..., State], keys: jax.Array, more: tuple, batched: Any) -> Callable:
-    """-> a function that builds the states of some episodes of a batch."""
+    """Make a function that builds the states of some episodes of a batch."""
 
     def build_for(episodes: jax.Array | slice) -> State:
         # A set of levels that all episodes share must not be copied for each.
@@ -202,7 +202,7 @@ def replace_in_chunks(
 
 
 def vary_with(reference: jax.Array, tree: State) -> State:
-    """The same values, but dependent on a scalar `reference` as far as JAX can tell.
+    """Make a tree's values depend on a scalar `reference`, as far as JAX can tell.
 
     Under `shard_map`, a scan's first carry must vary between devices as its later ones do. A
     first state has constants, such as its time, which would not. XLA folds this away.
@@ -211,7 +211,7 @@ def vary_with(reference: jax.Array, tree: State) -> State:
 
 
 def shortcut_unless(needed: jax.Array, shortcut: Callable, full: Callable, state: Any) -> jax.Array:
-    """`full(state)` for one episode, where `shortcut` gives the same unless `full` is `needed`.
+    """Call `full(state)` for one episode. Unless it is `needed`, `shortcut` gives the same.
 
     On a CPU, a batch in which no episode needs it takes the shortcut.
     """

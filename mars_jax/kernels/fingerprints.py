@@ -10,7 +10,7 @@ from mars_jax.kernels.bitmap import Array, Shape
 
 
 def of(obstacles: Array, size: Array, shape: Shape) -> Any:
-    """Packed obstacles and their int32[..., 2] size -> uint32[..., 3]: height, width and hash."""
+    """Give uint32[..., 3] of height, width and hash, for packed obstacles of int32[..., 2] size."""
     xp = pytree.array_module((obstacles, size))
     words = obstacles & ~bitmap.padding(size, shape)
     y, x = np.indices(words.shape[-2:], np.uint32)

@@ -6,7 +6,7 @@ from jax import lax
 
 
 def stored(integers: jax.Array) -> jax.Array:
-    """The same array, written to memory before anything reads it.
+    """Have an array written to memory before anything reads it.
 
     On a CPU, XLA would work each element out again inside every gather that reads it, one at a
     time, and it ignores `optimization_barrier`. It cannot fuse across a loop, even one that never

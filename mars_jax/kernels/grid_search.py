@@ -132,7 +132,7 @@ def _total(values: jax.Array) -> jax.Array:
 def _while(
     going: Callable[[Carry], jax.Array], advance: Callable[[Carry], Carry], first: Carry
 ) -> Carry:
-    """`lax.while_loop` for many short rounds. A GPU asks the host only after every few."""
+    """Do as `lax.while_loop`, for many short rounds. A GPU asks the host only after every few."""
 
     def if_going(_: Any, carry: Carry) -> Carry:
         kept = jax.tree.map(functools.partial(jnp.where, going(carry)), advance(carry), carry)

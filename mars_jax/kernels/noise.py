@@ -40,5 +40,5 @@ class Noise(NamedTuple):
 
 
 def scaled(bits: jax.Array, count: Any) -> jax.Array:
-    """The low 15 bits -> an integer below `count`."""
+    """Turn the low 15 bits into an integer below `count`."""
     return (bits & 0x7FFF).astype(jnp.int32) * count >> 15

@@ -12,7 +12,7 @@ _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
 
 def threefry(key_data: Any, high: Any, low: Any) -> tuple[Any, Any]:
-    """A uint32[2] key and the two halves of some counters -> two random words for each.
+    """Make two random words for each counter, from a uint32[2] key and the counters' two halves.
 
     With NumPy arrays it stays on the host. With `high` zero, the words are `fold_in`'s key.
     """
@@ -37,7 +37,7 @@ def fold_all(key: jax.Array, numbers: np.ndarray) -> np.ndarray:
 
 @jax.jit(static_argnums=1)
 def words(key: jax.Array, count: int) -> jax.Array:
-    """uint32[count], equal to `jax.random.bits`, and quicker in a batch on a CPU."""
+    """Draw uint32[count] words, equal to `jax.random.bits` and quicker in a batch on a CPU."""
 
     def usual(key: jax.Array) -> jax.Array:
         return jax.random.bits(key, (count,), jnp.uint32)

@@ -1,4 +1,4 @@
-"""Obstacles and a position -> the cells in sight.
+"""Sweeping rays over obstacles, to find the cells in sight from a position.
 
 Each ray is one bit of a word, and each cell of the window round the rover has a constant mask
 of the rays through it. Manhattan distance grows along every ray, so a cell is in sight if one
@@ -25,7 +25,7 @@ _FEWEST_BY_RINGS = 16
 
 
 class Rays(Protocol):
-    """`rays` evenly spaced rays, each `reach` cells long. It must be hashable."""
+    """A sensor with `rays` evenly spaced rays, each `reach` cells long. It must be hashable."""
 
     @property
     def reach(self) -> int: ...
@@ -37,7 +37,7 @@ class Rays(Protocol):
 
 
 def sweep(lidar: Rays, window: jax.Array, cast: jax.Array | None = None) -> jax.Array:
-    """The packed obstacles of the (2 reach + 1)² window -> its cells in sight, packed.
+    """Find the packed cells in sight, among the packed obstacles of the (2 reach + 1)² window.
 
     Only the rays in uint32[ray words] `cast` are used, or all if that is None.
     """
@@ -73,7 +73,7 @@ def _sweeper(lidar: Rays) -> Callable[[jax.Array, jax.Array | None], jax.Array]:
 
 @functools.lru_cache(maxsize=64)
 def ray_masks(lidar: Rays) -> np.ndarray:
-    """uint32[ray words, side, side]: the rays through each cell of the window."""
+    """The rays through each cell of the window, as uint32[ray words, side, side]."""
     side = 2 * lidar.reach + 1
     masks = np.zeros((math.ceil(lidar.rays / RAYS_PER_WORD), side, side), np.uint32)
     distances = np.arange(_SAMPLES_PER_CELL * lidar.reach + 1) / _SAMPLES_PER_CELL
@@ -86,7 +86,7 @@ def ray_masks(lidar: Rays) -> np.ndarray:
 
 
 def ray_cells(lidar: Rays) -> list[tuple[int, int, int]]:
-    """(ring, y, x) of each window cell that a ray passes through, nearest ring first."""
+    """List the (ring, y, x) of each window cell that a ray passes through, nearest ring first."""
     cells = np.argwhere(ray_masks(lidar).any(0)).tolist()
     return sorted((abs(y - lidar.reach) + abs(x - lidar.reach), y, x) for y, x in cells)
 
@@ -138,7 +138,10 @@ def sweep_by_table(lidar: Rays, window: jax.Array, cast: jax.Array | None = None
 def _sweep_by_rings(
     lidar: Rays, windows: jax.Array, cast: jax.Array | None = None, unroll: bool = False
 ) -> jax.Array:
-    """uint32[B, side, 1]. The episodes go on the last axis, so that all operations are vectors'."""
+    """Sweep a batch of windows a ring at a time, which gives uint32[B, side, 1].
+
+    The episodes go on the last axis, so that all operations are vectors'.
+    """
     rows = lax.optimization_barrier(windows[..., 0].T)
     tables = np.array([(arc.columns, arc.rays[0]) for arc in _arcs(lidar)]).transpose(2, 0, 1, 3)
 
@@ -158,7 +161,7 @@ def _sweep_by_rings(
 
 
 def seen_from_any(lidar: Rays, obstacles: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """On the host: the bool[H, W] cells in sight from any of the bool[H, W] positions."""
+    """Find the bool[H, W] cells in sight from any of the bool[H, W] positions, on the host."""
     height, width = obstacles.shape
     free = np.pad(~obstacles, lidar.reach)
     seen = np.zeros_like(free)
@@ -172,7 +175,10 @@ def seen_from_any(lidar: Rays, obstacles: np.ndarray, positions: np.ndarray) -> 
 
 @functools.lru_cache(maxsize=64)
 def ray_paths(lidar: Rays) -> np.ndarray:
-    """int32[cells, rays, 2]: each ray's (x, y) offsets in order. A short one repeats its last."""
+    """Each ray's (x, y) offsets in order, as int32[cells, rays, 2].
+
+    A short one repeats its last.
+    """
     masks = ray_masks(lidar)
     cells = ray_cells(lidar)
     paths = []

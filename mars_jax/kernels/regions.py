@@ -57,7 +57,7 @@ def _outside(free: jax.Array, size: jax.Array, shape: Shape) -> jax.Array:
 
 
 def start_label(labels: np.ndarray) -> int:
-    """`start_region` on the host, among int[H, W] numbered regions, where 0 is wall."""
+    """Find `start_region` on the host, among int[H, W] numbered regions, where 0 is wall."""
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
     border_is_free = labels[[0, -1]].all() and labels[:, [0, -1]].all()
@@ -73,6 +73,6 @@ def _is_building(cells_inside: Any, cells_outside: Any) -> Any:
 
 
 def any_cell(key: jax.Array, cells: jax.Array) -> jax.Array:
-    """int32[2]: a uniform choice among packed cells, or off the map if there are none."""
+    """A uniform choice among packed cells, or off the map if there are none (int32[2])."""
     total = jnp.maximum(bitmap.count(cells), 1).astype(jnp.uint32)
     return bitmap.nth_cell(cells, (jax.random.bits(key, (), jnp.uint32) % total).astype(jnp.int32))

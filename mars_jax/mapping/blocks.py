@@ -12,7 +12,10 @@ from mars_jax.mapping.known_map import KnownMap
 
 
 class Block(enum.IntEnum):
-    """The first three are as in `Cell`. Sight passes through `FREE` and `FRONTIER`."""
+    """The kinds of block, of which the first three are as in `Cell`.
+
+    Sight passes through `FREE` and `FRONTIER`.
+    """
 
     UNEXPLORED = 0
     FREE = 1
@@ -21,14 +24,17 @@ class Block(enum.IntEnum):
 
 
 def kinds_of(walls: jax.Array, unexplored: jax.Array, frontiers: jax.Array) -> jax.Array:
-    """bool[h, w] each -> uint8[h, w]. A frontier outranks a wall, and a wall the unexplored."""
+    """Combine three bool[h, w] layers into uint8[h, w] kinds of block.
+
+    A frontier outranks a wall, and a wall the unexplored.
+    """
     kinds = jnp.where(unexplored, np.uint8(Block.UNEXPLORED), np.uint8(Block.FREE))
     kinds = jnp.where(walls, np.uint8(Block.WALL), kinds)
     return jnp.where(frontiers, np.uint8(Block.FRONTIER), kinds)
 
 
 def opaque(blocks: jax.Array) -> jax.Array:
-    """uint8[h, w] -> the blocks that sight does not pass, packed."""
+    """Pack those of uint8[h, w] blocks that sight does not pass."""
     return bitmap.pack((blocks == Block.WALL) | (blocks == Block.UNEXPLORED))
 
 

@@ -22,7 +22,10 @@ _WAYS = (*_AXES, *((-dx, -dy) for dx, dy in _AXES))
 
 @dataclasses.dataclass(frozen=True)
 class Placer:
-    """`spacing` is a tile's side, and `radius` the rover's, in cells."""
+    """A placer chooses the cell of each tile's node.
+
+    `spacing` is a tile's side, and `radius` the rover's, in cells.
+    """
 
     spacing: int
     radius: int
@@ -35,7 +38,7 @@ class Placer:
     def choose(
         self, passable: jax.Array, first: jax.Array, tiles: Shape
     ) -> tuple[jax.Array, jax.Array]:
-        """-> int32[rows, columns, 2] cells, and bool[rows, columns] for the tiles that have one.
+        """Choose int32[rows, columns, 2] cells, and bool[rows, columns] tiles that have one.
 
         Args:
             first: int32[2], the column and the row of the top left tile.
@@ -73,7 +76,7 @@ class Placer:
         return self.radius + 2
 
     def _preferences(self, passable: jax.Array) -> list[jax.Array]:
-        """Packed cells, from the least wanted to the most."""
+        """List sets of packed cells, from the least wanted to the most."""
         open_ahead = _open_for(passable, self._through)
         necks = _necks(passable, _open_for(passable, self._narrow), open_ahead)
         tight = _necks(passable, _open_for(passable, _TIGHT), open_ahead)
@@ -99,7 +102,7 @@ class Placer:
 def _necks(
     passable: jax.Array, open_sideways: list[jax.Array], open_ahead: list[jax.Array]
 ) -> list[jax.Array]:
-    """For each axis, the cells that are open both ways along it, and barred both ways across it."""
+    """Find for each axis the cells that are open both ways along it, and barred both across it."""
     back = len(_AXES)
     return [
         passable
@@ -111,7 +114,7 @@ def _necks(
 
 
 def _open_for(passable: jax.Array, cells: int) -> list[jax.Array]:
-    """For each way, the cells from which so many more are passable in a straight line."""
+    """Find for each way the cells from which so many more are passable in a straight line."""
 
     def one_more(_: int, each: list[jax.Array]) -> list[jax.Array]:
         return [passable & bitmap.shifted(x, *way) for x, way in zip(each, _WAYS, strict=True)]
@@ -120,7 +123,7 @@ def _open_for(passable: jax.Array, cells: int) -> list[jax.Array]:
 
 
 def _drawn_out(seeds: list[jax.Array], passable: jax.Array, cells: int) -> list[jax.Array]:
-    """For each way, its seeds and the passable cells up to so many straight on from them."""
+    """Extend each way's seeds over up to so many passable cells straight on from them."""
 
     def further(x: jax.Array, way: tuple[int, int]) -> jax.Array:
         return x | passable & bitmap.shifted(x, *way)

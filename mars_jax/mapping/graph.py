@@ -57,7 +57,7 @@ class Graph(_Fields):
 
     @property
     def moves(self) -> jax.Array:
-        """int32[20]: the node that each action leads to, or -1."""
+        """The node that each action leads to, or -1 (int32[20])."""
         return self.neighbours[self.current]
 
     @property
@@ -66,7 +66,7 @@ class Graph(_Fields):
         return (self.blocks == Block.FREE).sum(dtype=jnp.int32)
 
     def known_map(self) -> jax.Array:
-        """uint8[H, W] of `Cell`: the known map at full resolution. Any padding is unexplored."""
+        """The known map at full resolution, as uint8[H, W] of `Cell`. Any padding is unexplored."""
         if self._map is None:
             raise ValueError(
                 "this graph was made from its fields alone, which hold no map at full resolution; "
@@ -75,7 +75,10 @@ class Graph(_Fields):
         return self._map.ground()
 
     def distances(self) -> jax.Array:
-        """float32[N]: the length of the shortest route to each node; infinite if there is none."""
+        """The length of the shortest route from the rover to each node, as float32[N].
+
+        It is infinite if there is none.
+        """
         return self._search(_distances_from_rover)
 
     def towards(self, node: Any) -> jax.Array:

@@ -89,11 +89,11 @@ class KnownMap:
         return bitmap.only_cell(self.rover)
 
     def beside_rover(self, cells: jax.Array) -> jax.Array:
-        """bool[4]: whether each move leads to one of the packed cells."""
+        """Whether each move leads to one of the packed cells, as bool[4]."""
         neighbours = self.position + DIRECTIONS
         return bitmap.get(cells, neighbours) & ~off_map(neighbours, self.shape)
 
     @property
     def safe_moves(self) -> jax.Array:
-        """bool[4]: the moves that are not known to crash."""
+        """The moves that are not known to crash, as bool[4]."""
         return self.beside_rover(self.free | self.unexplored)

@@ -1,4 +1,4 @@
-"""Where a known map has its nodes and its frontiers: by ARiADNE's rules, or by ours for any map."""
+"""A layout says where a known map has its nodes and its frontiers."""
 
 import abc
 import dataclasses
@@ -17,7 +17,7 @@ from mars_jax.mapping.known_map import KnownMap
 
 
 class Nodes(NamedTuple):
-    """int32[N, 2] `places`, of which those that are bool[N] `known` are in the graph.
+    """The int32[N, 2] `places` of the nodes, of which the bool[N] `known` are in the graph.
 
     The last may lie off the layout's lattice or tiles, and no move leads to it.
     """
@@ -100,7 +100,7 @@ class Layout(abc.ABC):
         """The uint8[h, w] kind of each block, on a map of int32[2] `size` without its padding."""
 
     def visited(self, trail: jax.Array) -> jax.Array:
-        """The packed cells that the rover has stood on -> those whose nodes count as visited."""
+        """Find the packed cells whose nodes count as visited, from those that were stood on."""
         return trail
 
 
@@ -161,7 +161,7 @@ class Tiles(Layout):
 
     @property
     def block(self) -> int:
-        """Small enough that a doorway which the rover passes has a free one."""
+        """A block is small enough that a doorway which the rover passes has a free one."""
         return min(super().block, int(self.radius) + 1)
 
     @property
@@ -201,7 +201,7 @@ class Tiles(Layout):
         return frontiers.by_room(known, size, self.block, self.radius)
 
     def visited(self, trail: jax.Array) -> jax.Array:
-        """Nodes move a little, and a robot stops a little short of them."""
+        """Widen the trail, since nodes move a little and a robot stops a little short of them."""
         return grid_search.spread(trail, bitmap.full_row(self.shape[1]), self.spacing // 4)
 
     @property

@@ -27,7 +27,7 @@ def offsets(dx: Any, dy: Any, step: Any) -> tuple[Any, Any]:
 
 
 def are_clear(passable: jax.Array, width: int, starts: jax.Array, ends: jax.Array) -> jax.Array:
-    """bool[n]: whether each line between int32[n, 2] cells holds only packed `passable` ones."""
+    """Whether each line between int32[n, 2] cells holds only packed `passable` ones, as bool[n]."""
     x, y, dx, dy = stored(jnp.concatenate([starts, ends - starts], 1).T)
     lengths = abs(dx) + abs(dy)
 

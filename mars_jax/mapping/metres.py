@@ -1,4 +1,4 @@
-"""From a rover's lengths in metres to the layout of its graph in cells, and the limits of that."""
+"""Turning a rover's lengths in metres into the layout of its graph in cells, within limits."""
 
 import math
 from typing import NamedTuple

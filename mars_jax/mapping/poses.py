@@ -1,4 +1,7 @@
-"""Where rovers are and which way they face. A heading is in degrees from +x towards +y."""
+"""Poses say where rovers are and which way they face.
+
+A heading is in degrees from +x towards +y.
+"""
 
 from typing import Any, NamedTuple
 

@@ -52,13 +52,16 @@ class Routes(NamedTuple):
 
     @property
     def distances(self) -> jax.Array:
-        """float32[N] in cells; infinite for a node that was not reached, as for the rover's own."""
+        """The routes' float32[N] lengths in cells.
+
+        They are infinite for the rover's node and the unreached.
+        """
         found = jnp.float32(self.labels // _LABELS) / _PARTS
         return jnp.where((self.labels > 0) & (self.labels < _UNREACHED), found, jnp.inf)
 
     @property
     def first_moves(self) -> jax.Array:
-        """int32[N]: the action with which each route begins."""
+        """The action with which each route begins, as int32[N]."""
         return self.labels % _LABELS
 
     @property
@@ -123,7 +126,7 @@ def to_all(graph: Graph) -> Routes:
 
 @batching.one_at_a_time
 def distances_from_rover(graph: Graph) -> jax.Array:
-    """float32[N]: the shortest route to each node, without the rounding of `to_all`."""
+    """The shortest route to each node, without the rounding of `to_all` (float32[N])."""
     is_here = np.arange(len(graph.nodes)) == graph.current
     first = Routes(jnp.where(is_here, np.float32(0), np.float32(_UNREACHED)), is_here)
     last = lax.while_loop(
@@ -147,13 +150,13 @@ def first_move_to(graph: Graph, node: jax.Array) -> jax.Array:
 
 
 def distances_to_node(graph: Graph, node: jax.Array) -> jax.Array:
-    """float32[N]: the length of each node's shortest route to one node."""
+    """The length of each node's shortest route to one node, as float32[N]."""
     is_goal = np.arange(len(graph.nodes)) == node
     return distances_to(graph, is_goal[:, None])[:, 0]
 
 
 def distances_to(graph: Graph, goals: jax.Array) -> jax.Array:
-    """bool[N, G] sets of goals -> float32[N, G], each node's shortest route to each set.
+    """Find each node's float32[N, G] shortest route to each of bool[N, G] sets of goals.
 
     It goes round the known nodes a chunk at a time, until a whole round shortens nothing.
     """
@@ -179,7 +182,7 @@ def distances_to(graph: Graph, goals: jax.Array) -> jax.Array:
 
 
 def lengths_from(graph: Graph, sources: jax.Array) -> jax.Array:
-    """float32[..., 20]: the length of each move from some nodes; infinite for an empty slot."""
+    """The length of each move from some nodes; infinite for an empty slot (float32[..., 20])."""
     lengths = jnp.sqrt(jnp.float32(_squared_lengths(graph, sources)))
     return jnp.where(graph.neighbours[sources] >= 0, lengths, jnp.inf)
 

@@ -44,12 +44,12 @@ class Sight:
         return cls(places, jnp.uint32(jnp.stack(seen)).at[:, 0, : len(places)].set(0))
 
     def count(self, wanted: jax.Array) -> jax.Array:
-        """int32[n]: how many of the packed blocks are in sight."""
+        """How many of the packed blocks are in sight, as int32[n]."""
         hits = lax.population_count(self.seen & _quadrants(wanted, self.places))
         return hits.reshape(-1, len(self.places)).sum(0, dtype=jnp.int32)
 
     def shows(self, targets: jax.Array) -> jax.Array:
-        """bool[m, n]: whether each of int32[m, 2] blocks is in sight from each place."""
+        """Whether each of int32[m, 2] blocks is in sight from each place, as bool[m, n]."""
         count = len(self.places)
         dx, dy = (targets[:, None] - self.places).transpose(2, 0, 1)
         column = np.arange(count, dtype=np.int32) + count * (dy >= 0)
@@ -59,12 +59,12 @@ class Sight:
 
 
 def _any_of(rows: jax.Array, masks: np.ndarray) -> jax.Array:
-    """uint32[side, m] and [side, targets] -> bool[targets, m]: whether they share a block."""
+    """Whether uint32[side, m] rows and [side, targets] masks share a block, as bool[targets, m]."""
     return bitmap.union(rows[row] & masks[row, :, None] for row in range(_SIDE)) != 0
 
 
 def _quadrants(packed: jax.Array, places: jax.Array) -> jax.Array:
-    """uint32[2, side, 2n]: for the left and the right half, the rows upwards and then downwards."""
+    """Cut out the left and the right half's rows, up and then down, as uint32[2, side, 2n]."""
     outwards = np.arange(_SIDE, dtype=np.int32)[:, None]
     x, y = places.T
     rows = jnp.concatenate([y - outwards, y + outwards], 1)
@@ -73,7 +73,7 @@ def _quadrants(packed: jax.Array, places: jax.Array) -> jax.Array:
 
 
 class _Tables(NamedTuple):
-    """The targets are the blocks of a quadrant that lie within reach.
+    """The tables for sight, whose targets are the blocks of a quadrant that lie within reach.
 
     Attributes:
         lines: uint32[2, side, targets]. For each half and each row, the blocks on the way.

@@ -38,7 +38,7 @@ def with_stone(layout: Tiles, graph: Graph, free: jax.Array) -> Graph:
 def _nearest(
     layout: Tiles, passable: jax.Array, goals: jax.Array, places: jax.Array, counts: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """Of the int32[n, 2] places that bool[n] `counts`, the one with the shortest way to a goal.
+    """Find which of the int32[n, 2] places that bool[n] `counts` has the shortest way to a goal.
 
     Returns:
         Its number, and whether any has a way.
@@ -52,7 +52,7 @@ def _nearest(
 def _cells_around(
     layout: Tiles, passable: jax.Array, centre: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """-> the int32[n, 2] cells within a spacing, and bool[n] for those with a clear line."""
+    """List the int32[n, 2] cells within a spacing, and say as bool[n] which have a clear line."""
     side = 2 * layout.spacing + 1
     offsets = np.indices((side, side), np.int32).reshape(2, -1).T - layout.spacing
     places = centre + offsets

@@ -14,7 +14,10 @@ MAX_PIXELS = 8192**2
 
 @dataclasses.dataclass(frozen=True)
 class Extent:
-    """`window` is x, y, width and height in the file's own pixels, or None for all of them."""
+    """The part of a map's file that is wanted.
+
+    `window` is x, y, width and height in the file's own pixels, or None for all of them.
+    """
 
     cell_size: int
     window: tuple[int, ...] | None
@@ -39,7 +42,7 @@ class Extent:
         return slice(y, y + tall), slice(x, x + wide)
 
     def check(self, height: int, width: int) -> None:
-        """For a format that must be decoded whole."""
+        """Check the size of a file in a format that must be decoded whole."""
         _check_pixels(height, width)
         self.slices(height, width)
 

@@ -23,7 +23,7 @@ _HEAD_BYTES = 2**14
 def read_kinds(
     path: Path, extent: Extent, threshold: float | None, labels: str | None
 ) -> tuple[np.ndarray, float | None]:
-    """-> uint8[H, W] of `FREE`, `WALL` and `START` for the whole file, and any size of a pixel."""
+    """Read a whole file as uint8[H, W] of `FREE`, `WALL` and `START`, with any size of a pixel."""
     if rasters.driver_of(_head(path)) not in (None, "GTiff"):
         raise ValueError(f"this is an elevation model; give {checks.argument('max_slope')}")
     content = _read(path)
@@ -43,7 +43,7 @@ def read_kinds(
 
 
 def read_occupancy(path: Path) -> tuple[np.ndarray, images.RosMap]:
-    """A ROS map's YAML -> its `images.ros_occupancy`, and what the YAML says."""
+    """Read a ROS map's YAML, and return its `images.ros_occupancy` and what the YAML says."""
     ros = images.read_ros(reading.lines_of(_read(path), path), path)
     return images.ros_occupancy(_read(ros.image), _check_pixels, ros), ros
 
@@ -83,7 +83,7 @@ def not_maps(path: Path) -> list[Path]:
 
 
 def _head(path: Path) -> bytes:
-    """Nothing of a pipe, which can be read only once."""
+    """Read a file's first bytes, but nothing of a pipe, which can be read only once."""
     if not path.is_file():
         return b""
     with reading.opened(path) as file:
@@ -111,7 +111,7 @@ def _array(content: bytes, extent: Extent) -> np.ndarray:
 
 
 def _walls_of_array(values: np.ndarray, threshold: float | None) -> np.ndarray:
-    """It holds 0 and 1, or greys, or a ROS occupancy grid: 0 to 100, with -1 for unknown."""
+    """Read an array that holds 0 and 1, or greys, or a ROS occupancy grid with -1 for unknown."""
     plain = np.isin(values, (-1, 0, 100)).all() and values.any()
     graded = np.isin(values, np.arange(-1, 101)).all() and (values == -1).any()
     if threshold is not None:

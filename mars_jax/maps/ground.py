@@ -28,7 +28,7 @@ class Spacing(NamedTuple):
 
     @classmethod
     def of_steps(cls, down: np.ndarray, across: np.ndarray) -> "Spacing":
-        """From the step to the next row and to the next column, as float[axes, ...] vectors."""
+        """Make the spacing from the float[axes, ...] steps to the next row and column."""
         lengths = np.linalg.norm([down, across], axis=1)
         with np.errstate(invalid="ignore"):  # At a pole a cell has no width.
             cosine = (down * across).sum(0) / lengths.prod(0)
@@ -46,7 +46,7 @@ class Spacing(NamedTuple):
 
 
 def spacing(raster: Any, rows: slice, columns: slice) -> Spacing | str:
-    """For a part of a rasterio dataset; or else the reason why the file does not tell."""
+    """Find the spacing in a part of a rasterio dataset, or else why the file does not tell."""
     grid = raster.transform
     if grid.is_identity:
         return "the file does not give its cell size"
@@ -93,7 +93,7 @@ def _has_angles(crs: Any) -> bool:
 
 
 def _to_angles(crs: Any) -> Callable[[Any, Any], tuple[Any, Any]]:
-    """A raster's x and y -> longitude and latitude, in the units of the geodetic system."""
+    """Convert a raster's x and y to longitude and latitude, in the units of the geodetic system."""
     if not crs.is_projected:
         return lambda x, y: (x, y)
     pyproj = checks.extra("pyproj", "geo")
@@ -110,7 +110,7 @@ def _is_planetocentric(crs: Any) -> bool:
 
 
 def _in_space(crs: Any, longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
-    """float[3, ...]: metres from the planet's centre. Off a projection's edge they are NaN."""
+    """Metres from the planet's centre, as float[3, ...]. Off a projection's edge they are NaN."""
     geodetic = crs.geodetic_crs
     radians = geodetic.axis_info[0].unit_conversion_factor
     longitude = np.where(np.isfinite(longitude), longitude * radians, np.nan)

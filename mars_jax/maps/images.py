@@ -48,7 +48,7 @@ class RosMap(NamedTuple):
 
 
 def read_kinds(content: bytes, check: SizeCheck, threshold: float | None) -> np.ndarray:
-    """uint8[H, W] of `FREE`, `WALL` and `START`."""
+    """Read an image as uint8[H, W] of `FREE`, `WALL` and `START`."""
     pixels = _rgba(content, check)
     clear = pixels[..., 3] < 255
     if threshold is not None:
@@ -132,7 +132,7 @@ def ros_kinds(content: bytes, check: SizeCheck, ros: RosMap, threshold: float | 
 
 
 def ros_occupancy(content: bytes, check: SizeCheck, ros: RosMap) -> np.ndarray:
-    """int8[H, W] in the image's order: 0 for free, 100 for occupied and -1 for unknown."""
+    """Read int8[H, W] in the image's order: 0 for free, 100 for occupied and -1 for unknown."""
     pixels = _rgba(content, check)
     grey = _grey(pixels)
     light = 255 - grey if ros.negate else grey
@@ -171,7 +171,7 @@ def _opened(content: bytes, check: SizeCheck) -> Iterator[Any]:
 
 
 def _rgba(content: bytes, check: SizeCheck) -> np.ndarray:
-    """uint8[H, W, 4]."""
+    """Read an image's pixels as uint8[H, W, 4]."""
     from PIL import Image
 
     with _opened(content, check) as picture:

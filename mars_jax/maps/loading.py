@@ -101,7 +101,7 @@ def load_map(
 
 
 def load_maps(folder_or_paths: StrPath | Iterable[StrPath], **options: Any) -> dict[str, Level]:
-    """`load_map` on files and on the map files in folders -> {name: level}, in order of name.
+    """Call `load_map` on files and on the maps in folders, and return the levels by sorted name.
 
     The names are the files' own, with as much of their folders as tells them apart.
     """

@@ -34,7 +34,7 @@ def driver_of(head: bytes, images: bool = False) -> str | None:
 
 
 def read(path: Path, head: bytes, extent: Extent, no_data: float | None) -> Heights:
-    """Only the window is read from the disk."""
+    """Read the heights in a window, and no more from the disk."""
     rasterio = checks.extra("rasterio", "geo")
     _check_companions(path, head)
     if driver_of(head) == "AAIGrid":
@@ -67,7 +67,7 @@ def read(path: Path, head: bytes, extent: Extent, no_data: float | None) -> Heig
 
 
 def _check_companions(path: Path, head: bytes) -> None:
-    """GDAL would open these with any driver at all."""
+    """Check a raster's companion files, which GDAL would open with any driver at all."""
     if re.search(rb"(?i)Format\s*=\s*GeoTIFF|<TIFF|\.jp2", head) and driver_of(head) != "GTiff":
         raise ValueError("this label points to a TIFF or a JPEG 2000; give a GeoTIFF itself")
     for mask in path.parent.iterdir():
@@ -78,7 +78,7 @@ def _check_companions(path: Path, head: bytes) -> None:
 
 
 def _check_numbers(path: Path) -> None:
-    """GDAL would read any word in an Esri grid as a height of 0."""
+    """Refuse words in an Esri grid, which GDAL would read as heights of 0."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if re.match(rb"(?i)\s*(n(cols|rows)|[xy]ll\w+|cellsize|d[xy]|nodata_value)\s", line):
@@ -91,7 +91,7 @@ def _check_numbers(path: Path) -> None:
 
 
 def _unit(raster: Any, head: bytes) -> str:
-    """Of the heights. GDAL does not report the one in a PDS label."""
+    """Find the unit of the heights. GDAL does not report the one in a PDS label."""
     label = re.search(rb"(?s)\bOBJECT\s*=\s*IMAGE\s(.*?)END_OBJECT", head)
     named = label and re.search(rb'(?m)^\s*UNIT\s*=\s*"?([^"\r\n/]+)', label[1])
     if named or raster.units[0]:

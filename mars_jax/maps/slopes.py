@@ -1,4 +1,4 @@
-"""Heights -> the ground that is too steep to drive on."""
+"""Finding the ground that is too steep to drive on, from its heights."""
 
 import re
 from typing import NamedTuple
@@ -53,7 +53,10 @@ def metres_in(unit: str) -> float:
 
 
 def without_value(stored: np.ndarray, no_data: float | None) -> np.ndarray:
-    """As floats, with NaN for `no_data`. It is compared in the type that it was written in."""
+    """Convert heights to floats, with NaN for `no_data`.
+
+    It is compared in the type that it was written in.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         missing = stored == (np.nan if no_data is None else no_data)
         return np.where(missing, np.nan, stored.astype(float))
@@ -69,7 +72,10 @@ def check_no_filler(values: np.ndarray) -> None:
 
 
 def too_steep(heights: Heights, max_slope: float) -> np.ndarray:
-    """uint8[H, W]. Ground of unknown height or slope counts too."""
+    """Mark the ground that is too steep, as uint8[H, W].
+
+    Ground of unknown height or slope counts too.
+    """
     if isinstance(heights.spacing, str):
         raise ValueError(
             f"heights need both {checks.named('max_slope')} and "

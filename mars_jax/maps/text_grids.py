@@ -24,7 +24,7 @@ _MOVING_AI_HEADER = re.compile(r"(type|height|width)\s+(\S+)|map", re.IGNORECASE
 
 
 def read_kinds(lines: list[str], extent: Extent, labels: str | None) -> np.ndarray:
-    """uint8[H, W] of `FREE`, `WALL` and `START`."""
+    """Read a grid of text as uint8[H, W] of `FREE`, `WALL` and `START`."""
     header = {}
     body = 0
     for i, line in enumerate(lines[:40]):
@@ -52,7 +52,7 @@ def read_kinds(lines: list[str], extent: Extent, labels: str | None) -> np.ndarr
 
 
 def read_heights(lines: list[str], extent: Extent, labels: str | None) -> np.ndarray:
-    """float[H, W], with NaN where a value is missing."""
+    """Read a table of heights as float[H, W], with NaN where a value is missing."""
     _check_size(lines, extent)
     lines = ["" if line.startswith("# ") else line for line in lines]
     delimiter = reading.delimiter_of(lines)
@@ -91,7 +91,7 @@ def _is_height(cell: str) -> bool:
 
 
 def _check_no_margin(rows: list[TableRow]) -> None:
-    """Empty cells are missing heights to pandas, but a margin to a spreadsheet."""
+    """Refuse empty cells that are missing heights to pandas, but a margin to a spreadsheet."""
     edges = {
         f"line {rows[0].line}": rows[0].cells,
         f"line {rows[-1].line}": rows[-1].cells,
@@ -107,7 +107,10 @@ def _check_no_margin(rows: list[TableRow]) -> None:
 
 
 def _check_title(above: list[str]) -> None:
-    """One line such as `Level 2` is a title. Several, or one about the values, are a header."""
+    """Refuse a header above a grid.
+
+    One line such as `Level 2` is a title. Several, or one about the values, are a header.
+    """
     settings = [(i, line) for i, line in enumerate(above, 1) if _SETTING.fullmatch(line)]
     for i, line in settings:
         if len(settings) > 1 or _TELLING.search(line):
@@ -132,7 +135,7 @@ def _check_is_grid(values: np.ndarray, header: list[str]) -> None:
 
 
 def _rows(lines: list[str], first: int) -> tuple[list[TableRow], bool]:
-    """Fields if the lines have delimiters and else characters, and whether they are fields."""
+    """Split lines into fields if they have delimiters and else characters, and say which."""
     rows = reading.without_margins(reading.table_rows(lines, reading.delimiter_of(lines), first))
     if 2 * sum(sum(map(bool, row.cells)) == 1 for row in rows) <= len(rows):
         return rows, True
@@ -222,7 +225,7 @@ def _is_evenly_spaced(cells: list[str], whole: bool = False) -> bool:
 
 
 def _plain(cell: str) -> str:
-    """`1.0`, `1,00` and `1e+00` -> `1`."""
+    """Write `1.0`, `1,00` and `1e+00` as `1`."""
     return re.sub(r"^([01])([.,]0+)?(e[-+]?0+)?$", r"\1", cell.lower())
 
 

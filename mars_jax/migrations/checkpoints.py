@@ -12,7 +12,7 @@ _SURVEY = re.compile(r"\.survey\.(?=graph\.|spans$)")
 
 
 def upgrade_header(header: Fields) -> Fields:
-    """A checkpoint's header of any version -> the same in the newest."""
+    """Bring a checkpoint's header of any version up to the newest."""
     if header["version"] < 4:
         header = _header_4(header)
     if header["version"] < 5:
@@ -25,7 +25,9 @@ def upgrade_header(header: Fields) -> Fields:
 
 
 def _header_7(header: Fields) -> Fields:
-    """No game had a default teacher, and the waypoint games' own network was always residual.
+    """Upgrade a header to version 7.
+
+    No game had a default teacher, and the waypoint games' own network was always residual.
 
     Those games also took the grid's keywords, as long as they had their default values.
     """
@@ -45,7 +47,10 @@ def with_residual(encoder: Fields) -> Fields:
 
 
 def _header_5(header: Fields) -> Fields:
-    """The rules for maps were stored as the large tier's id, and the keywords that they came to."""
+    """Upgrade a header to version 5.
+
+    The rules for maps were stored as the large tier's id, and the keywords that they came to.
+    """
     header = header | {"maps": None}
     if header["levels"] != "maps" or header["env_id"] != "MarsExplorer-Large-v0":
         return header
@@ -74,7 +79,7 @@ def _header_4(header: Fields) -> Fields:
 
 
 def upgrade_encoder(fields: Fields) -> Fields:
-    """One class had the fields of all three encoders."""
+    """Upgrade an encoder from when one class had the fields of all three."""
     if fields.get("aperture"):
         name = "forager"
     elif fields["view"] == "map" or any(map(fields.get, ["mask", "heading", "scale"])):

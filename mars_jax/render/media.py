@@ -1,4 +1,4 @@
-"""Pictures -> films and contact sheets on disk."""
+"""Writing pictures to disk as films and contact sheets."""
 
 import itertools
 import math
@@ -54,7 +54,7 @@ def _write_mp4(path: Path, first: np.ndarray, rest: Iterator[np.ndarray], fps: i
 
 
 def contact_sheet(pictures: Sequence[np.ndarray], captions: Sequence[str]) -> np.ndarray:
-    """uint8[h, w, 3] pictures in a near-square grid, each above its caption."""
+    """Lay uint8[h, w, 3] pictures out in a near-square grid, each above its caption."""
     height, width = np.max([picture.shape[:2] for picture in pictures], axis=0).tolist()
     columns = math.ceil(math.sqrt(len(pictures)))
     across = width + _GAP_PIXELS

@@ -1,4 +1,4 @@
-"""One state -> a uint8[h, w, 3] picture: in NumPy on the host, and in JAX under `jit` or `vmap`."""
+"""Drawing a state as uint8[h, w, 3]: in NumPy on the host, and in JAX under `jit` or `vmap`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ _COLORS = np.array(COLORS, np.float32)
 def ground(
     game: BaseGame, state: EnvState, mode: str, fog: float = 0.72, in_sight: Any = None
 ) -> Any:
-    """float32[H, W, 3]: the terrain. Only a "_true" mode sees through the fog.
+    """The terrain, as float32[H, W, 3]. Only a "_true" mode sees through the fog.
 
     The packed cells `in_sight` are lit; by default, those that the game's sensor shows.
     """
@@ -73,7 +73,10 @@ def finish(
 
 
 class Canvas:
-    """uint8[h, w, 3] `pixels` of the map, or of an aperture round `centre`. Places are cells."""
+    """A canvas has uint8[h, w, 3] `pixels` of the map, or of an aperture round `centre`.
+
+    Places are cells.
+    """
 
     def __init__(
         self,
@@ -134,7 +137,7 @@ class Canvas:
         return (self._xp.asarray(place) - self._corner) * self._scale + (self._scale - 1) / 2
 
     def _offsets_from(self, place: Any) -> tuple[Any, Any]:
-        """Each pixel's x, as [w], and its y, as [h, 1], from the middle of a cell."""
+        """Measure each pixel's x, as [w], and its y, as [h, 1], from the middle of a cell."""
         height, width, _ = self.pixels.shape
         middle = self._middle_of(place)
         return np.arange(width) - middle[0], np.arange(height)[:, None] - middle[1]

@@ -1,4 +1,4 @@
-"""One look for all plots: sized for a printed page, and readable without colour."""
+"""All plots share one look, which is sized for a printed page and readable without colour."""
 
 import contextlib
 import textwrap
@@ -91,7 +91,10 @@ def draw_band(
 
 
 def legend(panels: Any) -> None:
-    """In the last panel, for the lines of all. Matplotlib alone would hide a name such as `_a`."""
+    """Put a legend for all the lines in the last panel.
+
+    Matplotlib alone would hide a name such as `_a`.
+    """
     lines = {line.get_label(): line for panel in panels for line in panel.lines}
     names = sorted(lines, key=lambda name: name.startswith("goal, "))
     panels[-1].legend([lines[name] for name in names], names)
@@ -113,6 +116,6 @@ def wrapped(sentences: Sequence[str], inches: float) -> list[str]:
 
 
 def save(figure: Figure, path: files.StrPath, dpi: int = DPI) -> None:
-    """Atomically."""
+    """Write a figure to a file, atomically."""
     with files.replacing(Path(path).expanduser()) as scratch:
         figure.savefig(scratch, dpi=dpi)

@@ -31,7 +31,7 @@ def _status(state: EnvState, max_steps: int) -> str:
 
 
 def describe_window(state: EnvState, max_steps: int, shape: tuple[int, int]) -> str:
-    """The same with only this much of the map, as nearly centred on the rover as it can be."""
+    """Describe a state with only this much of the map, as nearly centred on the rover as can be."""
     rows = state.map_lines()
     x, y = state.position.tolist()
     top = max(0, min(y - shape[0] // 2, len(rows) - shape[0]))

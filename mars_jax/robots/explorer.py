@@ -1,4 +1,4 @@
-"""`Explorer`: a map and a position -> where to drive next."""
+"""`Explorer` says where to drive next, given a map and a position."""
 
 import dataclasses
 import math
@@ -21,7 +21,7 @@ _reaches_any = jax.jit(routes.reaches_any)
 
 
 class Plan(NamedTuple):
-    """In metres, in the map's frame.
+    """A plan says where to drive next, in metres in the map's frame.
 
     Attributes:
         goal: the next waypoint, as (x, y). Once finished, it is where the robot stands.
@@ -61,7 +61,9 @@ class Explorer:
         self._driver: _Driver | None = None
 
     def plan(self, grid: OccupancyGrid, position: Any) -> Plan:
-        """Call it as often as you like. The goal stays until the robot is near it, or cannot be.
+        """Say where to drive next.
+
+        Call it as often as you like. The goal stays until the robot is near it, or cannot be.
 
         Args:
             position: the robot's (x, y).
@@ -130,7 +132,7 @@ class _Driver:
         return padded.layout == self._padded.layout and not has_moved
 
     def next_node(self, key: jax.Array, graph: Graph) -> np.ndarray:
-        """int32[2], the cell that the planner's move leads to."""
+        """Ask the planner for a move, and return the int32[2] cell that it leads to."""
         if isinstance(self._policy, PythonPolicy):
             action = self._memory(jax.tree.map(np.array, graph))
         else:
@@ -172,7 +174,7 @@ def _has_stopped_short(padded: PaddedMap, position: Point, goal: Point | None, s
 
 
 def _is_near(padded: PaddedMap, first: Point, second: Point) -> bool:
-    """Within a quarter of the nodes' spacing."""
+    """Whether two points are within a quarter of the nodes' spacing."""
     return math.dist(first, second) <= padded.layout.spacing * padded.frame.resolution / 4
 
 

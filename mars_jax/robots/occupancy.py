@@ -21,7 +21,7 @@ _MOST_TILT = 0.01
 
 
 class Frame(NamedTuple):
-    """Where the corner of cell (0, 0) lies, which way its rows run, and the side of a cell."""
+    """A frame has the corner of cell (0, 0), the way that its rows run, and the side of a cell."""
 
     x: float
     y: float
@@ -29,14 +29,14 @@ class Frame(NamedTuple):
     resolution: float
 
     def to_cells(self, points: Any) -> np.ndarray:
-        """float[..., 2] metres in the map's frame -> float[..., 2] columns and rows."""
+        """Convert float[..., 2] metres in the map's frame to float[..., 2] columns and rows."""
         return np.subtract(points, (self.x, self.y)) @ self._rotation / self.resolution
 
     def cell_of(self, points: Any) -> np.ndarray:
         return np.floor(self.to_cells(points)).astype(np.int64)
 
     def middle_of(self, cells: Any) -> np.ndarray:
-        """int[..., 2] columns and rows -> float[..., 2] metres."""
+        """Convert int[..., 2] columns and rows to the float[..., 2] metres of their middles."""
         return (np.add(cells, 0.5) * self.resolution) @ self._rotation.T + (self.x, self.y)
 
     @property
@@ -68,7 +68,7 @@ class OccupancyGrid:
 
     @classmethod
     def from_message(cls, message: Any) -> "OccupancyGrid":
-        """From anything with the fields of a `nav_msgs/OccupancyGrid`."""
+        """Make a grid from anything with the fields of a `nav_msgs/OccupancyGrid`."""
         try:
             info = message.info
             position = info.origin.position
@@ -90,7 +90,7 @@ class OccupancyGrid:
 
     @classmethod
     def load(cls, path: StrPath) -> "OccupancyGrid":
-        """From the YAML of a saved map. Its unknown ground stays unknown."""
+        """Read a grid from the YAML of a saved map. Its unknown ground stays unknown."""
         with reading.blaming(path):
             values, ros = formats.read_occupancy(Path(path).expanduser())
             if ros.metres_per_pixel is None or ros.origin is None:
@@ -104,17 +104,20 @@ class OccupancyGrid:
 
     @property
     def free(self) -> np.ndarray:
-        """bool[H, W]."""
+        """The occupied cells, as bool[H, W]."""
         return (self.values >= 0) & (self.values <= _FREE_UP_TO)
 
     @property
     def occupied(self) -> np.ndarray:
-        """bool[H, W]."""
+        """The occupied cells, as bool[H, W]."""
         return self.values >= _OCCUPIED_FROM
 
 
 def yaw_of(quaternion: Any) -> float:
-    """(x, y, z, w) -> radians. All zeros, as in a message whose pose was never set, give 0."""
+    """Convert a quaternion (x, y, z, w) to radians.
+
+    All zeros, as in a message whose pose was never set, give 0.
+    """
     x, y, z, w = numbers("the origin's orientation", quaternion, "x, y, z, w")
     if math.hypot(x, y) > _MOST_TILT * math.hypot(z, w):
         raise ValueError("the map's origin is tilted, but a map must lie flat in its frame")

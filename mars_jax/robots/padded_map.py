@@ -39,7 +39,10 @@ class PaddedMap(NamedTuple):
     def of(
         cls, grid: OccupancyGrid, position: Point, tiles: Tiles, state: ExplorerState
     ) -> "PaddedMap":
-        """`tiles` is the layout for the grid's resolution, of any shape."""
+        """Pad a grid, and mark on it what the explorer remembers.
+
+        `tiles` is the layout for the grid's resolution, of any shape.
+        """
         assert state.anchor is not None
         free = grid.free
         left, top = _margins(free, grid.frame, state.anchor, tiles)
@@ -65,7 +68,7 @@ class PaddedMap(NamedTuple):
         )
 
     def graph(self, position: Point) -> Graph:
-        """On the host, for a robot at this position, without the nodes that it has given up."""
+        """Make the graph on the host, for a robot at this position, without the nodes given up."""
         cell = self.cell(position)
         return jax.device_get(_graph(self.layout, self.known, cell, self.trail, self.ruled_out))
 
@@ -109,7 +112,7 @@ def _is_clear(layout: Tiles, free: jax.Array, start: jax.Array, end: jax.Array) 
 
 @jax.jit
 def _onward(graph: Graph, goal: jax.Array) -> jax.Array:
-    """int32[N]: each node's next on the way to the goal, or -1."""
+    """Each node's next on the way to the goal, or -1 (int32[N])."""
     numbers = jnp.arange(len(graph.nodes), dtype=jnp.int32)
     distances = routes.distances_to_node(graph, goal)
     totals = routes.lengths_from(graph, numbers) + distances[graph.neighbours]
@@ -134,7 +137,7 @@ def _margins(free: np.ndarray, frame: Frame, anchor: Frame, tiles: Tiles) -> tup
 
 
 def _clear_footprint(free: np.ndarray, walls: np.ndarray, cell: np.ndarray, radius: float) -> None:
-    """The robot's own cell is free whatever the map says, and so is a LIDAR's blind spot."""
+    """Free the robot's own cell whatever the map says, and a LIDAR's blind spot too."""
     x, y = cell
     free[y, x] = True
     walls[y, x] = False
@@ -148,7 +151,7 @@ def _clear_footprint(free: np.ndarray, walls: np.ndarray, cell: np.ndarray, radi
 
 
 def _within(radius: float, cells: np.ndarray) -> np.ndarray:
-    """int[n, 2] cells -> int[m, 2], the discs round them."""
+    """List the int[m, 2] cells of the discs round int[n, 2] cells."""
     reach = int(radius)
     offsets = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
     disc = offsets[np.hypot(*offsets.T) <= radius]
@@ -156,7 +159,7 @@ def _within(radius: float, cells: np.ndarray) -> np.ndarray:
 
 
 def _marked(cells: np.ndarray, side: int) -> np.ndarray:
-    """int[n, 2] cells, of which some may be off the map -> the others, packed."""
+    """Pack those of int[n, 2] cells that lie on the map."""
     x, y = cells[((cells >= 0) & (cells < side)).all(1)].T
     marked = np.zeros((side, side), bool)
     marked[y, x] = True

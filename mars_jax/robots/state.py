@@ -18,7 +18,7 @@ Point = tuple[float, float]
 
 @dataclasses.dataclass(frozen=True)
 class ExplorerState:
-    """Nothing here depends on a grid's size or origin, so it outlasts changes of those.
+    """What an explorer remembers. None of it depends on a grid's size or origin, which may change.
 
     Attributes:
         anchor: the frame of the first grid. Tiles stay lined up with it.
@@ -35,7 +35,7 @@ class ExplorerState:
     decisions: int = 0
 
     def at(self, position: Point, frame: Frame) -> "ExplorerState":
-        """With the robot now at this position, on a grid with this frame."""
+        """Note that the robot is now at this position, on a grid with this frame."""
         anchor = self.anchor or frame
         cell = anchor.cell_of(position)
         is_new = not (self.visited == cell).all(1).any()

@@ -29,7 +29,9 @@ _PRIVATE_ID = re.compile(r"(small|medium|large)_seed_(\d{1,10})")
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """`index` counts from 0 within the tier, as `reset_task` does.
+    """A task is one fixed map of a tier.
+
+    `index` counts from 0 within the tier, as `reset_task` does.
 
     In the split "private" it is the user's own seed.
     """
@@ -62,7 +64,7 @@ class Task:
 
     @property
     def obstacles(self) -> np.ndarray:
-        """bool[H, W]."""
+        """The task's obstacles, as bool[H, W]."""
         return self.config.rectangles.from_seed(self.seed, self.config.grid_size)
 
     @property
@@ -76,7 +78,7 @@ class Task:
 
 
 def check_tiers(tiers: str | Iterable[str] | None) -> list[str]:
-    """One tier, several or None for all -> their names, from small to large."""
+    """Name one tier, several, or all for None, from small to large."""
     names = TIERS if tiers is None else [tiers] if isinstance(tiers, str) else tiers
     chosen = {checks.choice("tier", name, TIERS) for name in names}
     if not chosen:
@@ -85,7 +87,7 @@ def check_tiers(tiers: str | Iterable[str] | None) -> list[str]:
 
 
 NEAREST_UP_TO = {"small": 16, "medium": 31, "large": math.inf}
-"""Halfway from each tier's side to the next one's."""
+"""The longest side that is nearest to each tier, halfway to the next one's."""
 
 
 def nearest_tier(shape: tuple[int, int]) -> str:
@@ -107,7 +109,10 @@ def list_tasks(
 
 
 def levels(split: str = "train", tiers: str | Iterable[str] | None = None) -> Level:
-    """The same tasks, stacked. With several tiers, the smaller maps are padded."""
+    """Stack the levels of the tasks that `list_tasks` gives.
+
+    With several tiers, the smaller maps are padded.
+    """
     return stack_levels(task.level for task in list_tasks(split, tiers))
 
 
@@ -117,7 +122,7 @@ def private_task(tier: str, seed: int) -> Task:
 
 
 def get_task(task_id: str) -> Task:
-    """By an id such as `mars_small_0017`, `mars_large_test_0000` or `small_seed_5`."""
+    """Find a task by an id such as `mars_small_0017`, `mars_large_test_0000` or `small_seed_5`."""
     if private := _PRIVATE_ID.fullmatch(str(task_id)):
         return private_task(private[1], int(private[2]))
     return by_id()[checks.choice("task", task_id, by_id())]

@@ -9,7 +9,7 @@ FILE = Path(__file__).with_name("best_routes.jsonl")
 
 @functools.cache
 def best_routes() -> dict[str, str]:
-    """A task's id -> its moves, as U, D, L and R."""
+    """Give the best known moves for each task's id, as U, D, L and R."""
     return {
         row["task"]: row["moves"] for row in map(json.loads, FILE.read_text("utf-8").splitlines())
     }

@@ -18,7 +18,7 @@ from mars_jax.kernels import fingerprints
 from mars_jax.variants.config import MAP_KEYWORDS, BaseConfig
 
 FORMAT = 2
-"""Of rows. Those of the first format have no such column, and record less."""
+"""The version of the rows' format. Rows of the first have no such column, and record less."""
 
 Rules = dict[str, Any]
 Seed = int | str
@@ -28,7 +28,7 @@ _LONGEST_DESCRIPTION = 100
 
 
 class Source(enum.StrEnum):
-    """Where a map comes from."""
+    """A source is where a map comes from."""
 
     TASK = "task"
     """The hosted rules make it from a seed, as for a task or a spec."""
@@ -60,7 +60,7 @@ class MapId(NamedTuple):
 
     @classmethod
     def of_level(cls, level: Level) -> Self:
-        """One of the user's own levels, on the host."""
+        """Identify one of the user's own levels, on the host."""
         fingerprint = fingerprints.as_text(fingerprints.of(level.bits, level.size, level.shape))
         metres = tuple(map(_plain_float, level.cell_metres))
         if level.cell_skew:
@@ -76,7 +76,7 @@ class MapId(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """All that decides an episode, but for who plays it.
+    """A setup is all that decides an episode, but for who plays it.
 
     Attributes:
         start: the first rover's cell, as `x3 y4`; None in a game whose state has no position.
@@ -102,7 +102,7 @@ class Setup:
         seed: Seed | None,
         protocol: Mapping[str, Any] | None = None,
     ) -> Self:
-        """For an episode that began with its first rover at this int[2] position."""
+        """Make the setup of an episode that began with its first rover at this int[2] position."""
         start = None if position is None else start_text(position.tolist())
         return cls(map, start, rules, protocol or {}, seed)
 
@@ -163,12 +163,12 @@ def without_noise(value: Any) -> Any:
 
 
 def terrain_of(rules: Rules) -> Rules:
-    """Those that made the map."""
+    """Pick the rules that made the map."""
     return {name: rules[name] for name in MAP_KEYWORDS if name in rules}
 
 
 def rules_of(config: BaseConfig, source: Source, params: EnvParams | None = None) -> Rules:
-    """Every keyword that takes effect, as JSON, with the `game` that they are keywords of.
+    """List every keyword that takes effect, as JSON, with the `game` that they are keywords of.
 
     Args:
         params: those that are played with, if they may differ from the configuration's.
@@ -205,7 +205,7 @@ def _changed_numbers(params: EnvParams, config: BaseConfig) -> Rules:
 
 
 def _plain_float(value: Any) -> float:
-    """Without the rounding error of float32."""
+    """Convert a number to a float without the rounding error of float32."""
     return float(f"{float(value):.7g}")
 
 
@@ -215,7 +215,10 @@ def _described(part: Any) -> str:
 
 
 def shortened(text: str, longest: int) -> str:
-    """A digest stands in for what is cut, so that different texts stay different."""
+    """Shorten a text.
+
+    A digest stands in for what is cut, so that different texts stay different.
+    """
     if len(text) <= longest:
         return text
     return f"{text[: longest - 12]}...{digest(text):08x}"

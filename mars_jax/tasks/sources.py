@@ -1,4 +1,4 @@
-"""A task, a spec or a level -> the rules to play it by, and the labels of its rows."""
+"""Finding the rules to play a task, a spec or a level by, and the labels of its rows."""
 
 import json
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class Seeded(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """One episode, ready to begin on a level that has its start."""
+    """An episode that is ready to begin, on a level that has its start."""
 
     labels: dict[str, Any]
     config: HostedConfig
@@ -53,7 +53,10 @@ def refuse_terrain(overrides: Mapping[str, Any]) -> None:
 
 
 def map_keywords(shape: tuple[int, int], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Unless the user says otherwise, only reachable cells count, and the limit goes by area."""
+    """Give the keywords of `make` for a user's maps.
+
+    Unless the user says otherwise, only reachable cells count, and the limit goes by area.
+    """
     keywords: dict[str, Any] = {"coverage_of": "reachable"}
     if limits_by_area(overrides):
         keywords["max_steps"] = map_steps(shape)

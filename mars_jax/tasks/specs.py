@@ -12,7 +12,7 @@ _LABELS = ("id", "seed", "difficulty")
 
 
 def read_spec(spec: Mapping[str, Any]) -> tuple[str, int, HostedConfig]:
-    """Check a task spec -> its name, seed and rules.
+    """Check a task spec, and return its name, seed and rules.
 
     A key that is left out comes from the task that `id` names, else from the tier that
     `difficulty` names, else from the medium tier. Only a known task supplies a seed.

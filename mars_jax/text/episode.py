@@ -103,7 +103,9 @@ class TextEpisode:
 
     @staticmethod
     def tool_schema(style: str = "openai", name: str = "move") -> dict[str, Any]:
-        """`move` or `drive`, as "openai" or "anthropic" take it, or its bare "json" schema."""
+        """Describe `move` or `drive` as "openai" or "anthropic" take it, or as a bare "json"
+        schema.
+        """
         return wording.tool_schema(style, name)
 
     @property
@@ -132,7 +134,7 @@ class TextEpisode:
         return self.drive(argument) if name == "drive" else self.move(argument)
 
     def move(self, direction: str) -> Reply:
-        """Letter case and surrounding white space are ignored."""
+        """Make one move. Letter case and surrounding white space are ignored."""
         action = _ACTIONS.get(direction.strip().lower()) if isinstance(direction, str) else None
         if action is None:
             return self._refuse(
@@ -229,7 +231,7 @@ class TextEpisode:
         return Reply(said, reward, self.finished, metadata)
 
     def prompt_from_here(self, plain: bool) -> str:
-        """For a history that starts now: it cannot lean on earlier changes."""
+        """Write the prompt for a history that starts now, and so cannot lean on earlier changes."""
         if not self.moves:
             return self.prompt(plain)
         whole_map = self._wording.observation(self._rover, None)

@@ -31,7 +31,10 @@ _LONGEST_ERROR = 400
 
 @dataclasses.dataclass(frozen=True)
 class Limits:
-    """`shapes` counts the distinct pairs of grid size and sensor beyond the three tiers."""
+    """The limits of a server.
+
+    `shapes` counts the distinct pairs of grid size and sensor beyond the three tiers.
+    """
 
     body_bytes: int = 65_536
     episodes: int = 1024

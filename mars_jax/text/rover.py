@@ -1,4 +1,4 @@
-"""One episode driven from the host, a move at a time, with rewards as exact Python floats."""
+"""The host drives one episode a move at a time, with rewards as exact Python floats."""
 
 import dataclasses
 import functools
@@ -18,7 +18,10 @@ from mars_jax.variants.hosted import HostedConfig
 
 
 class Move(NamedTuple):
-    """`action` is the move made, after any slip. `bumped` is a crash that ended nothing."""
+    """The result of one move.
+
+    `action` is the move made, after any slip. `bumped` is a crash that ended nothing.
+    """
 
     action: Action
     new_cells: int
@@ -27,7 +30,9 @@ class Move(NamedTuple):
 
 
 class Rover:
-    """It holds NumPy arrays alone, so it can be copied and pickled. Moves run on the CPU.
+    """A rover holds its episode in NumPy arrays alone, so it can be copied and pickled.
+
+    Moves run on the CPU.
 
     Attributes:
         collisions: the moves that were blocked; None if a crash ends the episode.
@@ -64,7 +69,7 @@ class Rover:
 
     @property
     def floor(self) -> int:
-        """All the free cells."""
+        """The number of free cells."""
         return self.game.cells - int(np.bitwise_count(self.state.obstacle_bits).sum())
 
     def move(self, action: Action) -> Move:
@@ -79,14 +84,14 @@ class Rover:
         return Move(Action(int(made)), int(new_cells), reward, bumped)
 
     def stop(self) -> float:
-        """End as the step limit would, but with no move -> what is paid for that."""
+        """End as the step limit would, but with no move, and return what is paid for that."""
         pending = self.state.pending_rewards
         self.state = self.state.replace(outcome=np.int32(Outcome.MAX_STEPS))
         unpaid = 0.0 if pending is None else float(pending.sum())
         return unpaid + pay_at_limit(self.game.reward, self.coverage, self.params)
 
     def _step(self, action: int) -> list[float]:
-        """Take the game's step -> the move that was made, the new cells and the reward."""
+        """Take the game's step, and return the move that was made, the new cells and the reward."""
         inputs = self.state, self.params, np.array(divmod(self.seed, 2**32), np.uint32), action
         leaves, structure = jax.tree.flatten(inputs)
         layout = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)

@@ -1,4 +1,4 @@
-"""All that a language model reads: the tools, the prompt and the replies."""
+"""The words that a language model reads: the tools, the prompt and the replies."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ TOOLS = {
     "move": (TOOL_DESCRIPTION, "direction", DIRECTION_DESCRIPTION),
     "drive": (DRIVE_DESCRIPTION, "moves", MOVES_DESCRIPTION),
 }
-"""Each tool's description, its one argument, and that argument's description."""
+"""The description of each tool, its one argument, and that argument's description."""
 
 _ENDINGS = {
     "documented": {
@@ -111,7 +111,10 @@ class Wording:
         )
 
     def observation(self, rover: Rover, known: Any) -> str:
-        """`known` is the packed cells that "changes" leaves out, or None for the whole map."""
+        """Write what the rover sees.
+
+        `known` is the packed cells that "changes" leaves out, or None for the whole map.
+        """
         state = rover.state
         limit = rover.params.max_steps_in_episode
         if self.view == "window":

@@ -1,4 +1,4 @@
-"""What a rover has seen and a guess at the rest -> a state that a search can step."""
+"""Making a state that a search can step, from what a rover has seen and a guess at the rest."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ from mars_jax.variants import rovers
 
 @jit_method
 def state_from(game: BaseGame, observation: jax.Array, guess: Any, time: Any) -> EnvState:
-    """`guess` is bool[H, W] obstacles for the unexplored cells, or None for free ground."""
+    """Make a state from an observation.
+
+    `guess` is bool[H, W] obstacles for the unexplored cells, or None for free ground.
+    """
     if not isinstance(game, Game) or game.view.aperture:
         raise ValueError("state_from needs an exploration env that observes the whole map")
     guess = jnp.zeros(game.shape, bool) if guess is None else jnp.asarray(guess) != 0

@@ -42,7 +42,7 @@ LEVELS = {
 
 @dataclasses.dataclass(frozen=True)
 class Lattice(Thinnable):
-    """`count` × `count` obstacles, each moved by [−noise, noise), with sides in [1, size)."""
+    """A terrain of `count`² obstacles, moved by [−noise, noise), with sides in [1, size)."""
 
     count: int
     noise: int
@@ -65,7 +65,7 @@ class Lattice(Thinnable):
 
 @dataclasses.dataclass(frozen=True)
 class TwoPassLidar(Sensor):
-    """Each ray finds its nearest obstacle, then reveals its cells to half a cell past that."""
+    """Each ray of this LIDAR finds its nearest obstacle, and reveals up to half a cell past it."""
 
     reach: int
     rays: int
@@ -99,7 +99,7 @@ class TwoPassLidar(Sensor):
 
 @functools.lru_cache(maxsize=16)
 def _passes(lidar: TwoPassLidar) -> np.ndarray:
-    """int8[4, rays, reach + 1, cells, 2]: a pass's (x, y) offsets, by parity, ray and distance.
+    """A pass's (x, y) offsets, by parity, ray and distance (int8[4, rays, reach + 1, cells, 2]).
 
     Rounding half to even is all that ties a pass to the position, so four tables cover every
     one. Short passes are padded with the rover's own cell.
@@ -119,7 +119,10 @@ def _passes(lidar: TwoPassLidar) -> np.ndarray:
 
 
 def classic_referee(attempt: Attempt, time: jax.Array, params: EnvParams) -> Verdict:
-    """A crash is a step too. One step past the limit comes first; then the goal; then the crash."""
+    """Judge by the classic rules, in which a crash is a step too.
+
+    One step past the limit comes first; then the goal; then the crash.
+    """
     goal = cells_for_goal(params.coverage_goal, attempt.all_cells, strictly=True)
     return time + 1, first_outcome(
         (time >= params.max_steps_in_episode, Outcome.MAX_STEPS),
@@ -131,7 +134,10 @@ def classic_referee(attempt: Attempt, time: jax.Array, params: EnvParams) -> Ver
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassicConfig(ExplorationConfig):
-    """With a `lattice`, its three keywords replace `num_obstacles` and `obstacle_size`."""
+    """The keywords of the classic rules.
+
+    With a `lattice`, its three keywords replace `num_obstacles` and `obstacle_size`.
+    """
 
     observation_type: str = option("gray", checks.choice, OBSERVATION_TYPES)
     lattice: int | None = option(None, checks.optional(checks.integer), 1, 316)
@@ -157,7 +163,10 @@ class ClassicConfig(ExplorationConfig):
             checks.integer(name, self.lattice, 1, side - 2 * self.margin)
 
     def replace(self, /, **overrides: Any) -> Self:
-        """`level` sets several keywords, and any given beside it come first."""
+        """Copy the configuration, with some keywords changed.
+
+        `level` sets several keywords, and any given beside it come first.
+        """
         level = checks.optional(checks.integer)("level", overrides.get("level"), 1, len(LEVELS))
         return super().replace(**(LEVELS[level] if level else {}) | overrides)
 

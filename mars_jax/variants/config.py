@@ -25,7 +25,7 @@ TERRAIN_KEYWORDS = (
     *("lattice", "lattice_noise", "lattice_size", "margin"),
 )
 MAP_KEYWORDS = ("grid_size", "metres_per_cell", "obstacle_share", *TERRAIN_KEYWORDS)
-"""All that shape a generated map, and so mean nothing on other ground."""
+"""The keywords that shape a generated map, and so mean nothing on other ground."""
 STEP_LIMITS = ("max_steps", "max_steps_in_episode")
 STEP_APIS = ("done", "terminated_truncated")
 
@@ -210,7 +210,7 @@ class BaseConfig(Checked):
 
     @property
     def task_count(self) -> int:
-        """Fixed tasks in each split."""
+        """The number of fixed tasks in each split."""
         return 0
 
     def task_level(self, index: Any, split: str, params: EnvParams) -> Level:

@@ -32,7 +32,10 @@ def _compiled(method: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
 
 @dataclasses.dataclass(frozen=True)
 class Maze(Checked, Terrain):
-    """Corridors of at least this width. `loops` is the share of the inner walls that are opened."""
+    """A maze has corridors of at least this width.
+
+    `loops` is the share of the inner walls that are opened.
+    """
 
     corridor: int = option(2, checks.integer, 1, 512)
     loops: float = option(0.05, checks.number, 0, 1)
@@ -48,7 +51,7 @@ class Maze(Checked, Terrain):
         east, south = _spanning_tree(noise, nodes) | opened
 
         def widened(edges: jax.Array, cells: np.ndarray) -> jax.Array:
-            """Packed edges, one a node -> these columns of each node that has one, packed."""
+            """Widen packed edges, one a node, to these columns of each node that has one."""
             masks = bitmap.pack_on_host((np.arange(nodes[1])[:, None] == columns) & cells)
             present = bitmap.unpack(edges, nodes[1])[:, None]
             return lax.reduce_or(jnp.where(present, masks.T, np.uint32(0)), (2,))
@@ -59,7 +62,7 @@ class Maze(Checked, Terrain):
         return bitmap.complement(free, shape[1])
 
     def _layout(self, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """Along one axis: each cell's node, and whether it is the wall that follows that node."""
+        """Find each cell's node along one axis, and whether it is the wall after that node."""
         count = max(1, (side + 1) // (self.corridor + 1))
         node = np.arange(side + 1) * count // (side + 1)
         return node[:-1], np.diff(node) > 0
@@ -96,7 +99,9 @@ class Rooms(Checked, Terrain):
         return solid & ~gaps | pieces & ~near & inner
 
     def _walls_and_doors(self, noise: Noise, shape: Shape) -> jax.Array:
-        """int32[2, 4, n] rectangles. Each round doubles the rooms, some of which are empty.
+        """Draw the walls and the doors, as int32[2, 4, n] rectangles.
+
+        Each round doubles the rooms, some of which are empty.
 
         There is a place for each room of the last round, which holds the room that it comes from.
         """
@@ -118,7 +123,7 @@ class Rooms(Checked, Terrain):
         return jnp.concatenate([found[depth, ..., : 2**depth] for depth in range(rounds)], -1)
 
     def _split(self, rooms: jax.Array, bits: jax.Array) -> tuple[jax.Array, ...]:
-        """int32[4, n] rooms (x, y, height, width) -> their near and far parts, walls and doors."""
+        """Split int32[4, n] rooms (x, y, height, width) into two parts, walls and doors."""
         x, y, tall, wide = rooms
         upright = wide + (bits >> 30).astype(jnp.int32) - 2 >= tall
         start = jnp.where(upright, x, y)
@@ -178,7 +183,10 @@ class Caves(Checked, Terrain):
 
 @dataclasses.dataclass(frozen=True)
 class Mixed(Thinnable):
-    """One of these terrains, each as likely. Free cells off its largest region become rock."""
+    """A mix draws one of its terrains, each as likely.
+
+    Free cells off its largest region become rock.
+    """
 
     terrains: tuple[Any, ...]
 
@@ -230,7 +238,7 @@ NAMES = ("maze", "rooms", "caves", "mixed")
 
 
 def _spanning_tree(noise: Noise, nodes: Shape) -> jax.Array:
-    """uint32[2, rows, words]: each node's edges to the east and to the south, packed.
+    """Each node's edges to the east and to the south, packed (uint32[2, rows, words]).
 
     The tree grows freely along a random half of the edges, and seldom along the rest. Such a
     half only just holds together, so the paths through it wind.

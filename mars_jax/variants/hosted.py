@@ -114,7 +114,7 @@ class HostedConfig(ExplorationConfig):
         return jax.random.key(FIRST_SEEDS[split] + jnp.int32(index)) if self.spread else None
 
     def task_levels(self, seeds: Sequence[int]) -> Level:
-        """On the host: the stacked maps of the tasks with these seeds."""
+        """Stack the maps of the tasks with these seeds, on the host."""
         count = self.num_obstacles
         if self.obstacle_share is not None:  # A seed's first rectangles do not depend on the rest.
             wanted = np.float32(self.obstacle_share) * np.float32(count)

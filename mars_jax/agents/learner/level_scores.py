@@ -11,7 +11,9 @@ from mars_jax.host import devices
 def level_scores(
     count: int, tallies: dict[str, jax.Array], advantages: jax.Array, axis: str | None
 ) -> dict[str, jax.Array]:
-    """Each is float32[count]. A mean over no steps, or no episodes, is NaN.
+    """Score each level of a set, as float32[count] for each metric.
+
+    A mean over no steps, or no episodes, is NaN.
 
     Args:
         tallies: [T, envs] each, with the `level` that each step was on.

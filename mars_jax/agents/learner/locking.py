@@ -45,6 +45,9 @@ def contents(folder: Path) -> list[Path]:
 
 
 def tidy(folder: Path) -> None:
-    """With the lock held, every scratch file is a dead writer's."""
+    """Remove the scratch files in a run's folder.
+
+    With the lock held, every scratch file is a dead writer's.
+    """
     for path in filter(files.is_scratch, folder.iterdir()):
         path.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ _CRITIC = "true_critic"
 
 
 class Inputs(NamedTuple):
-    """For a batch. What is not in use is None.
+    """The inputs of the model for a batch. What is not in use is None.
 
     Attributes:
         seen: all that the policy gets.
@@ -26,7 +26,7 @@ class Inputs(NamedTuple):
 
 
 class TrueCritic(nn.Module):
-    """The true state and the network's own estimate of the value -> a correction to that."""
+    """A network that corrects the policy's own estimate of the value, given the true state."""
 
     @nn.compact
     def __call__(self, truth: jax.Array, estimate: jax.Array) -> jax.Array:
@@ -38,12 +38,12 @@ class TrueCritic(nn.Module):
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """Its weights are the network's, with one more entry for a true critic."""
+    """The network that PPO trains. Its weights have one more entry if there is a true critic."""
 
     reader: Reader
 
     def init(self, key: jax.Array, inputs: Inputs, given: Any = None) -> Any:
-        """Random weights, but for any `given` to the network."""
+        """Draw random weights, but for any `given` to the network."""
         # One seed at a time: on a CPU, the batched QR of orthogonal initializers can deadlock.
         draw = jax.custom_batching.sequential_vmap(self.reader.init)
         weights = draw(key, inputs.seen) if given is None else of_policy(given)
@@ -57,7 +57,7 @@ class Model:
         return self.reader.trainable(of_policy(weights)) | critic
 
     def apply(self, weights: Any, inputs: Inputs, memory: Any) -> tuple[jax.Array, jax.Array, Any]:
-        """For a batch: -> (logits, values, memory)."""
+        """Return the logits, the values and the memory for a batch."""
         logits, values, memory = self.reader.apply(of_policy(weights), inputs.seen, memory)
         if inputs.truth is not None:
             values += TrueCritic().apply(weights[_CRITIC], inputs.truth, values)
@@ -65,5 +65,5 @@ class Model:
 
 
 def of_policy(weights: Any) -> Any:
-    """Without those of a true critic, which no policy needs."""
+    """Leave out the weights of a true critic, which no policy needs."""
     return {name: part for name, part in weights.items() if name != _CRITIC}

@@ -43,7 +43,7 @@ class Optimizer:
     def step(
         self, weights: Any, state: Any, gradients: Any, scale: Any, loss: Any, loss_of: Callable
     ) -> tuple[Any, Any]:
-        """-> the next weights and state.
+        """Apply gradients, and return the next weights and state.
 
         Args:
             scale: of the step, for annealing. A schedule-free optimizer takes none.
@@ -105,7 +105,7 @@ def weights_to_play(weights: Any, state: Any) -> Any:
 
 
 def by_name() -> dict[str, Callable]:
-    """Those of optax and its contrib that are functions of the learning rate."""
+    """List the optimizers of optax and its contrib that are functions of the learning rate."""
     return {
         name: make
         for module in (optax.contrib, optax)

@@ -30,7 +30,7 @@ from mars_jax.kernels import prng
 
 
 class TrainState(NamedTuple):
-    """All that a run needs to go on. `key` is uint32[2] key data, so that it can be stored."""
+    """The state from which a run goes on. `key` is uint32[2] key data, so that it can be stored."""
 
     weights: Any
     optimizer: Any
@@ -112,7 +112,7 @@ class PPO:
         return self.reader.policy(weights_of_policy(state))
 
     def train(self, key: jax.Array, **settings: Any) -> tuple[TrainState, Metrics]:
-        """A whole run -> its last state, and metrics for each update.
+        """Make a whole run, and return its last state and the metrics of each update.
 
         `vmap` it over keys for several seeds, or over any float setting given as a keyword.
         """
@@ -124,7 +124,10 @@ class PPO:
         return self._compiled.init(key, weights)
 
     def run(self, state: TrainState, updates: int, **settings: Any) -> tuple[TrainState, Metrics]:
-        """So many more updates -> the last state, and their metrics. It sweeps as `train` does."""
+        """Make so many more updates, and return the last state and their metrics.
+
+        It sweeps as `train` does.
+        """
         self.env.game.check_life(updates * self.settings.rollout_steps)
         swept, fixed = self._split(settings)
         return self._compiled.run(state, updates, swept, fixed)
@@ -200,7 +203,7 @@ class PPO:
         return state, metrics | losses
 
     def _split(self, settings: dict[str, Any]) -> tuple[dict[str, Any], tuple]:
-        """-> the floats, which are traced, and the other settings, which fix the compiled code."""
+        """Split settings into the floats, which are traced, and the rest, which are compiled in."""
         given = Settings().replace(**settings).given
         if "learning_rate" in given:
             optimizers.refuse_rate(self.optimizer)
@@ -210,7 +213,7 @@ class PPO:
 
     @functools.cached_property
     def _compiled(self) -> _Programs:
-        """Kept, so that a second plain call compiles nothing."""
+        """Compile the programs once, so that a second plain call compiles nothing."""
 
         def changed(swept: dict[str, Any], fixed: tuple) -> PPO:
             return dataclasses.replace(self, settings=self.settings.replace(**swept, **dict(fixed)))

@@ -90,7 +90,7 @@ def _episodes(situation: _Situation) -> Values:
 
 
 def _exploring(situation: _Situation) -> Values:
-    """Larger maps get more steps."""
+    """Give larger maps more steps."""
     game, on_cpu, own_network = situation
     if game.cells <= _SMALL_CELLS:
         return _scaled({"total_steps": 3_000_000}, situation)
@@ -122,7 +122,10 @@ def _dungeons(situation: _Situation) -> Values:
 
 
 def _scaled(values: Values, situation: _Situation) -> Values:
-    """An accelerator gets more steps in larger batches. A team's step gives a sample for each."""
+    """Scale a preset to the devices and the team.
+
+    An accelerator gets more steps in larger batches. A team's step gives a sample for each.
+    """
     samples = math.prod(situation.game.action_shape)
     scale = 1 if situation.on_cpu else _ACCELERATOR_SCALE
     return values | {

@@ -83,7 +83,7 @@ class Actor:
         )
 
     def inputs(self, states: Any) -> Inputs:
-        """[num_envs × agents, ...]."""
+        """Make the model's inputs, with a leading axis of num_envs × agents."""
         seen = jax.vmap(lambda state: self.reader.read(self.stepper.observe(state)))(states)
         batch_axes = 1 + len(self.game.action_shape)
         seen = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, batch_axes), seen)
@@ -99,7 +99,7 @@ class Actor:
     def collect(
         self, key: jax.Array, weights: Any, episodes: Carry
     ) -> tuple[Carry, Batch, Metrics]:
-        """One rollout -> the episodes after it, what to learn from, and how it went."""
+        """Play a rollout, and return the episodes after it, what to learn from, and metrics."""
         keys = jax.random.split(key, self.settings.rollout_steps)
         episodes, steps = lax.scan(lambda now, key: self._step(key, weights, now), episodes, keys)
 
@@ -162,7 +162,10 @@ class Actor:
         return Carry(made.state, returns * ~made.done, memory), step
 
     def _taught(self, key: jax.Array, states: Any) -> jax.Array | None:
-        """int32[num_envs × agents]. A teacher with memory is asked as if its episode began here."""
+        """Ask the teacher for its int32[num_envs × agents] actions.
+
+        A teacher with memory is asked as if its episode began here.
+        """
         teacher = self.teacher
         if teacher is None:
             return None
@@ -200,7 +203,7 @@ class Actor:
         return value
 
     def _centred(self, values: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """-> the values less their mean, and their variance, over all devices."""
+        """Return the values less their mean, and their variance, over all devices."""
         centred = values - devices.mean_along(self.axis, values.mean())
         return centred, devices.mean_along(self.axis, jnp.square(centred).mean())
 

@@ -32,7 +32,9 @@ _STEPS_BETWEEN_SAVES = 2**17
 
 
 class Run:
-    """Call `advance` `reports_left` times. A killed run goes on, bit for bit, by `resume`.
+    """A training run in a folder.
+
+    Call `advance` `reports_left` times. A killed run goes on, bit for bit, by `resume`.
 
     `start` and `resume` lock the folder until the run is complete, closed or dropped.
     """
@@ -219,7 +221,10 @@ class Run:
 
     @property
     def _layout(self) -> Any:
-        """The episodes are split between the devices, and each device holds all the rest."""
+        """Say how a state is laid out on the devices.
+
+        The episodes are split between the devices, and each device holds all the rest.
+        """
         split = PartitionSpec(*[None] * (self.recipe.seeds > 1), devices.AXIS)
         return TrainState(*[devices.WHOLE] * 4, split)  # type: ignore[call-arg, arg-type]
 
@@ -265,13 +270,16 @@ def _for_given_weights(recipe: Recipe, path: str) -> Settings:
 
 
 def _mesh_for(ppo: PPO) -> Mesh:
-    """One life cannot be split between devices."""
+    """Choose the devices to train on. One life cannot be split between devices."""
     mesh = devices.mesh()
     return Mesh(mesh.devices[:1], mesh.axis_names) if ppo.settings.num_envs == 1 else mesh
 
 
 def _num_envs(ppo: PPO, given: Settings) -> int:
-    """The default is rounded up, so that each device's share divides into the minibatches."""
+    """Choose the number of envs.
+
+    The default is rounded up, so that each device's share divides into the minibatches.
+    """
     settings = ppo.settings
     multiple = _mesh_for(ppo).size
     if given.num_envs is not None:
@@ -287,7 +295,10 @@ def _num_envs(ppo: PPO, given: Settings) -> int:
 
 
 def _with_levels(ppo: PPO, levels: Level | None) -> PPO:
-    """Levels go in as an argument, so that they are not compiled into the program."""
+    """Give a trainer its levels.
+
+    Levels go in as an argument, so that they are not compiled into the program.
+    """
     return dataclasses.replace(ppo, params=ppo.params.replace(levels=levels))
 
 

@@ -38,7 +38,10 @@ class Learner:
     def learn(
         self, key: jax.Array, before: Learned, batch: Batch, update: jax.Array
     ) -> tuple[Learned, Metrics]:
-        """`update` counts those that came before, for the annealing."""
+        """Update the weights from one rollout.
+
+        `update` counts those that came before, for the annealing.
+        """
         settings = self.settings
         samples = self._as_samples(batch)
         remaining = optax.linear_schedule(1, 0, settings.updates)(update)
@@ -87,7 +90,7 @@ class Learner:
         return weight * jnp.where(pick(part.inputs.seen.safe, part.taught), surprise, 0).mean()
 
     def _as_samples(self, batch: Batch) -> Batch:
-        """With one leading axis: of steps or, for a recurrent network, of sequences."""
+        """Give a rollout one leading axis: of steps or, for a recurrent network, of sequences."""
         minibatches = self.settings.minibatches
         if batch.memory is None:
             samples = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
@@ -101,7 +104,7 @@ class Learner:
         return samples
 
     def _minibatches(self, key: jax.Array, count: int) -> jax.Array:
-        """int32[epochs × minibatches, n]: the samples of each gradient step."""
+        """The samples of each gradient step, as int32[epochs × minibatches, n]."""
         keys = jax.random.split(key, self.settings.epochs)
         orders = jax.vmap(lambda key: jax.random.permutation(key, count))(keys)
         return orders.reshape(-1, count // self.settings.minibatches)
@@ -123,7 +126,10 @@ class Learner:
 
 
 def _as_sequences(batch: Batch, pieces: int) -> Batch:
-    """-> [sequences, steps, ...] and their first memories. A rollout is cut into `pieces`."""
+    """Cut a rollout into `pieces`, and return [sequences, steps, ...] with their first memories.
+
+    A rollout is cut into `pieces`.
+    """
     if len(batch.ended) % pieces:
         raise ValueError(f"minibatches={pieces} must divide the {len(batch.ended)} rollout_steps")
 

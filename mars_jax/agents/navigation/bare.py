@@ -19,7 +19,7 @@ _COLORS = rovers.widened(View(), has_heading=True).colors
 
 
 def read_bare(observation: Any, scale: int | None = None, team: bool = False) -> jax.Array:
-    """An exploration env's observation of any type -> uint8[h, w] as the `"grid"` type has it.
+    """Decode an observation of any type to uint8[h, w], as the `"grid"` type has it.
 
     Args:
         scale: an image's pixels to a cell's side, if that is known.
@@ -49,13 +49,13 @@ def read_bare(observation: Any, scale: int | None = None, team: bool = False) ->
 
 
 def tier_sensor(shape: tuple[int, ...]) -> Sensor | None:
-    """That of the tier whose maps have this shape, if one has."""
+    """The sensor of the tier whose maps have this shape, if one has."""
     tier = tasks.CONFIGS[tasks.nearest_tier((shape[0], shape[1]))]
     return tier.sensor() if shape == tier.grid_size else None
 
 
 def usual_sensor(shape: tuple[int, ...]) -> Sensor:
-    """That of the tier of this size, or else the one that maps are played with."""
+    """The sensor of the tier of this size, or else the one that maps are played with."""
     return tier_sensor(shape) or tasks.CONFIGS["large"].sensor()
 
 

@@ -1,4 +1,4 @@
-"""From a rover's goals to its action, alone or among teammates."""
+"""Turning a rover's goals into its action, alone or among teammates."""
 
 import dataclasses
 from typing import Any

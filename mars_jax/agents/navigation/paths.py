@@ -25,7 +25,7 @@ def step_towards(goals: jax.Array, known: KnownMap) -> jax.Array:
 
 
 def rank_moves(goals: jax.Array, known: KnownMap, heading: Any = -1) -> jax.Array:
-    """int32[4]: higher for a better move towards the packed goals, as `step_towards` has it.
+    """Rank the moves as int32[4], higher for a better one towards the packed goals.
 
     A rover with a `heading` first turns to look at any unknown neighbour, and then would rather
     drive on than turn.
@@ -56,7 +56,7 @@ def descent(
 
 
 def distances(known: KnownMap, beyond: int) -> jax.Array:
-    """int32[H, W]: the moves to each free cell, or 0 for one that is not reached.
+    """The moves to each free cell, or 0 for one that is not reached (int32[H, W]).
 
     The search goes about `beyond` moves past the nearest frontier.
     """
@@ -65,7 +65,7 @@ def distances(known: KnownMap, beyond: int) -> jax.Array:
 
 
 def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
-    """int32[H, W] gains -> the (x, y) with the most per move from the rover, first of equals."""
+    """Find the first (x, y) with the most of int32[H, W] gains for each move from the rover."""
     cells = gains.size
     width = known.shape[1]
 
@@ -93,7 +93,7 @@ def most_per_move(gains: jax.Array, known: KnownMap) -> jax.Array:
 
 
 def _best_ratio(gains: jax.Array, moves: jax.Array) -> tuple[jax.Array, ...]:
-    """int32[n] each -> the gain, the moves and the place of the first greatest ratio, exactly."""
+    """Find the gain, moves and place of the first greatest ratio of two int32[n], exactly."""
     places = np.arange(len(gains), dtype=np.int32)
 
     def ahead(a: tuple, b: tuple) -> tuple:

@@ -14,7 +14,7 @@ def read_map(observation: jax.Array) -> KnownMap:
 
 
 def read_heading(cells: jax.Array) -> jax.Array:
-    """int32[]: the action that would drive ahead, or a negative number if any would."""
+    """The action that would drive ahead, or a negative number if any would (int32[])."""
     return jnp.int32(cells.max()) - FACING
 
 

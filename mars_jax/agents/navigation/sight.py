@@ -20,7 +20,7 @@ from mars_jax.kernels.rays import RAYS_PER_WORD, ray_cells, ray_masks, ray_paths
 def count_in_sight(
     lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape
 ) -> jax.Array:
-    """int32[H, W]: how many of the packed `wanted` cells a scan from each cell would see.
+    """How many of the packed `wanted` cells a scan from each cell would see, as int32[H, W].
 
     This is the ring sweep from all cells at once, a quadrant at a time: its rays fit one byte, as
     long as all of them fit one word.
@@ -57,7 +57,7 @@ def count_in_sight(
 
 @functools.lru_cache(maxsize=64)
 def _quadrants(lidar: Lidar) -> tuple[np.ndarray, ...]:
-    """[4, cells] each: y, x, the quadrant's rays through the cell, and the same if it counts there.
+    """List each quadrant's y, x, rays through a cell, and those if it counts, as [4, cells].
 
     Quadrants share only cells on the axes, which all their rays reach by one path.
     """
@@ -77,7 +77,7 @@ def _quadrants(lidar: Lidar) -> tuple[np.ndarray, ...]:
 
 
 def sees_any(lidar: Lidar, obstacles: jax.Array, wanted: jax.Array, shape: Shape) -> jax.Array:
-    """Packed maps -> the cells from which a scan would see a wanted one, packed."""
+    """Find the packed cells from which a scan would see a wanted one."""
 
     def inwards(seen: jax.Array, offsets: Any) -> tuple[jax.Array, None]:
         def at(cells: jax.Array) -> jax.Array:

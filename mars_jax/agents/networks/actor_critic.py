@@ -47,20 +47,23 @@ def map_features(cells: jax.Array, size: jax.Array | None = None) -> Features:
 
 
 def block_view(known: KnownMap, blocks: int, block: int) -> jax.Array:
-    """float32[2, blocks, blocks]: `block_shares` of the unexplored and of the free cells."""
+    """The float32[2, blocks, blocks] `block_shares` of the unexplored and of the free cells."""
     return block_shares((known.unexplored, known.free), known.position, blocks, block)
 
 
 def block_shares(
     maps: Sequence[jax.Array], position: jax.Array, blocks: int, block: int
 ) -> jax.Array:
-    """float32[maps, blocks, blocks] round (x, y). The square root keeps stray cells in sight."""
+    """The share of each block round (x, y) that is set, as float32[maps, blocks, blocks].
+
+    The square root keeps stray cells in sight.
+    """
     counts = count_around(maps, position, blocks, block)
     return jnp.sqrt(counts.astype(jnp.float32)) / block
 
 
 class ActorCritic(nn.Module):
-    """Features -> (float32[..., actions] logits, float32[...] value)."""
+    """The default network, which turns features into float32[..., actions] logits and a value."""
 
     hidden: tuple[int, ...]
     mask: bool

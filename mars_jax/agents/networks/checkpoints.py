@@ -228,7 +228,10 @@ def _encoder_of(stored: dict[str, Any]) -> Encoder:
 
 
 def _storable(array: Any) -> Any:
-    """Keys, and types that NumPy lacks such as bfloat16, are stored as their bits."""
+    """Make an array storable.
+
+    Keys, and types that NumPy lacks such as bfloat16, become their bits.
+    """
     if _is_key(array):
         return jax.random.key_data(array)
     is_numpys = np.issubdtype(array.dtype, np.number) or array.dtype == bool
@@ -240,7 +243,7 @@ def _is_key(array: Any) -> bool:
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    """JSON gives lists, which cannot be hashed."""
+    """Turn JSON's lists into tuples, which can be hashed."""
     return {name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()}
 
 

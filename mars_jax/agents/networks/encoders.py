@@ -1,4 +1,7 @@
-"""An observation -> what a network reads. Each game names its encoder, in `BaseGame.encoder`."""
+"""Encoders turn an observation into what a network reads.
+
+Each game names its encoder, in `BaseGame.encoder`.
+"""
 
 import dataclasses
 import math
@@ -27,7 +30,7 @@ from mars_jax.mapping.known_map import KnownMap
 from mars_jax.variants.rovers import FACING, HeadingGame, TeamGame, steering
 
 ENCODERS: dict[str, type["Encoder"]] = {}
-"""By name. A subclass of `Encoder` that has a `name` of its own adds itself."""
+"""The encoders by name. A subclass of `Encoder` that has a `name` of its own adds itself."""
 
 _TEAMMATE_SCALES = ((5, 1), (9, 3), (5, 9))
 
@@ -52,7 +55,7 @@ class Request(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Encoder:
-    """For any observation: it is passed on, flat or as it is, and no move is masked.
+    """The encoder for any observation, which is passed on flat or as it is, with no move masked.
 
     A checkpoint stores an encoder's name and fields, so those must be plain values.
 
@@ -85,7 +88,7 @@ class Encoder:
         return ActorCritic(hidden, mask, self.view)
 
     def fitted(self, game: BaseGame | None) -> "Encoder":
-        """The same encoder, for the observations of this game, or for bare ones."""
+        """Fit the encoder to the observations of this game, or to bare ones."""
         return self
 
     def choose(self, key: jax.Array, logits: jax.Array) -> jax.Array:
@@ -96,7 +99,10 @@ class Encoder:
         return {"name": self.name, **pytree.fields_of(self.fitted(None))}
 
     def __call__(self, observation: Any, size: Any = None) -> Features:
-        """A team gets a row for each agent. `size` is that of a map without its padding."""
+        """Encode an observation, with a row for each agent of a team.
+
+        `size` is that of a map without its padding.
+        """
         if not self.agents:
             return self.of_one(observation, None, size)
         shape = jnp.shape(jax.tree.leaves(observation)[0])
@@ -108,7 +114,10 @@ class Encoder:
         return jax.vmap(self.of_one)(observation, jnp.eye(self.agents, dtype=jnp.float32))
 
     def of_one(self, observation: Any, identity: jax.Array | None, size: Any = None) -> Features:
-        """In a team, the float32[agents] one-hot `identity` says which agent this is."""
+        """Encode one agent's observation.
+
+        In a team, the float32[agents] one-hot `identity` says which agent this is.
+        """
         safe = jnp.ones(self.actions, bool)
         if self.view != "raw":
             return Features(_joined([flat_features(observation).vector], identity), safe)
@@ -122,7 +131,7 @@ ENCODERS[Encoder.name] = Encoder
 
 @dataclasses.dataclass(frozen=True)
 class MapEncoder(Encoder):
-    """For an exploring rover's map. The view "map" is rover-centred, at three scales.
+    """The encoder for an exploring rover's map. The view "map" is rover-centred, at three scales.
 
     Attributes:
         mask: under the view "raw", the moves that would crash are forbidden too.
@@ -191,7 +200,7 @@ class MapEncoder(Encoder):
         return parts
 
     def _safe(self, cells: jax.Array) -> jax.Array:
-        """Neither a turn nor a wait can crash."""
+        """Find the actions that cannot crash, which include turns and waits."""
         safe = KnownMap.of(cells).safe_moves
         if self.heading:
             safe = steering.with_turns(safe, read_heading(cells))
@@ -200,7 +209,7 @@ class MapEncoder(Encoder):
 
 @dataclasses.dataclass(frozen=True)
 class ForagerEncoder(Encoder):
-    """For a forager's view followed by its `History`.
+    """The encoder for a forager's view followed by its `History`.
 
     Free ground reads as zero and the hint is read once, so that they do not drown the few objects.
 
@@ -246,7 +255,7 @@ def _joined(parts: list[jax.Array], identity: jax.Array | None) -> jax.Array:
 
 
 def _planes(observation: jax.Array, identity: jax.Array | None) -> jax.Array:
-    """As float32 channels, with one more for each agent that is 1 for this one."""
+    """Turn an observation into float32 channels, and add one for each agent, 1 for this one."""
     if observation.dtype == jnp.uint8 and observation.ndim == 2:
         planes = jax.nn.one_hot(observation, FACING + len(Action), dtype=jnp.float32)
     else:

@@ -66,7 +66,10 @@ def _flat(observation: Any) -> jax.Array:
 
 
 def _channels(observation: jax.Array) -> jax.Array:
-    """Kinds of cell become one-hot. A forager's objects past the third share the last channel."""
+    """Turn an observation into channels, in which kinds of cell are one-hot.
+
+    A forager's objects past the third share the last channel.
+    """
     if observation.dtype == jnp.uint8 and observation.ndim == 3:  # An image.
         return jnp.float32(observation) / 255
     if jnp.issubdtype(observation.dtype, jnp.integer):

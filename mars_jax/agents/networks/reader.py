@@ -69,7 +69,7 @@ class Reader:
         return weights if is_nnx(self.module) else {"params": weights["params"]}
 
     def apply(self, weights: Any, features: Features, memory: Any) -> tuple:
-        """For a batch: -> (logits, values, memory)."""
+        """Return the logits, the values and the memory for a batch."""
         if isinstance(self.module, ActorCritic):
             return *self.module.evaluate(weights, features), None
         return jax.vmap(self.apply_one, (None, 0, 0))(weights, features, memory)

@@ -24,13 +24,13 @@ class Training:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Training | None":
-        """None for a policy that was saved on its own."""
+        """Read what a policy was trained on, or give None for one that was saved on its own."""
         header = checkpoint.header
         return cls(checkpoint) if header["env_id"] or header["levels"] else None
 
     @property
     def env_id(self) -> str | None:
-        """None for the rules for maps."""
+        """The id that the run trained on, or None for the rules for maps."""
         return self.checkpoint.header["env_id"]
 
     @property
@@ -39,7 +39,7 @@ class Training:
 
     @property
     def levels(self) -> str | int | None:
-        """As in `Recipe`: "maps", "tasks", a number of seeds, or None for fresh terrain."""
+        """The run's levels: "maps", "tasks", a number of seeds, or None for fresh terrain."""
         return self.checkpoint.header["levels"]
 
     @property
@@ -63,7 +63,7 @@ class Training:
         return dataclasses.replace(choice, overrides=overrides, padded_to=self._grid)
 
     def on_own_ground(self, given: Choice) -> Choice:
-        """Its maps, its tier's tasks or its env's terrain, made and started on as in training."""
+        """Choose the run's own maps, tasks or terrain, made and started on as in training."""
         shaping = ("start",) if self.levels == "maps" else ("start", *MAP_KEYWORDS)
         of_ground = {name: x for name, x in self.overrides.items() if name in shaping}
         given = dataclasses.replace(given, overrides={**of_ground, **given.overrides})
@@ -96,7 +96,7 @@ class Training:
 
     @property
     def _grid(self) -> tuple[int, int] | None:
-        """That of its maps with their padding, if its network reads no other size."""
+        """The size of the run's maps with their padding, if its network reads no other size."""
         header = self.checkpoint.header
         has_aperture = self.overrides.get("aperture_size", -1) != -1
         if self.levels != "maps" or self.checkpoint.encoder.view == "map" or has_aperture:

@@ -34,7 +34,7 @@ _NEEDS_A_GRAPH = "the fallback is for the waypoint games, and a policy that read
 
 
 class Watch(NamedTuple):
-    """Progress is to know more free blocks than ever before.
+    """A watch notes a rover's progress, which is to know more free blocks than ever before.
 
     Attributes:
         recent: int32[32], the last nodes that the rover has driven to since then, or -1.
@@ -61,7 +61,7 @@ class Memory(HasFallback):
 
 
 def with_fallback(policy: Any) -> Any:
-    """The same policy for a waypoint game, but `utility` drives while it makes no progress.
+    """Give a policy for a waypoint game a fallback: `utility` drives while it makes no progress.
 
     That begins when the policy chooses an empty slot, or a node that it has been to since it last
     saw anything new. Results then count `fallback_moves`. A policy that has a fallback keeps it.

@@ -1,4 +1,4 @@
-"""Every input of the waypoint games' default network, with its scale.
+"""The inputs of the waypoint games' default network, each with its name and its scale.
 
 The scales bring usual values to about 1. Stored weights depend on them and on the order, so neither
 may change. Lengths are in units of the sensor's range, and a `log_` is of one more than the value.

@@ -115,7 +115,7 @@ def features_of(graph: Graph) -> GraphFeatures:
 
 @batching.one_at_a_time
 def advice_for(graph: Graph) -> jax.Array:
-    """float32[20]: the `advice` of `features_of`, without the cost of the rest."""
+    """Find the float32[20] `advice` of `features_of`, without the cost of the rest."""
     planned = head_for(graph, graph.utility)
     is_goal = np.arange(len(graph.nodes)) == planned.goal
     _, progress = _towards(graph, is_goal[:, None])
@@ -127,7 +127,7 @@ def _advice(planned: routes.Target, to_goal: jax.Array) -> jax.Array:
 
 
 def _moves(graph: Graph) -> tuple[jax.Array, jax.Array]:
-    """-> each slot's node and length. An empty one has the rover's node, and a length of 1."""
+    """Return each slot's node and length. An empty one has the rover's node, and a length of 1."""
     unit = jnp.float32(graph.lidar_range)
     offered = graph.moves >= 0
     targets = jnp.where(offered, graph.moves, graph.current)
@@ -135,7 +135,7 @@ def _moves(graph: Graph) -> tuple[jax.Array, jax.Array]:
 
 
 def _towards(graph: Graph, goals: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """bool[N, G] sets of goals -> each node's distance to each, and each move's `progress`."""
+    """Find each node's distance to each of bool[N, G] sets of goals, and each move's `progress`."""
     targets, lengths = _moves(graph)
     fields = jnp.minimum(routes.distances_to(graph, goals) / jnp.float32(graph.lidar_range), _FAR)
     return fields, jnp.clip((fields[graph.current] - fields[targets]) / lengths[:, None], -1, 1)

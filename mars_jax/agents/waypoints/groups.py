@@ -44,7 +44,7 @@ class Groups(NamedTuple):
     middles: jax.Array
 
     def of_blocks(self, places: jax.Array) -> jax.Array:
-        """bool[n, G]: the group of each of int32[n, 2] frontiers."""
+        """The group of each of int32[n, 2] frontiers, as bool[n, G]."""
         return _bits_at(self.patches, places // PATCH)
 
 
@@ -82,7 +82,7 @@ def groups_of(graph: Graph, coarse: KnownMap, frontier_blocks: jax.Array) -> Gro
 
 
 def _middles(patches: jax.Array) -> jax.Array:
-    """float32[G, 2]: the mean (x, y) of the patches that have each group's bit."""
+    """The mean (x, y) of the patches that have each group's bit, as float32[G, 2]."""
     y, x = np.indices(patches.shape, np.float32).reshape(2, -1)
     columns = np.stack([x, y, np.ones_like(x)], 1)
     sums = jnp.dot(_flat_members(patches), columns, precision="highest")
@@ -90,7 +90,7 @@ def _middles(patches: jax.Array) -> jax.Array:
 
 
 def _labelled(patches: jax.Array) -> jax.Array:
-    """bool[rows, columns] -> an int32 for each patch that its whole region shares, or 0."""
+    """Label bool[rows, columns] patches with an int32 that a whole region shares, or with 0."""
 
     def spread(carry: tuple) -> tuple:
         before, _ = carry
@@ -103,7 +103,7 @@ def _labelled(patches: jax.Array) -> jax.Array:
 
 
 def _nearest(labels: jax.Array, rover: jax.Array) -> jax.Array:
-    """uint32[rows, columns]: the regions nearest to the rover, each with a bit of its own."""
+    """The regions nearest to the rover, each with a bit of its own (uint32[rows, columns])."""
     y, x = np.indices(labels.shape, np.int32)
     distances = jnp.float32(jnp.square(x - rover[0]) + jnp.square(y - rover[1]))
     nearest = jnp.full(labels.size + GROUPS + 1, jnp.inf, jnp.float32).at[labels].min(distances)
@@ -113,7 +113,7 @@ def _nearest(labels: jax.Array, rover: jax.Array) -> jax.Array:
 
 
 def _widened(patches: jax.Array, combine: Callable) -> jax.Array:
-    """Each patch, combined with its eight neighbours."""
+    """Combine each patch with its eight neighbours."""
     rows, columns = patches.shape
     padded = jnp.pad(patches, 1)
     around = (padded[y : y + rows, x : x + columns] for y, x in np.ndindex(3, 3))
@@ -121,11 +121,11 @@ def _widened(patches: jax.Array, combine: Callable) -> jax.Array:
 
 
 def _bits_at(patches: jax.Array, places: jax.Array) -> jax.Array:
-    """bool[n, G]: the groups whose bits are set in int32[n, 2] patches."""
+    """The groups whose bits are set in int32[n, 2] patches, as bool[n, G]."""
     x, y = places.T
     return stored(stored(patches).at[y, x].get(mode="clip"))[:, None] & _BITS != 0
 
 
 def _flat_members(patches: jax.Array) -> jax.Array:
-    """float32[G, patches]: 1 where a group's bit is set."""
+    """Mark each group's patches with 1, as float32[G, patches]."""
     return jnp.float32(patches.ravel() & _BITS[:, None] != 0)

@@ -32,7 +32,7 @@ class Nearby(NamedTuple):
 
     @classmethod
     def of(cls, frontiers: jax.Array, rover: jax.Array, groups: Groups) -> "Nearby":
-        """From the packed frontiers and the rover's block."""
+        """List the packed frontiers that lie round the rover's block."""
         corner = rover - _WINDOW // 2
         window = stored(bitmap.crop(frontiers, corner, (_WINDOW, _WINDOW)))
         total = bitmap.count(window)
@@ -53,12 +53,12 @@ class Nearby(NamedTuple):
         )
 
     def of_first(self, count: int) -> "Nearby":
-        """For only so many groups."""
+        """Keep only the first so many groups."""
         return Nearby(self.places, self.members[:count], self.low[:count], self.high[:count])
 
     @property
     def sizes(self) -> jax.Array:
-        """float32[G], in blocks."""
+        """The float32[G] size of each group, in blocks."""
         return self.members.sum(1)
 
     def shapes(self) -> dict[str, jax.Array]:

@@ -13,7 +13,7 @@ _LAST_RESORT = 1e-6
 
 @jax.jit
 def random(key: jax.Array, graph: Graph) -> jax.Array:
-    """Any of the moves on offer."""
+    """Choose any of the moves on offer."""
     scores = (1 + jax.random.uniform(key, graph.moves.shape, jnp.float32)) * (graph.moves >= 0)
     return scores.argmax().astype(jnp.int32)
 

@@ -53,7 +53,7 @@ class MoveScorer(ActorCritic):
 
 
 def _of_all(items: jax.Array, present: jax.Array, width: int) -> jax.Array:
-    """[..., n, features] -> [..., 1, width]: what each item is told of the others."""
+    """Tell each of [..., n, features] items of the others, as [..., 1, width]."""
     return nn.Dense(width, use_bias=False)((items * present).max(-2, keepdims=True))
 
 
@@ -68,7 +68,9 @@ def _loose_utility(key: jax.Array, graph: Graph) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class GraphEncoder(Encoder):
-    """For the waypoint games. Under the view "raw", a user's network gets the `Graph` itself.
+    """The encoder for the waypoint games.
+
+    Under the view "raw", a user's network gets the `Graph` itself.
 
     A trained policy takes its best move.
 
@@ -89,7 +91,7 @@ class GraphEncoder(Encoder):
 
     @classmethod
     def teacher(cls, learn_from: str) -> Any:
-        """Until an episode is won, `path_reward` teaches only to make short moves."""
+        """Give a teacher for `path_reward`, which teaches only short moves until one wins."""
         return _loose_utility if learn_from == "path_reward" else None
 
     def network(self, hidden: tuple[int, ...], mask: bool) -> ActorCritic:

@@ -1,4 +1,4 @@
-"""`scout` in the waypoint games: one set of weights for every map and scale."""
+"""In the waypoint games, `scout` has one set of weights for every map and scale."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`tour`: sample sets of viewpoints that cover the frontiers, and begin the shortest tour of any.
+"""`tour` samples sets of viewpoints that cover the frontiers, and begins the shortest tour of any.
 
 It plans again whenever a scan has added to the known map, and otherwise keeps its goal.
 """
@@ -87,7 +87,7 @@ def _first_stop(
 def _some_of(
     key: jax.Array, places: jax.Array, wanted: jax.Array, most: int
 ) -> tuple[jax.Array, jax.Array]:
-    """-> the int32[most] numbers of a random choice of the wanted, and which of those are real.
+    """Choose some of the wanted at random, and return their int32[most] numbers and which are real.
 
     Each one's luck comes from its int32[2] place, and so not from the size of a padded map.
     """

@@ -61,7 +61,7 @@ class Choice:
         return [suites.task_suite(group, self.overrides) for group in by_tier if group]
 
     def tasks(self) -> list[tasks.Task]:
-        """Those that are played, if neither levels nor an env are given."""
+        """List the tasks that are played, if neither levels nor an env are given."""
         if self.task_ids:
             return [tasks.get_task(name) for name in dict.fromkeys(self.task_ids)]
         chosen = []

@@ -1,4 +1,4 @@
-"""A policy -> its results on the tasks, on fresh terrain, or on levels."""
+"""`evaluate` scores a policy on the tasks, on fresh terrain, or on levels."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Played episodes -> their frames, a contact sheet, or curves of coverage."""
+"""Drawing played episodes as frames, a contact sheet, or curves of coverage."""
 
 import functools
 import math
@@ -54,7 +54,7 @@ def screens(suite: Suite, moves: str, key: jax.Array | None = None) -> Iterator[
 
 
 def _states(suite: Suite, moves: str, key: jax.Array | None) -> Iterator[tuple[Any, bool]]:
-    """Each state that the moves lead through, and whether it is the last."""
+    """Yield each state that the moves lead through, and whether it is the last."""
     for chunk in play.follow(suite, [moves], key, record=_state, keeps_state=True):
         for step in range(len(chunk.records.time)):
             yield pytree.take(chunk.records, step), False

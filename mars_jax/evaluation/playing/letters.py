@@ -19,7 +19,7 @@ _ACTIONS = np.array([ALPHABET.find(chr(code)) for code in range(128)], np.int8)
 
 
 def parse_moves(moves: Any, team: bool = False) -> str:
-    """Letters or words in any case, joined or separated, or a list of them -> letters.
+    """Read moves as letters, from letters or words in any case, joined, separated or listed.
 
     A `team` has a list for each rover, joined by slashes, in which W is a wait.
     """
@@ -54,14 +54,14 @@ def read(moves: Any, actions: int, team: bool) -> str:
 
 
 def as_letters(actions: np.ndarray) -> str:
-    """uint8[moves, *action_shape] -> text."""
+    """Write uint8[moves, *action_shape] actions as text."""
     if actions.max(initial=0) >= len(ALPHABET):
         raise ValueError(f"moves are recorded as letters, of which there are {len(ALPHABET)}")
     return "/".join(each.tobytes().decode() for each in np.atleast_2d(_CODES[actions].T))
 
 
 def as_actions(moves: str, action_shape: tuple[int, ...]) -> np.ndarray:
-    """Text -> int8[moves, *action_shape]."""
+    """Read text as int8[moves, *action_shape] actions."""
     lists = moves.split("/")
     agents = math.prod(action_shape)
     if len(lists) != agents or len(set(map(len, lists))) > 1:

@@ -119,7 +119,7 @@ def _recite(script: jax.Array, key: jax.Array, observation: jax.Array, place: ja
 
 
 def whole_episodes(chunks: Iterable[Chunk]) -> Iterator[tuple[int, Score, Any]]:
-    """Each episode as it ends: its number, its score and all its records."""
+    """Yield each episode as it ends: its number, its score and all its records."""
     parts: dict[int, list] = {}
     recorded = 0
     for episode, records, score, _ in chunks:
@@ -187,7 +187,7 @@ def _milestone_columns(game: BaseGame, episode: Episode, share: float, milestone
 
 
 def at_own_size(suite: Suite, places: Sequence[int]) -> Suite:
-    """Some of a suite's episodes, on the least grid that holds their levels if it may change."""
+    """Take some of a suite's episodes, on the least grid for their levels if it may change."""
     episodes: list[Any] = [suite.episodes[place] for place in places]
     if not suite.fits_levels:
         return suite.with_episodes(episodes)
@@ -198,7 +198,9 @@ def at_own_size(suite: Suite, places: Sequence[int]) -> Suite:
 
 
 def _at_own_sizes(suite: Suite, agent: Any) -> Iterator[tuple[Sequence[int], Suite]]:
-    """A level must play as it does alone, so no policy may see padding that others have caused.
+    """Split a suite by the sizes of its levels.
+
+    A level must play as it does alone, so no policy may see padding that others have caused.
 
     Each size then compiles a loop, unless the policy cannot see padding or can ignore it.
     """

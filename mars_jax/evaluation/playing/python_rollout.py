@@ -24,7 +24,7 @@ class _Carry(NamedTuple):
 
 
 def python_chunks(rollout: Rollout, progress: Progress) -> Iterator[Chunk]:
-    """As `Rollout.chunks`, but one episode after another, so that a planner may keep any state."""
+    """Yield as `Rollout.chunks`, but an episode at a time, so that a planner may keep any state."""
     scorer = rollout.scorer
     policy = rollout.policy
     shape = rollout.scorer.game.action_shape

@@ -31,7 +31,7 @@ _NOT_KEYWORDS = ("game", "env", "wrappers", "padded_to", "steps_by_area")
 
 
 class Recording(NamedTuple):
-    """One row of a file of moves.
+    """A recording is one row of a file of moves.
 
     Attributes:
         place: the file and line that it came from.
@@ -45,7 +45,7 @@ class Recording(NamedTuple):
 
     @property
     def claims(self) -> Row:
-        """Every score that the row states, by its column."""
+        """The scores that the row states, by their columns."""
         row = self.row
         of_game = own_measures(row.get("measures", "").split())
         names = *_SCORES, *RANKING, *of_game, *filter(MILESTONE.fullmatch, row)
@@ -64,14 +64,14 @@ class Recording(NamedTuple):
 
     @property
     def setup(self) -> Setup | None:
-        """None for a row that names a task or has a spec, and says no more about its map."""
+        """The row's setup, or None if it only names a task or has a spec."""
         if "format" not in self.row and "map" not in self.row:
             return None
         return entries.entry_of(self.row).setup
 
 
 def read_recordings(path: StrPath) -> list[Recording]:
-    """JSON Lines or CSV with `task`, `moves` and perhaps a claimed `return`, or `rewards`."""
+    """Read JSON Lines or CSV with `task`, `moves` and perhaps a claimed `return`, or `rewards`."""
     recordings = []
     for place, row in row_files.read_rows(path, ("task", "moves")):
         if "messages" in row and row.get("part"):  # Part 0 of a transcript has all the moves.
@@ -92,7 +92,7 @@ def _moves_of(row: Row) -> str:
 
 
 def agree(claimed: float, earned: float) -> bool:
-    """Wide enough for a claim summed in float32, too narrow for one move's cost."""
+    """The tolerance is wide enough for a sum in float32, and too narrow for one move's cost."""
     return math.isclose(claimed, earned, rel_tol=5e-5, abs_tol=1e-3)
 
 
@@ -103,7 +103,7 @@ def by_id(levels: Any) -> Maps:
 
 
 def suite_of(recording: Recording, maps: Maps, overrides: Mapping[str, Any]) -> Suite:
-    """Its one episode, by its own rules but for these keywords of `make`."""
+    """Make a recording's suite, by its own rules but for these keywords of `make`."""
     with reading.blaming(recording.place):
         suite = _rebuilt(recording, maps, overrides)
         _check_reproducible(suite, recording)
@@ -159,7 +159,7 @@ def _limits_by_area(setup: Setup) -> bool:
 
 
 def _keywords(setup: Setup, env_id: str) -> dict[str, Any]:
-    """Those of `make` that turn an id's rules into the setup's."""
+    """Find the keywords of `make` that turn an id's rules into the setup's."""
     config = registry.configure(env_id)
     usual = setups.rules_of(config, setup.map.source)
     keywords = {
@@ -241,7 +241,7 @@ def _claim(row: Row) -> float | None:
 
 
 def _numbers_in(text: str) -> list[float | None]:
-    """In brackets, commas part the numbers; elsewhere they may be decimal."""
+    """Read a list of numbers. In brackets, commas part them; elsewhere they may be decimal."""
     is_listed = text.strip().startswith(("[", "(")) or "." in text
     number = r"[^\s;|,()\[\]]+" if is_listed else r"[^\s;|]+"
     return [reading.to_number("a reward", x) for x in re.findall(number, text.replace(", ", " "))]

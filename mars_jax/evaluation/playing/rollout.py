@@ -30,7 +30,7 @@ from mars_jax.kernels import prng
 from mars_jax.tasks import setups
 
 Progress = Callable[[int, int], None]
-"""It is told how many episodes have ended, and how many moves were made, since its last call."""
+"""A callback that is told the episodes ended and the moves made since its last call."""
 
 _SECONDS_A_CHUNK = 0.01, 0.25
 _LONGEST_CHUNK = 256
@@ -39,7 +39,10 @@ _MOST_MAPPINGS = 35_000
 
 
 class Chunk(NamedTuple):
-    """Some steps of one episode. `score` and `state` are None unless it ended in them."""
+    """A chunk is some steps of one episode.
+
+    `score` and `state` are None unless it ended in them.
+    """
 
     episode: int
     records: Any
@@ -64,7 +67,7 @@ class _Batch(NamedTuple):
 
 
 class _Queue:
-    """On the host: which episode each slot is playing, and how far it has come."""
+    """The host's record of which episode each slot is playing, and how far it has come."""
 
     def __init__(self, episodes: int, slots: int) -> None:
         self.episodes = np.zeros(slots, int)
@@ -77,7 +80,7 @@ class _Queue:
         return bool(self._waiting) or bool(self.busy.any())
 
     def fill(self) -> np.ndarray:
-        """Give the idle slots the next episodes -> bool[slots], those that got one."""
+        """Give the idle slots the next episodes, and return bool[slots] for those that got one."""
         idle = ~self.busy
         fresh = idle & (idle.cumsum() <= len(self._waiting))
         count = int(fresh.sum())
@@ -112,7 +115,7 @@ class Rollout:
     def of(
         cls, suite: Suite, policy: Policy | PythonPolicy, key: jax.Array | None, **options: Any
     ) -> "Rollout":
-        """The options are those of `Scorer`."""
+        """Make the rollout of a suite, with the options of `Scorer`."""
         key = checked_key(key)
         starts = _starts(suite, key)
         levels = None
@@ -193,7 +196,7 @@ class Rollout:
 
 
 def _starts(suite: Suite, key: jax.Array) -> Start:
-    """Of all the episodes, without their levels."""
+    """Stack the starts of all the episodes, without their levels."""
     episodes = suite.episodes
     seed = setups.seed_of(key)
     limits = np.array([each.limit for each in episodes], np.int32)
@@ -208,7 +211,7 @@ def _starts(suite: Suite, key: jax.Array) -> Start:
 
 
 def _distinct_levels(suite: Suite) -> tuple[Any, Any]:
-    """-> one copy of each level, stacked, and each episode's place among them."""
+    """Return one copy of each level, stacked, and each episode's place among them."""
     distinct: dict[int, Any] = {id(each.level): each.level for each in suite.episodes}
     places = {identity: place for place, identity in enumerate(distinct)}
     levels = pytree.stack_on_host(level.padded_to(suite.game.shape) for level in distinct.values())
@@ -216,7 +219,7 @@ def _distinct_levels(suite: Suite) -> tuple[Any, Any]:
 
 
 def compiled_ahead(rollouts: Iterable[Rollout]) -> Iterator[Rollout]:
-    """Each in turn, while the next few compile on other cores.
+    """Yield each rollout in turn, while the next few compile on other cores.
 
     They are traced in this thread, since JAX's context managers hold only here.
     """
@@ -251,7 +254,7 @@ class Program:
     mesh: Mesh
 
     def play_on_device(self, shared: _Shared, batch: _Batch) -> tuple[Slot, Any]:
-        """Refill the `fresh` slots, and play up to so many steps -> the slots and their records."""
+        """Refill the `fresh` slots, play up to so many steps, and return slots and records."""
         params, policy, most_steps = shared
         slots, starts, fresh = batch
         scorer = self.scorer

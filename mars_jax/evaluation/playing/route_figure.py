@@ -38,7 +38,7 @@ _INCHES_A_LINE = 0.12
 
 
 class _Played(NamedTuple):
-    """One agent's episode.
+    """The episode that one agent played.
 
     Attributes:
         routes: int[rovers, steps + 1, 2], the positions.
@@ -88,7 +88,7 @@ def draw_routes(
     key: jax.Array | None,
     width: float | None,
 ) -> "Figure":
-    """The same for agents that each have a suite of one episode."""
+    """Draw the routes of agents that each have a suite of one episode."""
     from mars_jax.render import plots
 
     checks.integer("the number of agents", len(players), 1, 24)
@@ -187,7 +187,7 @@ def _draw_map(
 
 
 def _draw_route(panel: Any, route: np.ndarray, color: str) -> None:
-    """int[n, 2] positions as a line from a dot to a square, with arrowheads at even distances."""
+    """Draw int[n, 2] positions as a line from a dot to a square, with evenly spaced arrowheads."""
     panel.plot(*route.T, "-", color=color, linewidth=0.8, solid_joinstyle="round")
     moves = np.diff(route, axis=0)
     driven = np.hypot(*moves.T).cumsum()
@@ -207,7 +207,7 @@ def _draw_route(panel: Any, route: np.ndarray, color: str) -> None:
 
 
 def _draw_key(figure: Any, grounds: list[dict[str, np.ndarray]], caption: list[str]) -> None:
-    """Below the panels: what the marks and the shades are, under any caveats."""
+    """Say below the panels what the marks and the shades are, under any caveats."""
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 

@@ -21,7 +21,10 @@ from mars_jax.kernels import bitmap, fingerprints
 from mars_jax.kernels.bitmap import morphology
 
 Recorder = Callable[[BaseGame, Any, Transition], Any]
-"""(the game, its state before a step, that step) -> a pytree to keep. It must be hashable."""
+"""A recorder picks a pytree to keep from the game, its state before a step, and that step.
+
+It must be hashable.
+"""
 
 
 class Start(NamedTuple):
@@ -98,7 +101,7 @@ class Slot(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Scorer:
-    """All that decides the compiled code, other than the policy.
+    """A scorer holds all that decides the compiled code, other than the policy.
 
     Attributes:
         measures_ground: it counts the cells driven and mapped.
@@ -151,7 +154,7 @@ class Scorer:
         return jax.random.fold_in(key, slot.score.length)
 
     def step(self, params: EnvParams, slot: Slot, start: Start, action: Any) -> tuple[Slot, Any]:
-        """Take an action -> the slot after it, and what was recorded."""
+        """Take an action, and return the slot after it and what was recorded."""
         state, memory, before = slot
         key = self.key(slot, start)
         params = params.replace(max_steps_in_episode=start.limit)
@@ -219,7 +222,7 @@ def _measure(info: dict[str, jax.Array], name: str) -> jax.Array:
 
 
 def _add_compensated(total: jax.Array, reward: jax.Array) -> jax.Array:
-    """Kahan's summation: a plain float32 sum of a thousand rewards drifts by hundredths."""
+    """Add by Kahan's summation, since a float32 sum of a thousand rewards drifts by hundredths."""
     addend = reward - total[1]
     new = total[0] + addend
     return jnp.stack([new, (new - total[0]) - addend])

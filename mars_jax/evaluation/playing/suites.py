@@ -29,7 +29,7 @@ MAX_EPISODES = 100_000
 
 
 class Episode(NamedTuple):
-    """One episode to play.
+    """An episode that is to be played.
 
     Attributes:
         labels: the columns that name it, such as `task`, `tier` and `repeat`.
@@ -53,7 +53,7 @@ class Episode(NamedTuple):
 
     @property
     def stream(self) -> int:
-        """Folded into the user's key, this gives the key of its moves, whatever else is played."""
+        """The number that is folded into the user's key to give that of the episode's moves."""
         if self.map.source == Source.OWN:
             return setups.digest(f"{self.map.fingerprint}/{self.repeat}")
         return setups.digest(self.name)
@@ -151,7 +151,7 @@ def seeded_suite(
 
 
 def fresh_suite(suite: Suite, env_id: str, split: str, count: int) -> Suite:
-    """So many episodes, on the terrain that the env draws from the first seeds of a split."""
+    """Make a suite of so many episodes, on the env's terrain for the first seeds of a split."""
     first = FIRST_SEEDS[split]
     episodes = []
     for seed in range(first, first + checks.integer("episodes", count, 1, MAX_EPISODES)):
@@ -185,7 +185,7 @@ def suite_for_levels(
 def level_suite(
     suite: Suite, levels: Mapping[str, Level], repeats: int, labels: Mapping[str, Any]
 ) -> Suite:
-    """Each of some named levels so many times, by the suite's rules."""
+    """Make a suite that plays each of some named levels so many times, by another suite's rules."""
     checks.integer("episodes", repeats, 1, MAX_EPISODES)
     checks.integer("maps × episodes", len(levels) * repeats, 1, MAX_EPISODES)
     if suite.params.obstacle_share is not None or suite.params.level_weights is not None:
@@ -210,7 +210,7 @@ def level_suite(
 
 
 def on_grid(suite: Suite, shape: tuple[int, int], **changes: Any) -> Suite:
-    """The same rules on the least grid that holds this shape, at the scale of its first level."""
+    """Fit a suite to the least grid that holds this shape, at the scale of its first level."""
     episodes = changes.get("episodes", suite.episodes)
     scale = suite.config.scale_keywords(episodes[0].level) if episodes else {}
     config = suite.config.replace(grid_size=suite.config.size_for(shape), **scale)
@@ -219,7 +219,7 @@ def on_grid(suite: Suite, shape: tuple[int, int], **changes: Any) -> Suite:
 
 
 def named_levels(levels: Any) -> dict[str, Level]:
-    """Levels that are stacked, listed or named -> each by its name, on the host."""
+    """Name levels that are stacked, listed or named already, and put each on the host."""
     if isinstance(levels, Level | str) or not isinstance(levels, Iterable):
         levels = level_sets.as_set(levels)
         if levels.bits.ndim != 3:

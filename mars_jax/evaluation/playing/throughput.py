@@ -39,7 +39,10 @@ class Subject(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Measurement:
-    """`peak_bytes` is what the compiled program holds at once, summed over the devices."""
+    """The result of timing one subject.
+
+    `peak_bytes` is what the compiled program holds at once, summed over the devices.
+    """
 
     batch: int
     steps_per_second: float
@@ -82,7 +85,7 @@ def _any_action(action_mask: Any, actions: int, state: Any, bits: jax.Array) -> 
 
 
 def _spread(bits: jax.Array, count: int) -> jax.Array:
-    """One random word -> so many."""
+    """Make so many random words from one."""
     return (bits ^ bits >> 15) * np.random.RandomState(0).randint(2**32, size=count, dtype="u4")
 
 
@@ -103,7 +106,10 @@ def measure(subject: Subject, batch: int, steps: int = 100, runs: int = 5) -> Me
 
 
 def race(subjects: Sequence[Subject], batch: int, steps: int, runs: int) -> list[Measurement]:
-    """The subjects take turns, so that a machine's changing load falls on all alike."""
+    """Time some subjects.
+
+    The subjects take turns, so that a machine's changing load falls on all alike.
+    """
     timers = [_timer(subject, batch, steps) for subject in subjects]
     rounds = [[next(timer) for timer in timers] for _ in range(runs + 1)]
     rates = np.median([[x.steps_per_second for x in each] for each in rounds[1:]], 0).tolist()

@@ -20,7 +20,7 @@ _MOST_BINS = 1000
 
 
 class Track(NamedTuple):
-    """Some steps of an episode, along the first axis. What is not needed is None.
+    """A track holds some steps of an episode, along the first axis. What is not needed is None.
 
     Attributes:
         actions: uint8[steps, *action_shape].
@@ -69,7 +69,7 @@ class Tracks:
         return _with_coverage if self.moves or self.curves else None
 
     def reduced(self, chunks: Iterable[Chunk]) -> Iterable[Chunk]:
-        """With any rewards averaged in bins, so that a long life takes no more memory."""
+        """Average any rewards in bins, so that a long life takes no more memory."""
         return _binned(chunks, self.bin_steps, self.moves) if self.bin_steps else chunks
 
     def columns(self, suite: Suite, episode: Episode, score: Score, track: Track) -> Row:

@@ -65,7 +65,7 @@ class Wrapped:
 
 @dataclasses.dataclass(frozen=True)
 class WithHistory:
-    """Any stepper, with a `History` added to its observation. Its state is a pair of those two."""
+    """A stepper with a `History` added to its observation. Its state is a pair of those two."""
 
     inner: "Stepper"
     game: BaseGame
@@ -131,7 +131,7 @@ def wrappers_of(env: Any) -> tuple[str, ...]:
 
 
 def shows_last(step: Transition) -> jax.Array:
-    """False if a wrapper has restarted the episode, although its params said not to."""
+    """Whether a step shows its last state. A wrapper may have restarted it regardless."""
     return game_state(step.last).time == step.info["steps"]
 
 

@@ -19,10 +19,10 @@ from mars_jax.kernels.fusion import stored
 WORD = 32
 
 Shape = tuple[int, int]
-"""Height, then width."""
+"""A shape is a height and then a width."""
 
 Array = jax.Array | np.ndarray
-"""On a device or on the host."""
+"""An array on a device or on the host."""
 
 # Up to here, testing every rectangle against every word is faster than a scatter.
 _FEW_RECTANGLES = 128
@@ -50,14 +50,14 @@ def union(maps: Iterable[jax.Array]) -> jax.Array:
 
 
 def pack_on_host(cells: np.ndarray) -> np.ndarray:
-    """bool[..., H, W] -> uint32[..., H, words], with no device work."""
+    """Pack bool[..., H, W] to uint32[..., H, words], with no device work."""
     padded = np.zeros((*cells.shape[:-1], words(cells.shape[-1]) * WORD), bool)
     padded[..., : cells.shape[-1]] = cells
     return np.packbits(padded, axis=-1, bitorder="little").view("<u4")
 
 
 def pack(cells: jax.Array | np.ndarray) -> jax.Array:
-    """bool[..., H, W] -> uint32[..., H, words]."""
+    """Pack bool[..., H, W] to uint32[..., H, words]."""
     width = cells.shape[-1]
     across = (cells.ndim - 1,)
     bits = jnp.where(cells, np.uint32(1) << np.arange(width, dtype=np.uint32) % WORD, EMPTY)
@@ -66,7 +66,7 @@ def pack(cells: jax.Array | np.ndarray) -> jax.Array:
 
 
 def unpack(packed: jax.Array | np.ndarray, width: int) -> jax.Array:
-    """uint32[..., H, words] -> bool[..., H, width]. NumPy input stays on the host."""
+    """Unpack uint32[..., H, words] to bool[..., H, width]. NumPy input stays on the host."""
     if isinstance(packed, np.ndarray):
         octets = np.ascontiguousarray(packed, "<u4").view(np.uint8)
         return cast(jax.Array, np.unpackbits(octets, -1, width, "little").view(bool))
@@ -78,7 +78,7 @@ def unpack(packed: jax.Array | np.ndarray, width: int) -> jax.Array:
 def unpack_kinds(
     marked: jax.Array, double: jax.Array, position: jax.Array, width: int
 ) -> jax.Array:
-    """uint8[H, width]: 1 on the `marked` cells, 2 on those also `double`, and 3 at (x, y)."""
+    """Unpack to uint8[H, width]: 1 on `marked` cells, 2 on those also `double`, and 3 at (x, y)."""
     y, x = np.indices((len(marked), width), np.int32, sparse=True)
 
     def by_words(marked: jax.Array, double: jax.Array, position: jax.Array) -> jax.Array:
@@ -106,7 +106,7 @@ def unpack_kinds(
 
 
 def count(packed: jax.Array) -> jax.Array:
-    """uint32[..., H, words] -> int32[...], the cells that are set."""
+    """Count the cells that are set in uint32[..., H, words], as int32[...]."""
     size = packed.shape[-2] * packed.shape[-1]
     per_word = lax.population_count(packed).astype(jnp.int32).reshape(*packed.shape[:-2], size)
     return per_word @ np.ones(size, np.int32)  # On a CPU, five times as fast as `sum`.
@@ -120,7 +120,7 @@ def get(packed: jax.Array, position: jax.Array) -> jax.Array:
 
 
 def address(x: Any, y: Any, width: int) -> Any:
-    """Where cells lie in a packed map of this width, for `get_at`."""
+    """Find where cells lie in a packed map of this width, for `get_at`."""
     return y * (WORD * words(width)) + x
 
 
@@ -131,7 +131,7 @@ def get_at(packed: jax.Array, addresses: Array) -> jax.Array:
 
 
 def runs_at(packed: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    """uint32[...]: the 32 cells from each (x, y) on, as one word. Off the map, none is set."""
+    """The 32 cells from each (x, y) on, as one word (uint32[...]). Off the map, none is set."""
     rows, across = packed.shape
 
     def word_at(word: jax.Array) -> jax.Array:
@@ -143,7 +143,7 @@ def runs_at(packed: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def bounds(packed: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """int32[2] each: the least and the greatest (x, y) of the set cells. With none, they cross."""
+    """Find the least and the greatest int32[2] (x, y) of the set cells. With none, they cross."""
     rows = lax.reduce_or(packed, (1,)) != 0
     columns = unpack(lax.reduce_or(packed, (0,))[None], WORD * packed.shape[1])[0]
     least = []
@@ -156,13 +156,16 @@ def bounds(packed: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def get_on_host(maps: Array, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """bool[n]: whether each of n packed maps has its cell (x, y) set."""
+    """Whether each of n packed maps has its cell (x, y) set, as bool[n]."""
     rows = np.asarray(maps).reshape(-1, *maps.shape[-2:])
     return rows[np.arange(len(rows)), y, x // WORD] >> np.uint32(x % WORD) & 1 != 0
 
 
 def resized(packed: Array, shape: Shape) -> Array:
-    """Cut, or extended with empty cells, on the right and below. NumPy input stays on the host."""
+    """Cut a map, or extend it with empty cells, on the right and below.
+
+    NumPy input stays on the host.
+    """
     xp: Any = np if isinstance(packed, np.ndarray) else jnp
     kept = packed[..., : shape[0], : words(shape[1])]
     more = [(0, shape[0] - kept.shape[-2]), (0, words(shape[1]) - kept.shape[-1])]
@@ -195,7 +198,7 @@ def paste(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
 
 
 def place(window: jax.Array, corner: jax.Array, shape: Shape) -> jax.Array:
-    """`paste` for a tall window, whose rows are quicker to look up than to select."""
+    """Do as `paste` for a tall window, whose rows are quicker to look up than to select."""
     source = np.arange(shape[0], dtype=np.int32) - corner[1]
     rows = stored(_take(stored(_slide(window, corner[0], shape[1])), source))
     return jnp.where((source.astype(jnp.uint32) < len(window))[:, None], rows, EMPTY)
@@ -221,7 +224,7 @@ def across_edges(packed: jax.Array, width: int) -> jax.Array:
 
 
 def grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """`grow` for raveled maps of this shape, whose loops are long enough to vectorise."""
+    """Do as `grow` for raveled maps of this shape, whose loops are long enough to vectorise."""
     y, word = np.indices(shape)[-2:].reshape(2, -1)
     rows, across = shape[-2:]
 
@@ -237,7 +240,7 @@ def grow_flat(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 
 def shifted(packed: jax.Array, dx: int, dy: int) -> jax.Array:
-    """Every cell moved by one at most along each axis. It may spill one column past the map."""
+    """Move every cell by one at most along each axis. It may spill one column past the map."""
 
     def rolled(array: jax.Array, by: int, axis: int) -> jax.Array:
         widths = [(by, -by, 0) if i == array.ndim + axis else (0, 0, 0) for i in range(array.ndim)]
@@ -286,7 +289,10 @@ def _paint_few(boxes: jax.Array, shape: Shape) -> jax.Array:
         return jnp.where((rows - y).astype(jnp.uint32) < tall.astype(jnp.uint32), columns, EMPTY)
 
     def in_turn() -> jax.Array:
-        """A CPU is slow to reduce, and gains by sharing the tests of rows and of words."""
+        """Paint the rectangles one by one.
+
+        A CPU is slow to reduce, and gains by sharing the tests of rows and of words.
+        """
         word, rows = np.indices(grid[::-1], np.int32, sparse=True)
         blank = jnp.zeros_like(boxes, jnp.uint32, grid[::-1])
         return lax.scan(
@@ -301,7 +307,7 @@ def _paint_few(boxes: jax.Array, shape: Shape) -> jax.Array:
 
 
 def padding(size: Array, shape: Shape) -> Array:
-    """int32[..., 2] heights and widths -> the cells of a map of this shape past them, packed."""
+    """Pack the cells of a map of this shape that lie past int32[..., 2] heights and widths."""
     xp: Any = np if isinstance(size, np.ndarray) else jnp
     height = size[..., 0, None, None]
     width = size[..., 1, None, None]
@@ -324,14 +330,14 @@ def single(position: jax.Array, shape: Shape) -> jax.Array:
 
 
 def of_cells(places: jax.Array, is_set: jax.Array, shape: Shape) -> jax.Array:
-    """Of some int32[n, 2] (x, y), those that bool[n] `is_set`, packed. They must be distinct."""
+    """Pack those of some int32[n, 2] (x, y) that bool[n] `is_set`. They must be distinct."""
     x, y = places.T
     bits = jnp.uint32(is_set) << jnp.uint32(x % WORD)
     return jnp.zeros((shape[0], words(shape[1])), jnp.uint32).at[y, x // WORD].add(bits)
 
 
 def only_cell(packed: jax.Array) -> jax.Array:
-    """int32[2], the (x, y) of the one cell that is set."""
+    """Find the int32[2] (x, y) of the one cell that is set."""
     y, word = np.indices(packed.shape, np.int32).reshape(2, -1)
     flat = packed.reshape(-1)
     x = WORD * word + lax.population_count(flat - 1).astype(jnp.int32)
@@ -339,7 +345,7 @@ def only_cell(packed: jax.Array) -> jax.Array:
 
 
 def nth_cell(packed: jax.Array, rank: jax.Array) -> jax.Array:
-    """int32[2], the (x, y) of the set cell that has `rank` others before it in reading order."""
+    """Find the int32[2] (x, y) of the set cell with `rank` others before it in reading order."""
     totals = count(packed[:, None]).cumsum(dtype=jnp.int32)
     y = (totals <= rank).sum(dtype=jnp.int32)
     row = _take(packed, y)
@@ -353,7 +359,7 @@ def nth_cell(packed: jax.Array, rank: jax.Array) -> jax.Array:
 
 
 def full_row(width: int) -> np.ndarray:
-    """uint32[words] with every column of the map set."""
+    """A row of uint32[words] with every column of the map set."""
     return pack_on_host(np.ones((1, width), bool))[0]
 
 

@@ -14,7 +14,7 @@ _WORDS_WORTH_A_CROP = 128
 
 
 def count_blocks(packed: jax.Array, block: int) -> jax.Array:
-    """A square map of side n × block -> int32[n, n], the cells set in each block."""
+    """Count the cells set in each block of a square map of side n × block, as int32[n, n]."""
     side = len(packed)
     if block == 1:
         return unpack(packed, side).astype(jnp.int32)
@@ -28,7 +28,7 @@ def count_blocks(packed: jax.Array, block: int) -> jax.Array:
 def count_around(
     maps: Sequence[jax.Array], position: jax.Array, blocks: int, block: int
 ) -> jax.Array:
-    """int32[maps, blocks, blocks]: the cells set in each block of a window centred on (x, y).
+    """The cells set in each block of a window centred on (x, y), as int32[maps, blocks, blocks].
 
     It takes one or two packed maps, and blocks of under 64 cells a side.
     """
@@ -55,7 +55,7 @@ def count_around(
 
 
 def any_in_blocks(packed: jax.Array, block: int, width: int) -> jax.Array:
-    """bool[h, w]: whether each block of the whole map, of up to 32 cells a side, has a cell set."""
+    """Whether each block, of up to 32 cells a side, has a cell set (bool[h, w])."""
     padded = jnp.pad(packed, ((0, -len(packed) % block), (0, 1)))
     bands = stored(lax.reduce_or(padded.reshape(-1, block, padded.shape[1]), (1,)))
     word, bit = np.divmod(np.arange(0, width, block, dtype=np.uint32), np.uint32(WORD))

@@ -24,7 +24,10 @@ class Window(NamedTuple):
 
     @classmethod
     def around(cls, place: jax.Array, reach: int, packed_shape: tuple[int, ...]) -> "Window":
-        """Its top row is an even one, since a sensor may round by parity."""
+        """Find the window round a position.
+
+        Its top row is an even one, since a sensor may round by parity.
+        """
         rows, words = packed_shape
         block = min(rows, 2 * reach + 2 + rows % 2), min(words, bitmap.words(2 * reach) + 1)
         top = jnp.clip(place[1] - reach, 0, rows - block[0]) & -2

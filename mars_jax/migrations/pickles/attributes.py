@@ -25,7 +25,7 @@ def _level(fields: Fields) -> Fields:
 
 
 def _game(fields: Fields) -> Fields:
-    """Terrains and sensors could be plain functions."""
+    """Upgrade a game from when terrains and sensors could be plain functions."""
     if "terrain" in fields:
         fields["terrain"] = find("core.terrain:as_terrain")(fields["terrain"])
     if isinstance(fields.get("sensor"), PlainSensor):
@@ -34,7 +34,7 @@ def _game(fields: Fields) -> Fields:
 
 
 def _waypoint_game(fields: Fields) -> Fields:
-    """Dungeons and buildings each had a class of their own, in place of parts."""
+    """Upgrade a waypoint game from when dungeons and buildings had classes in place of parts."""
     if "goal" in fields:
         return fields
     goals, starts = find("variants.waypoints.goals"), find("variants.waypoints.starts")
@@ -58,7 +58,10 @@ def _env(fields: Fields) -> Fields:
 
 
 def _results(fields: Fields) -> Fields:
-    """Curves were kept beside the rows, and the runs of an aggregate in lists of their own."""
+    """Upgrade results.
+
+    Curves were kept beside the rows, and the runs of an aggregate in lists of their own.
+    """
     if "runs" in fields:
         return {"episodes": [r | {"run": i} for i, run in enumerate(fields["runs"]) for r in run]}
     rows = [upgrade_row(row) for row in fields["episodes"]]
@@ -71,7 +74,7 @@ def _results(fields: Fields) -> Fields:
 
 
 def _rover(fields: Fields) -> Fields:
-    """It drew its own slips, and queued its own delayed rewards."""
+    """Upgrade a rover that drew its own slips, and queued its own delayed rewards."""
     import numpy as np
 
     if "seed" not in fields:
@@ -85,7 +88,7 @@ def _rover(fields: Fields) -> Fields:
 
 
 def _trainer(fields: Fields) -> Fields:
-    """It could hold a game and no env, and its settings left the general defaults out."""
+    """Upgrade a trainer that could hold a game and no env, and left the general defaults out."""
     predates_residual = "residual" not in vars(fields["settings"])
     fields["settings"] = fields["settings"].filled()
     if "game" in fields:
@@ -111,7 +114,10 @@ def _as_trained_on_graphs(trainer: Fields) -> Any:
 
 
 def _policy(policy: Any, fields: Fields) -> None:
-    """Networks had policy classes of their own, and one class had a flag for every other kind."""
+    """Upgrade a policy.
+
+    Networks had policy classes of their own, and one class had a flag for every other kind.
+    """
     policies = find("core.policy")
     if "weights" in fields:
         read = fields.get("features")
@@ -137,7 +143,7 @@ def _policy(policy: Any, fields: Fields) -> None:
 
 
 def _agent(agent: Any, fields: Fields) -> None:
-    """The planners of the waypoint games were joined to their namesakes on the grid."""
+    """Upgrade a waypoint planner from when it was joined to its namesake on the grid."""
     if isinstance(fields["build"], functools.partial) and fields["build"].func is two_agents:
         _, on_graphs = fields["build"].args
         now = find("agents.dispatch:shipped")(_name_of(on_graphs))
@@ -156,7 +162,7 @@ def _name_of(on_graphs: Any) -> str:
 
 
 def _has_built_in_fallback(memory: Any) -> bool:
-    """A network of the waypoint games had its fallback's state after its own memory."""
+    """Whether a memory has a fallback's state after its own, as a waypoint network's once did."""
     if type(memory) is not tuple or len(memory) != 2:
         return False
     return isinstance(memory[1], find("agents.waypoints.fallback:Watch"))
@@ -172,7 +178,7 @@ def _encoder(encoder: Any, fields: Fields) -> None:
 
 
 def _view(fields: Fields) -> Fields:
-    """The length of its palette told whether it had more kinds than the core's five."""
+    """Upgrade a view from when its palette's length told whether it had more than five kinds."""
     return {"has_more_kinds": len(fields["colors"]) > 5} | fields
 
 

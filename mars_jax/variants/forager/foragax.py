@@ -28,7 +28,7 @@ def _two_biomes() -> ForagerConfig:
 
 
 def _mushrooms(side: str, period: int, mean: int, oyster: int, chanterelle: int) -> list[Kind]:
-    """Each pays the mean plus its swing for half of the period, and then the mean less that."""
+    """Make mushrooms that pay the mean plus a swing for half a period, and then less it."""
     swings = ("oyster", _OYSTER, oyster), ("chanterelle", _CHANTERELLE, chanterelle)
     return [
         _roaming(f"{side} {name}", color, SquareWave(period, mean + up, mean - up), expiry=500)

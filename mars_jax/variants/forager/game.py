@@ -58,11 +58,11 @@ class Foraging(BaseGame):
         return {"preset": "life" if is_constant else "changing life"}
 
     def rewards(self, clock: jax.Array) -> jax.Array:
-        """float32[kinds + 1]: what each kind pays at this time."""
+        """What each kind pays at this time, as float32[kinds + 1]."""
         return self.zones.column(lambda kind: kind.reward(clock), 0, jnp.float32)
 
     def rewards_in(self, state: ForagerState) -> jax.Array:
-        """The same in one life: with the rewards that it has drawn, and perhaps centred."""
+        """What each kind pays in one life, with the rewards that it drew, and perhaps centred."""
         rewards = self._scheduled(state)
         if self.centred:
             is_food = self.zones.column(lambda kind: not kind.blocking, False, bool)
@@ -174,7 +174,7 @@ class Foraging(BaseGame):
         return high, (*shape[:-1], shape[-1] + self._hint_channels), dtype
 
     def hinted(self, state: ForagerState) -> jax.Array:
-        """float32[biomes with food]: 1 for the one with the best mean reward, while that shows."""
+        """Mark the biome with the best mean while that shows, as float32[biomes with food]."""
         assert self.hint is not None
         means = self._means(state, self._pastures.index(self.shape))[1:]
         shows = state.time % self.hint[1] < self.hint[0]
@@ -211,7 +211,10 @@ class Foraging(BaseGame):
         return totals / jnp.maximum(counts.sum(0), 1)
 
     def _foragax_info(self, before: ForagerState, after: ForagerState, met: jax.Array) -> Info:
-        """The means are those before the move. Foragax takes them over the biomes with food."""
+        """Report a step as Foragax does.
+
+        The means are those before the move. Foragax takes them over the biomes with food.
+        """
         x, y = after.position
         biomes = self.zones.index(self.shape)
         regions = self._pastures.index(self.shape) if self.timing == "foragax" else biomes
@@ -230,7 +233,7 @@ class Foraging(BaseGame):
 
     @jit_method
     def action_mask(self, state: EnvState) -> jax.Array:
-        """bool[4]: the moves that are not blocked."""
+        """The moves that are not blocked, as bool[4]."""
         return self.is_open(state, self._wrapped(state.position + DIRECTIONS))
 
     def _wrapped(self, position: jax.Array) -> jax.Array:

@@ -94,7 +94,7 @@ class Kind(Checked):
 
 @dataclasses.dataclass(frozen=True)
 class Renewal(Checked):
-    """Once `after` objects have been collected in a biome, all but its blocking ones are resown.
+    """A renewal resows all but a biome's blocking objects, once `after` have been collected in it.
 
     Its kinds then draw their `random_color` and their `RandomFourier` anew. That happens at most
     so many `times`, or for ever.
@@ -170,7 +170,7 @@ class Biome(Checked):
         return self.replace(frequencies=frequencies, counts=counts)
 
     def cells(self, shape: Shape) -> np.ndarray:
-        """bool[H, W]: its rectangle."""
+        """The biome's rectangle, as bool[H, W]."""
         cells = np.zeros(shape, bool)
         cells[self.start[1] : self.stop[1], self.start[0] : self.stop[0]] = True
         return cells
@@ -194,11 +194,14 @@ class Zones(Checked, Terrain):
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
-        """In order of first mention. On a map of objects, kind i is i + 1, and 0 is none."""
+        """The kinds of object, in order of first mention.
+
+        On a map of objects, kind i is i + 1, and 0 is none.
+        """
         return tuple(dict.fromkeys(kind for biome in self.biomes for kind in biome.kinds))
 
     def column(self, read: Callable[[Kind], Any], none: Any, dtype: type) -> jax.Array:
-        """[kinds + 1]: one property of every kind, to index with objects."""
+        """List one property of every kind as [kinds + 1], to index with objects."""
         return jnp.array([none, *map(read, self.kinds)], dtype)
 
     def are_collectable(self, objects: jax.Array) -> jax.Array:
@@ -208,7 +211,7 @@ class Zones(Checked, Terrain):
         return self.column(lambda kind: kind.blocking, False, bool)[objects]
 
     def index(self, shape: Shape) -> np.ndarray:
-        """uint8[H, W]: each cell's biome, from 1; 0 for none."""
+        """Each cell's biome, from 1; 0 for none (uint8[H, W])."""
         index = np.zeros(shape, np.uint8)
         for number, biome in enumerate(self.biomes, 1):
             left, top = biome.start
@@ -222,7 +225,7 @@ class Zones(Checked, Terrain):
         return index
 
     def sow(self, key: jax.Array, shape: Shape, taken: Any = False) -> jax.Array:
-        """uint8[H, W] objects, on the cells that are not bool[H, W] `taken`."""
+        """Sow uint8[H, W] objects, on the cells that are not bool[H, W] `taken`."""
         vacant = jnp.broadcast_to(~jnp.asarray(taken), shape)
         ground = Zones(tuple(biome for biome in self.biomes if not biome.overlay))
         owners = ground.index(shape)
@@ -249,7 +252,7 @@ class Zones(Checked, Terrain):
     def seeds(
         self, biome: Biome, shape: Shape, walls: bool = True
     ) -> sowing.ByCount | sowing.ByFrequency:
-        """One biome as arrays, with or without its blocking objects."""
+        """Give one biome as arrays, with or without its blocking objects."""
         stream = np.uint32(1 + self.biomes.index(biome))
         allowed = np.array([True, *(walls or not kind.blocking for kind in self.kinds)])
         inside = biome.cells(shape)
@@ -261,14 +264,14 @@ class Zones(Checked, Terrain):
         return sowing.ByCount(stream, cells, objects[allowed[objects]])
 
     def _tails(self, frequencies: Iterable[tuple[Kind, float]]) -> np.ndarray:
-        """float32[kinds]: the share of each kind and all after it."""
+        """The share of each kind and all after it, as float32[kinds]."""
         shares = np.zeros(len(self.kinds), np.float32)
         for kind, share in frequencies:
             shares[self.kinds.index(kind)] += share
         return shares[::-1].cumsum()[::-1]
 
     def blocks(self, objects: jax.Array) -> jax.Array:
-        """uint8[H, W] objects -> the blocking ones, packed."""
+        """Pack those of uint8[H, W] objects that block."""
         return bitmap.pack(self.are_blocking(objects))
 
     def __call__(self, key: jax.Array, shape: Shape) -> jax.Array:

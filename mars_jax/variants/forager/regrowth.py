@@ -88,7 +88,7 @@ def _lifetimes(zones: Zones, objects: jax.Array) -> jax.Array:
 
 
 def _with_walls(zones: Zones, before: ForagerState, after: ForagerState) -> ForagerState:
-    """Blocking objects that expire change the obstacles."""
+    """Update a state's obstacles. Blocking objects that expire change the obstacles."""
     if not any(kind.expiry and kind.blocking for kind in zones.kinds):
         return after
     rocks = before.obstacle_bits & ~zones.blocks(before.homes)
@@ -96,7 +96,7 @@ def _with_walls(zones: Zones, before: ForagerState, after: ForagerState) -> Fora
 
 
 def _delays(zones: Zones, objects: jax.Array, bits: jax.Array, rounded: Any) -> jax.Array:
-    """int32 respawn delays for objects, from uint32[2, ...] random words."""
+    """Draw int32 respawn delays for objects, from uint32[2, ...] random words."""
     low = zones.column(lambda kind: kind.respawn.low, 1, jnp.uint32)[objects]
     high = zones.column(lambda kind: kind.respawn.high, 1, jnp.uint32)[objects]
     delays = (low + bits[0] % (high - low + 1)).astype(jnp.int32)
@@ -108,7 +108,7 @@ def _delays(zones: Zones, objects: jax.Array, bits: jax.Array, rounded: Any) -> 
 
 
 def _vacant_cell(zones: Zones, vacant: jax.Array, place: jax.Array, bits: jax.Array) -> jax.Array:
-    """int32[2]: a uniform choice among (x, y) and the `vacant` cells of its biome."""
+    """A uniform choice among (x, y) and the `vacant` cells of its biome, as int32[2]."""
     shape = vacant.shape[0], vacant.shape[1]
     biomes = jnp.asarray(zones.index(shape))
     vacant = (vacant | cell_at(place, shape)) & (biomes == biomes[place[1], place[0]])

@@ -85,7 +85,7 @@ def _drawn(zones: Zones, key: jax.Array) -> dict[str, Any]:
 
 
 def _waves(kinds: Sequence[Kind], key: jax.Array) -> tuple[jax.Array | None, ...]:
-    """For each kind, the draw of its `RandomFourier`, if it has one."""
+    """Give each kind the draw of its `RandomFourier`, if it has one."""
     waves: dict[int, jax.Array] = {}
     for schedule in dict.fromkeys(kind.reward for kind in kinds):
         if isinstance(schedule, RandomFourier):

@@ -16,7 +16,7 @@ from mars_jax.host import checks
 from mars_jax.variants.config import Checked, option
 
 Schedule = Callable[[jax.Array], jax.Array]
-"""int32[] clock -> float32[] reward. It must be hashable."""
+"""A schedule gives the float32[] reward for an int32[] clock. It must be hashable."""
 
 _LONGEST_PERIOD = 2**31 - 1
 
@@ -45,7 +45,7 @@ class Sine(Checked):
 
 @dataclasses.dataclass(frozen=True)
 class SquareWave(Checked):
-    """`first` for half of each period, then `second`."""
+    """A square wave pays `first` for half of each period, and then `second`."""
 
     period: int = option(1000, checks.integer, 2, _LONGEST_PERIOD)
     first: float = option(1.0, checks.number)
@@ -66,7 +66,10 @@ class Fourier(Checked):
     amplitude: float = option(1.0, checks.number)
 
     def harmonics(self) -> tuple[np.ndarray, np.ndarray]:
-        """float[terms] each: harmonic n, from 1, is weight × sin(2π n clock / period + phase)."""
+        """List the float[terms] harmonics.
+
+        Number n, from 1, is weight × sin(2π n clock / period + phase).
+        """
         stream = np.random.RandomState(self.seed)
         orders = np.arange(1, self.terms + 1)
         weights = stream.normal(size=self.terms) / orders

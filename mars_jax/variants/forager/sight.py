@@ -73,12 +73,12 @@ class ForagerView(View):
         return pixels.repeat(scale, 0).repeat(scale, 1)
 
     def palette(self, state: Any) -> jax.Array:
-        """uint8[kinds of cell, 3], with the colours that this life has drawn."""
+        """The uint8[kinds of cell, 3] colours, with those that this life has drawn."""
         usual = jnp.array(self.colors, jnp.uint8)
         return usual if state.colors is None else usual.at[len(Cell) :].set(state.colors)
 
     def cells(self, state: Any) -> jax.Array:
-        """uint8[H, W] for the whole map."""
+        """The kinds of cell on the whole map, as uint8[H, W]."""
         cells = known_cells(state)
         objects = state.objects
         shown = (objects > 0) & (cells != Cell.UNEXPLORED) & (cells != Cell.ROVER)

@@ -13,7 +13,7 @@ from mars_jax.host import pytree
 from mars_jax.kernels import batching
 
 Scatter = Callable[[jax.Array], jax.Array]
-"""bool[H, W] vacant cells -> uint8[H, W], one biome's objects on them."""
+"""A scatter puts one biome's uint8[H, W] objects on bool[H, W] vacant cells."""
 
 
 class ByCount(NamedTuple):
@@ -57,7 +57,7 @@ class ByFrequency(NamedTuple):
 
 
 def draw_kinds(key: jax.Array, tails: Any) -> jax.Array:
-    """float32[H, W, kinds], the share of each kind and all after it -> uint8[H, W] objects."""
+    """Draw uint8[H, W] objects from float32[H, W, kinds], the share of a kind and all after it."""
     draws = jax.random.uniform(key, (*tails.shape[:2], 1), jnp.float32)
     return (draws < tails).sum(-1, dtype=jnp.uint8)
 
@@ -68,7 +68,7 @@ def in_turn(
     visit: Callable[[Any, Scatter, Any], Any],
     carry: Any,
 ) -> Any:
-    """`carry = visit(carry, scatter, extra)` for each biome and its extra arrays.
+    """Do `carry = visit(carry, scatter, extra)` for each biome and its extra arrays.
 
     Neighbours of one shape share a loop, which compiles sooner.
     """

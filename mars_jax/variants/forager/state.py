@@ -1,4 +1,4 @@
-"""One life of a forager."""
+"""The state of one life of a forager."""
 
 import dataclasses
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ from mars_jax.host import pytree
 @pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class ForagerState(EnvState):
-    """Here `explored` is what is in sight now, and `obstacles` includes blocking objects.
+    """A forager's `explored` is what is in sight now, and its `obstacles` has blocking objects.
 
     Attributes:
         homes: uint8[..., H, W], the object that belongs to each cell, there or on its way.
@@ -39,5 +39,5 @@ class ForagerState(EnvState):
 
     @property
     def objects(self) -> jax.Array:
-        """uint8[..., H, W]: the objects on the map now. Kind i is i + 1, and 0 is none."""
+        """The objects on the map now, as uint8[..., H, W]. Kind i is i + 1, and 0 is none."""
         return self.homes * (self.timers <= 0)

@@ -64,7 +64,7 @@ def load_series(
 
 
 def _trimmed(row: TableRow) -> TableRow:
-    """Without the empty cells at its end, which a spreadsheet adds to a title."""
+    """Drop the empty cells at a row's end, which a spreadsheet adds to a title."""
     last = max(i for i, cell in enumerate(row.cells) if cell)
     return TableRow(row.line, row.cells[: last + 1])
 

@@ -73,7 +73,7 @@ def _team_as_picture(
     trail: Sequence[Any] = (),
     rover: int = 0,
 ) -> Any:
-    """The aperture is that of one `rover`."""
+    """Draw a team. The aperture is that of one `rover`."""
     from mars_jax.render import pictures
 
     rover = checks.integer("rover", rover, 0, game.num_rovers - 1)

@@ -18,14 +18,14 @@ from mars_jax.variants.rovers import steering, view
 @pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class HeadingState(EnvState):
-    """`heading` is int32[...], the action that would drive ahead."""
+    """The state of a rover with an int32[...] `heading`, the action that would drive ahead."""
 
     heading: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
 class HeadingGame(Game):
-    """`field_of_view` is in degrees."""
+    """The game of one rover with a `field_of_view`, in degrees."""
 
     field_of_view: int = 360
 

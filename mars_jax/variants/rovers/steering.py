@@ -42,7 +42,7 @@ def facing(sensor: Any, field_of_view: int | None, heading: Any) -> Sensor:
 
 
 def rays_in_view(sensor: Sensor, field_of_view: int) -> np.ndarray:
-    """bool[4, rays]: for each heading, the rays within half the field of it."""
+    """For each heading, the rays within half the field of it (bool[4, rays])."""
     if not isinstance(sensor, Lidar):
         raise ValueError("field_of_view needs the LIDAR of the MarsExplorer tiers and families")
     rays = sensor.rays  # Angles are multiplied by this, to stay whole.

@@ -29,7 +29,7 @@ MEASURES = {"overlap": Measure(less_is_better=True), "imbalance": Measure(less_i
 @pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class TeamState(EnvState):
-    """`explored_bits` is the team's joined map, and `position` is int32[..., N, 2].
+    """A team's state has the joined map as `explored_bits`, and an int32[..., N, 2] `position`.
 
     Attributes:
         own_bits: uint32[..., N, H, words], what each rover saw with its own sensor.
@@ -45,11 +45,11 @@ class TeamState(EnvState):
 
     @property
     def positions(self) -> jax.Array:
-        """int32[..., N, 2]."""
+        """The rovers' positions, as int32[..., N, 2]."""
         return self.position
 
     def side(self, rover: Any) -> EnvState:
-        """One episode as one of its rovers knows it."""
+        """Give one episode as one of its rovers knows it."""
         known = self.explored_bits if self.known_bits is None else self.known_bits[rover]
         fields = pytree.fields_of(self, EnvState)
         fields.update(explored_bits=known, position=self.position[rover])
@@ -61,13 +61,13 @@ class TeamState(EnvState):
         return super().on_level(level).replace(own_bits=own, known_bits=known)
 
     def count(self, cells: jax.Array) -> jax.Array:
-        """Packed maps, along any leading axes -> how many of their cells count for coverage."""
+        """Count the cells that count for coverage in packed maps, along any leading axes."""
         return bitmap.count(cells if self.counted_bits is None else cells & self.counted_bits)
 
 
 @dataclasses.dataclass(frozen=True)
 class TeamGame(Game):
-    """Its further attributes are the keywords of `make`."""
+    """The game of a team, whose further attributes are the keywords of `make`."""
 
     num_rovers: int = 1
     spread: bool = False
@@ -99,7 +99,10 @@ class TeamGame(Game):
     def begin(
         self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None
     ) -> TeamState:
-        """Without a key, a team is always spread over a map in the same way."""
+        """Start a team on packed obstacles.
+
+        Without a key, a team is always spread over a map in the same way.
+        """
         first = super().begin(obstacles, position, key)
         nothing = jnp.zeros((self.num_rovers, *obstacles.shape), jnp.uint32)
         starts = self._starts(obstacles, position, jax.random.key(0) if key is None else key)
@@ -115,7 +118,10 @@ class TeamGame(Game):
     def move(
         self, state: TeamState, action: jax.Array, params: EnvParams, key: jax.Array | None = None
     ) -> tuple[TeamState, jax.Array, Info]:
-        """One invalid action, or any after the end, changes nothing and earns 0."""
+        """Move all the rovers at once.
+
+        One invalid action, or any after the end, changes nothing and earns 0.
+        """
         self.check_state(state)
         headings, targets, valid = self._intentions(state, action)
         acts = valid & ~state.done
@@ -138,7 +144,7 @@ class TeamGame(Game):
         return after, reward, info | each | _teamwork(after)
 
     def scans(self, state: TeamState, key: jax.Array | None = None, dropout: Any = None) -> Any:
-        """uint32[N, H, words]: what each rover has in sight."""
+        """What each rover has in sight, as uint32[N, H, words]."""
 
         def scan(position: jax.Array, faces: Any, key: jax.Array | None) -> jax.Array:
             sensor = steering.facing(self.sensor, self.field_of_view, faces)
@@ -167,7 +173,7 @@ class TeamGame(Game):
 
     @jit_method
     def action_mask(self, state: TeamState) -> jax.Array:
-        """bool[N, 5]: the actions that do not crash. A teammate in the way is no crash."""
+        """The actions that do not crash, as bool[N, 5]. A teammate in the way is no crash."""
         self.check_state(state)
         is_open = self.is_open(state, state.position[:, None] + DIRECTIONS)
         safe = steering.with_turns(is_open, state.headings)
@@ -200,7 +206,7 @@ class TeamGame(Game):
         return settled
 
     def _intentions(self, state: TeamState, actions: Any) -> tuple[Any, jax.Array, jax.Array]:
-        """-> the headings and the int32[N, 2] cells that the actions ask for, and validity."""
+        """Return the headings and int32[N, 2] cells that the actions ask for, and validity."""
         if jnp.shape(actions := jnp.asarray(actions)) != self.action_shape:
             raise ValueError(
                 f"a team of {self.num_rovers} takes actions of shape {self.action_shape}, one for "
@@ -211,7 +217,7 @@ class TeamGame(Game):
         return headings, state.position + directions, valid.all()
 
     def _held(self, positions: jax.Array, targets: jax.Array) -> jax.Array:
-        """bool[N]: the rovers that stay where they are on account of a teammate."""
+        """The rovers that stay where they are on account of a teammate, as bool[N]."""
         if self.contact == "pass":
             return jnp.zeros(self.num_rovers, bool)
         lower = np.tri(self.num_rovers, k=-1, dtype=bool)
@@ -232,7 +238,7 @@ class TeamGame(Game):
     def judge(
         self, attempt: Attempt, new_cells: jax.Array, time: jax.Array, params: EnvParams
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Here the attempt's `off_map` and `blocked` are bool[N]."""
+        """Judge a team's attempt, whose `off_map` and `blocked` are bool[N]."""
         crashed = attempt.crashed
         if not self.bump:
             first = crashed.argmax()

@@ -21,7 +21,7 @@ _CORRIDOR = 2
 
 @dataclasses.dataclass(frozen=True)
 class Dungeon(Terrain):
-    """On a map of tiles: rooms that may overlap, each joined to the last by a bent corridor."""
+    """A terrain of rooms that may overlap, each joined to the last by a bent corridor."""
 
     connected: ClassVar[bool] = True
 

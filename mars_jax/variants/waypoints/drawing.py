@@ -57,7 +57,7 @@ def _as_picture(
 
 
 def draw_graph(pixels: np.ndarray, graph: Graph, route: Sequence[Any], scale: int) -> np.ndarray:
-    """uint8[h, w, 3] of a map, with `scale` pixels to a cell -> the same with a graph and a route.
+    """Draw a graph and a route on uint8[h, w, 3] of a map, with `scale` pixels to a cell.
 
     The nodes that have a frontier in sight are white. The rover is at the route's end.
     """

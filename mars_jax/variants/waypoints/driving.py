@@ -1,4 +1,7 @@
-"""From each rover's action to its pose after the move. All arrays have a leading axis of rovers."""
+"""Driving turns each rover's action into its next pose.
+
+All arrays have a leading axis of rovers.
+"""
 
 from typing import NamedTuple
 

@@ -53,7 +53,7 @@ _MOVE_RANGES = 0.005
 
 @dataclasses.dataclass(frozen=True)
 class WaypointGame(BaseGame):
-    """Any waypoint game. All that differs between them is a field.
+    """A waypoint game. All that differs between one and another is a field.
 
     Attributes:
         layout: where a known map has its nodes and its frontiers.
@@ -229,7 +229,7 @@ class WaypointGame(BaseGame):
 
     @jit_method
     def action_mask(self, state: WaypointState) -> jax.Array:
-        """bool[20]: the slots that hold a move."""
+        """The slots that hold a move, as bool[20]."""
         self.check_state(state)
         return state.graph.moves >= 0
 
@@ -246,7 +246,7 @@ class WaypointGame(BaseGame):
         return self.layout.stretches
 
     def driven(self, before: WaypointState, after: WaypointState) -> jax.Array:
-        """float32[1]: the length of a move in cells, whatever its direction."""
+        """The length of a move in cells, whatever its direction (float32[1])."""
         length = jnp.hypot(*jnp.float32(after.position - before.position))
         # Unless it is stored, XLA may skip its rounding as it adds it to a total.
         return stored(length[None].view(jnp.int32)).view(jnp.float32)

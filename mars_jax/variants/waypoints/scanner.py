@@ -25,7 +25,7 @@ from mars_jax.mapping.poses import Poses, bearings, in_view
 
 @dataclasses.dataclass(frozen=True)
 class Scanner(Sensor):
-    """Each line shows its free cells, and then up to `depth` cells of the wall that it meets.
+    """Each line of a scan shows its free cells, and up to `depth` cells of the wall it meets.
 
     Attributes:
         rays: so many lines at even angles, each to the rounded point `reach` cells away. With None,
@@ -77,7 +77,7 @@ class Scanner(Sensor):
         return bitmap.place(seen, corner, shape)
 
     def _stops(self, walls: jax.Array, tables: "_Tables") -> jax.Array:
-        """int32[lines]: how many of its cells each line shows."""
+        """How many of its cells each line shows, as int32[lines]."""
         longest, count = tables.addresses.shape
         steps = np.arange(longest, dtype=np.int32)[:, None]
         is_wall = stored(jnp.uint8(bitmap.get_at(walls, tables.addresses)))
@@ -92,7 +92,9 @@ class Scanner(Sensor):
 
 
 class _Tables(NamedTuple):
-    """For a window centred on the rover. The lines are in the order of their angles.
+    """The tables of a scanner, for a window centred on the rover.
+
+    The lines are in the order of their angles.
 
     Attributes:
         addresses: int32[steps, lines], of each line's cells in the packed window.
@@ -150,7 +152,7 @@ def _tables(scanner: Scanner) -> _Tables:
 
 
 def _line_ends(scanner: Scanner) -> np.ndarray:
-    """int32[2, lines]."""
+    """Find the int32[2, lines] offsets at which the lines end."""
     if scanner.rays is None:
         # Lines to every cell of a diamond pass through every cell inside it.
         radius = math.ceil(math.sqrt(2) * scanner.reach) + 1

@@ -1,4 +1,4 @@
-"""Where a waypoint game's rover starts."""
+"""The rules for where a waypoint game's rover starts."""
 
 import dataclasses
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
 from mars_jax.variants.waypoints.state import WaypointState
 
 ARIADNE_START = 15, 7
-"""Where the rover starts, from the top left corner of its tile."""
+"""The rover's start in a dungeon, from the top left corner of its tile."""
 
 BeginOn = Callable[[Level], WaypointState]
 

@@ -18,7 +18,7 @@ from mars_jax.mapping.poses import Poses
 @pytree.register
 @dataclasses.dataclass(frozen=True, repr=False)
 class WaypointState(EnvState):
-    """One episode of a waypoint game, or a batch of them.
+    """The state of one episode of a waypoint game, or of a batch of them.
 
     Attributes:
         cache: a `GraphCache`, from which the next step's graph is made.
@@ -41,7 +41,7 @@ class WaypointState(EnvState):
         return (self.outcome == Outcome.MAX_STEPS) | (self.outcome == Outcome.MAX_PATH)
 
     def rovers(self) -> tuple[Poses, Graph]:
-        """One episode's poses and graphs, with the leading axis of rovers that the step works on.
+        """Give one episode's poses and graphs the leading axis of rovers that the step works on.
 
         A rover that sees all round has no need to keep its heading.
         """

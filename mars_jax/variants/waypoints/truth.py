@@ -16,7 +16,7 @@ _BAND = 4
 def unseen_ground(
     layout: Layout, counted: jax.Array, explored: jax.Array, position: jax.Array
 ) -> jax.Array:
-    """Packed cells that count and that are explored -> a float32 vector."""
+    """Sum up the unseen ground as a float32 vector, from the packed counted and explored cells."""
     side = min(2 * layout.block + 2, bitmap.WORD)
     unseen_cells = counted & ~explored
     ground, unseen = (
