@@ -62,7 +62,10 @@ SECTIONS = [
         "Waypoints",
         "These are the test sets of 100 DungeonMaps each, from RobustFieldAutonomyLab's "
         "DRL_robot_exploration, as ARiADNE (marmotlab) publishes them. They are played by "
-        "[ARiADNE's rules](waypoints.md#ariadnes-rules), and `path_cells` is in pixels.",
+        "[ARiADNE's rules](waypoints.md#ariadnes-rules), and `path_cells` is in pixels. "
+        "In `medium`, `img_70` and `img_71` are the same map. It counts once, so that set's "
+        "intervals rest on 99 maps. `scout` reads the walls, the unknown ground and the dungeon's "
+        "edges, where ARiADNE's network reads only the nodes.",
         "frontier utility tour scout",
         "success path_cells",
         {
