@@ -124,6 +124,24 @@ _KEYS = tuple(map(jax.tree_util.GetAttrKey, (*Graph._fields, "_map")))
 jax.tree_util.register_pytree_with_keys_class(Graph)
 
 
+class _GraphOfNetwork(Graph):
+    """JAX takes this class for a plain named tuple, so its map is no leaf."""
+
+
+def without_map_leaves(tree: Any) -> Any:
+    """Take the maps out of the pytrees of any graphs, though `known_map` still gives them.
+
+    A user's network may flatten its input, and its stored weights then fit the fields alone.
+    """
+
+    def convert(node: Any) -> Any:
+        if not isinstance(node, Graph):
+            return node
+        return _GraphOfNetwork(*node).with_map(node._map)  # noqa: SLF001
+
+    return jax.tree.map(convert, tree, is_leaf=lambda node: isinstance(node, Graph))
+
+
 def _as_array(value: Any) -> Any:
     return value if pytree.is_array(value) else np.asarray(value)
 

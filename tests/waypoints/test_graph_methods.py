@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import flax.linen as nn
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -164,3 +165,22 @@ def test_gymnasium_gives_the_known_map_on_request():
     assert info["final_obs"][0] in env.observation_space
     with pytest.raises(ValueError, match="for the waypoint games"):
         gymnasium.make(SMALL, known_map=True)
+
+
+@slow
+def test_a_network_that_flattens_its_graph_gets_the_fields_and_may_ask_for_the_map():
+    class Flat(nn.Module):
+        @nn.compact
+        def __call__(self, graph):
+            numbers = jnp.concatenate([jnp.float32(x).ravel() for x in jax.tree.leaves(graph)])
+            x = nn.Dense(21)(jnp.append(numbers, graph.known_map().mean()))
+            return x[:20], x[20]
+
+    env = small_building()
+    ppo = agents.PPO(env, agents.Settings(num_envs=2), network=Flat())
+    state = jax.eval_shape(ppo.init, KEY)
+    graph, _ = env.reset(KEY)
+    kernel = state.weights["params"]["Dense_0"]["kernel"]
+    assert kernel.shape == (sum(np.size(field) for field in graph) + 1, 21)
+    policy = ppo.reader.policy(jax.tree.map(jnp.zeros_like, {"params": state.weights["params"]}))
+    assert graph.moves[policy(KEY, graph)] >= 0

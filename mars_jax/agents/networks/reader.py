@@ -16,7 +16,7 @@ from mars_jax.agents.networks.modules import NETWORKS
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Adaptive, Policy, Reads
 from mars_jax.host import checks, pytree
-from mars_jax.mapping.graph import as_graph
+from mars_jax.mapping.graph import as_graph, without_map_leaves
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +62,8 @@ class Reader:
 
             return nnx.to_pure_dict(nnx.state(self.module, nnx.Param))
         memory = [] if self.memory is None else [self.memory]
-        return self.module.init(key, jax.tree.map(lambda x: x[0], features.vector), *memory)
+        seen = without_map_leaves(pytree.take(features.vector, 0))
+        return self.module.init(key, seen, *memory)
 
     def trainable(self, weights: Any) -> Any:
         """A linen module's other variables, such as BatchNorm's statistics, stay as they are."""
@@ -75,7 +76,8 @@ class Reader:
         return jax.vmap(self.apply_one, (None, 0, 0))(weights, features, memory)
 
     def apply_one(self, weights: Any, features: Features, memory: Any) -> tuple:
-        inputs = (features.vector,) if memory is None else (features.vector, memory)
+        seen = without_map_leaves(features.vector)
+        inputs = (seen,) if memory is None else (seen, memory)
         if is_nnx(self.module):
             from flax import nnx
 
