@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from mars_jax.kernels import bitmap
+from mars_jax.kernels import batching, bitmap
 from mars_jax.kernels.bitmap import Array
 
 Carry = TypeVar("Carry")
@@ -102,7 +102,7 @@ class Wave(NamedTuple):
             return wave.goes_on if most_moves is None else wave.goes_on & (wave.moves < most_moves)
 
         first = self._replace(reached=self.reached.ravel(), goes_on=jnp.bool_(True))
-        last = _while(is_unfinished, advance, first)
+        last = _while(is_unfinished, advance, batching.vary_with(allowed[0], first))
         return last._replace(reached=last.reached.reshape(shape))
 
 

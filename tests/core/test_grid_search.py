@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from jax.sharding import Mesh, PartitionSpec
 from scipy.sparse import coo_array, csgraph
 
 from mars_jax.agents import searches
@@ -71,3 +72,14 @@ def test_a_forager_heads_for_the_best_object_that_it_can_reach(wrap):
             assert (wrap or x >= 0) and moves[y, x] == moves[3, 0] - 1
             checked += 1
     assert checked > 20
+
+
+def test_it_runs_under_a_users_shard_map():
+    mesh, split = Mesh(jax.devices()[:1], ("i",)), PartitionSpec("i")
+    free = bitmap.pack(np.arange(40) < np.array([5, 35])[:, None, None])
+
+    def flood(free):
+        return bitmap.count(grid_search.flood(bitmap.single(np.zeros(2, np.int32), (1, 40)), free))
+
+    sharded = jax.shard_map(jax.vmap(flood), mesh=mesh, in_specs=split, out_specs=split)
+    assert jax.jit(sharded)(free).tolist() == [5, 35]
