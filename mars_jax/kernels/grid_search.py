@@ -126,7 +126,7 @@ def flood(seeds: jax.Array, free: jax.Array) -> jax.Array:
 
 def _total(values: jax.Array) -> jax.Array:
     """The sum of a vector. On a CPU, a product is several times as fast as `sum` or `any`."""
-    return values @ np.ones(len(values), np.float32)
+    return jnp.dot(values, np.ones(len(values), np.float32), precision="highest")
 
 
 def _while(
