@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.kernels import bitmap, grid_search
+from mars_jax.kernels import batching, bitmap, grid_search
 from mars_jax.kernels.bitmap import morphology
 from mars_jax.mapping import stepping_stones
 from mars_jax.mapping.graph import Graph
@@ -45,6 +45,7 @@ def join(
         lidar_range=jnp.int32(layout.reach),
         size=size * layout.tells_size,
     )
+    graph = batching.vary_with(position[0], graph)
     if not isinstance(layout, Tiles):  # A lattice never moves, so a rover is always on a node.
         return graph
 

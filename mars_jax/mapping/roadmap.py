@@ -55,7 +55,8 @@ def build(layout: Layout, known: KnownMap, size: jax.Array, origin: jax.Array) -
         utility=jnp.zeros(layout.count, jnp.int32),
         spans=jnp.zeros(layout.count, jnp.float32),
     )
-    roadmap = Roadmap(nodes, blank, stored(layout.blocks(known, size)), size)
+    rows = batching.vary_with(passable[0, 0], blank)
+    roadmap = Roadmap(nodes, rows, stored(layout.blocks(known, size)), size)
     return _rebuild(layout, roadmap, passable, nodes.known)
 
 

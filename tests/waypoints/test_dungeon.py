@@ -8,6 +8,7 @@ import pytest
 from helpers import DUNGEON, KEY, cells, read_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
+from jax.sharding import Mesh, PartitionSpec
 from PIL import Image
 from waypoint_oracle import Dungeon, line
 
@@ -174,3 +175,16 @@ def test_a_planner_takes_gymnasiums_observation(name):
     seen, _ = gymnasium.make(DUNGEON).reset(options={"level": level})
     assert all(np.ndim(value) for value in seen.values())  # stable-baselines3 takes no scalar.
     assert agent(KEY, seen) == agent(KEY, env.reset_level(level)[0])
+
+
+@slow
+def test_a_step_runs_under_a_users_shard_map():
+    @jax.vmap
+    def first_reward(key):
+        seen, state = env.reset(key)
+        return env.step(key, state, agents.utility(key, seen))[2]
+
+    keys = jax.random.split(KEY, 2)
+    mesh, split = Mesh(jax.devices()[:1], ("i",)), PartitionSpec("i")
+    sharded = jax.shard_map(first_reward, mesh=mesh, in_specs=split, out_specs=split)
+    np.testing.assert_array_equal(jax.jit(sharded)(keys), jax.jit(first_reward)(keys))
