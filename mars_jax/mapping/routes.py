@@ -86,13 +86,11 @@ def most_for_the_distance(graph: Graph, worth: jax.Array) -> Target:
     """
     most = worth.max()
 
-    def could_improve(routes: Routes) -> jax.Array:
+    def has_the_best(routes: Routes) -> jax.Array:
         is_unbeatable = worth * routes.horizon >= most * routes.distances
-        return routes.pending.any() & ~is_unbeatable.any()
+        return is_unbeatable.any()
 
-    routes = lax.while_loop(
-        could_improve, lambda x: _advanced(graph, x, _costs), _first_moves(graph)
-    )
+    routes = _search(graph, _first_moves(graph), _costs, until=has_the_best)
     distances = routes.distances
     rates = worth / distances
     best = rates.argmax()
@@ -111,17 +109,15 @@ def reaches_any(graph: Graph, wanted: jax.Array) -> jax.Array:
 def to_any(graph: Graph, wanted: jax.Array) -> Routes:
     """A search that stops once it has found a way to one of the bool[N] wanted nodes."""
 
-    def goes_on(routes: Routes) -> jax.Array:
-        return routes.pending.any() & ~(wanted & (routes.distances < jnp.inf)).any()
+    def has_one(routes: Routes) -> jax.Array:
+        return (wanted & (routes.distances < jnp.inf)).any()
 
-    return lax.while_loop(goes_on, lambda x: _advanced(graph, x, _costs), _first_moves(graph))
+    return _search(graph, _first_moves(graph), _costs, until=has_one)
 
 
 @batching.one_at_a_time
 def to_all(graph: Graph) -> Routes:
-    return lax.while_loop(
-        lambda x: x.pending.any(), lambda x: _advanced(graph, x, _costs), _first_moves(graph)
-    )
+    return _search(graph, _first_moves(graph), _costs)
 
 
 @batching.one_at_a_time
@@ -129,9 +125,7 @@ def distances_from_rover(graph: Graph) -> jax.Array:
     """The shortest route to each node, without the rounding of `to_all` (float32[N])."""
     is_here = np.arange(len(graph.nodes)) == graph.current
     first = Routes(jnp.where(is_here, np.float32(0), np.float32(_UNREACHED)), is_here)
-    last = lax.while_loop(
-        lambda x: x.pending.any(), lambda x: _advanced(graph, x, lengths_from), first
-    )
+    last = _search(graph, first, lengths_from)
     return jnp.where(last.labels < _UNREACHED, last.labels, jnp.inf)
 
 
@@ -201,6 +195,16 @@ def _first_moves(graph: Graph) -> Routes:
     blank = jnp.full(count, _UNREACHED, jnp.int32).at[graph.current].set(0)
     found = blank.at[moves].min(labels, mode="drop", wrap_negative_indices=False)
     return Routes(found, found < blank)
+
+
+def _search(graph: Graph, first: Routes, costs: Callable, until: Callable | None = None) -> Routes:
+    """Search outwards while any node is pending, or `until` that holds of the routes so far."""
+
+    def goes_on(routes: Routes) -> jax.Array:
+        is_pending = routes.pending.any()
+        return is_pending if until is None else is_pending & ~until(routes)
+
+    return lax.while_loop(goes_on, lambda routes: _advanced(graph, routes, costs), first)
 
 
 def _advanced(graph: Graph, routes: Routes, costs: Callable) -> Routes:

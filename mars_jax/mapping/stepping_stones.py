@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mars_jax.host import pytree
 from mars_jax.kernels import bitmap, grid_search
 from mars_jax.mapping import lines, routes
 from mars_jax.mapping.graph import Graph
@@ -30,7 +31,7 @@ def with_stone(layout: Tiles, graph: Graph, free: jax.Array) -> Graph:
         places, is_clear = _cells_around(layout, passable, graph.nodes[source])
         nearest, _ = _nearest(layout, passable, goals, places, is_clear)
         laid = _laid(graph, layout.stone, places[nearest], source)
-        return jax.tree.map(lambda new, old: jnp.where(has_way, new, old), laid, graph)
+        return pytree.select(has_way, laid, graph)
 
     return lax.cond(is_stuck, lay_stone, lambda: graph)
 
