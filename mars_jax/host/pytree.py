@@ -67,15 +67,15 @@ def register(cls: Class) -> Class:
         cls,
         serialized_name=f"mars_jax.{cls.__name__}",
         serialize_auxdata=lambda fixed: json.dumps(fixed).encode(),
-        deserialize_auxdata=lambda text: _as_tuples(json.loads(bytes(text))),
+        deserialize_auxdata=lambda text: as_tuples(json.loads(bytes(text))),
     )
     serialization.register_serialization_state(cls, store, restore)
     return cls
 
 
-def _as_tuples(value: Any) -> Any:
+def as_tuples(value: Any) -> Any:
     """Turn JSON's lists into tuples, which can be hashed."""
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
 def is_traced(tree: object) -> bool:

@@ -21,7 +21,7 @@ from mars_jax.agents.networks.reader import NetworkStep, Reader, is_nnx, zeros_l
 from mars_jax.agents.settings import GENERAL, Filled, Settings
 from mars_jax.core.level import Level
 from mars_jax.core.policy import Policy
-from mars_jax.host import checks, files, reading
+from mars_jax.host import checks, files, pytree, reading
 from mars_jax.migrations.checkpoints import upgrade_header
 
 FORMAT = "mars-jax-ppo"
@@ -243,8 +243,7 @@ def _is_key(array: Any) -> bool:
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    """Turn JSON's lists into tuples, which can be hashed."""
-    return {name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()}
+    return {name: pytree.as_tuples(value) for name, value in fields.items()}
 
 
 def _name(place: jax.tree_util.KeyPath) -> str:
