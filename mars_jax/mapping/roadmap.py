@@ -111,7 +111,8 @@ def moves_from(
     counts = nodes.known[among] if candidates is None else nodes.known[among] & (candidates >= 0)
     x, y = nodes.places.T
     squares = jnp.square(x[among] - places[:, :1]) + jnp.square(y[among] - places[:, 1:])
-    closeness, nearest = lax.top_k(jnp.where(counts, -jnp.float32(squares), -jnp.inf), SLOTS)
+    closeness_of_all = jnp.where(counts, -jnp.float32(squares), -jnp.inf)
+    closeness, nearest = lax.top_k(closeness_of_all, SLOTS)
     if candidates is not None:
         nearest = jnp.take_along_axis(candidates, nearest, 1)
 

@@ -37,7 +37,8 @@ def _waypoint_game(fields: Fields) -> Fields:
     """Upgrade a waypoint game from when dungeons and buildings had classes in place of parts."""
     if "goal" in fields:
         return fields
-    goals, starts = find("variants.waypoints.goals"), find("variants.waypoints.starts")
+    goals = find("variants.waypoints.goals")
+    starts = find("variants.waypoints.starts")
     spare_cells = fields.pop("spare_cells")
     if "metres_per_cell" in fields:
         goal = goals.ReachableFloor(spare_cells)
