@@ -26,22 +26,11 @@ class Lengths(NamedTuple):
 
     def tiles(self, shape: Shape, cell_m: float) -> Tiles:
         """Make the layout for cells of this size. It refuses lengths that lie past the limits."""
-
-        def in_cells(name: str, least: int, most: int) -> float:
-            metres = getattr(self, name)
-            cells = round(metres / cell_m, 4)
-            if not least <= cells <= most:
-                raise ValueError(
-                    f"{name} must be from {least} to {most} cells, which at {cell_m:g} m a cell "
-                    f"is {least * cell_m:g} to {most * cell_m:g} m, not {metres:g}"
-                )
-            return cells
-
         layout = Tiles(
             shape=shape,
-            reach=int(in_cells("lidar_range_m", LEAST_REACH, MOST_REACH)),
-            radius=in_cells("radius_m", 0, MOST_RADIUS),
-            spacing=round(in_cells("spacing_m", LEAST_SPACING, MOST_SPACING)),
+            reach=int(self._in_cells("lidar_range_m", cell_m, LEAST_REACH, MOST_REACH)),
+            radius=self.radius(cell_m),
+            spacing=self.spacing(cell_m),
         )
         if layout.reach < layout.radius + 2 * layout.spacing:
             raise ValueError(
@@ -49,6 +38,22 @@ class Lengths(NamedTuple):
                 "see no node to drive to"
             )
         return check_nodes(layout)
+
+    def radius(self, cell_m: float) -> float:
+        return self._in_cells("radius_m", cell_m, 0, MOST_RADIUS)
+
+    def spacing(self, cell_m: float) -> int:
+        return round(self._in_cells("spacing_m", cell_m, LEAST_SPACING, MOST_SPACING))
+
+    def _in_cells(self, name: str, cell_m: float, least: int, most: int) -> float:
+        metres = getattr(self, name)
+        cells = round(metres / cell_m, 4)
+        if not least <= cells <= most:
+            raise ValueError(
+                f"{name} must be from {least} to {most} cells, which at {cell_m:g} m a cell "
+                f"is {least * cell_m:g} to {most * cell_m:g} m, not {metres:g}"
+            )
+        return cells
 
 
 USUAL = Lengths()
