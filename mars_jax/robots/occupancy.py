@@ -11,13 +11,20 @@ from mars_jax.host import checks, reading
 from mars_jax.host.files import StrPath
 from mars_jax.maps import formats
 
-MAX_SIDE = 2048
+MAX_SIDE = 8192
 UNKNOWN = -1
 
-# As ROS's map saver has them. What lies between is taken to be unknown.
+Point = tuple[float, float]
+
+# As ROS's map saver has them. They suit a finished map, and `Explorer` has its own.
 _FREE_UP_TO = 25
 _OCCUPIED_FROM = 65
 _MOST_TILT = 0.01
+
+
+class Pose(NamedTuple):
+    position: Point
+    yaw: float
 
 
 class Frame(NamedTuple):
@@ -39,6 +46,21 @@ class Frame(NamedTuple):
         """Convert int[..., 2] columns and rows to the float[..., 2] metres of their middles."""
         return (np.add(cells, 0.5) * self.resolution) @ self._rotation.T + (self.x, self.y)
 
+    def point_of(self, cell: Any) -> Point:
+        """The middle of one int[2] cell, in plain floats."""
+        x, y = self.middle_of(cell).tolist()
+        return x, y
+
+    def moved(self, cell: Any) -> "Frame":
+        """The frame whose cell (0, 0) is this int[2] cell."""
+        x, y = self.point_of(np.subtract(cell, 0.5))
+        return self._replace(x=x, y=y)
+
+    @property
+    def offset(self) -> np.ndarray:
+        """The int[2] cells from the map's (0, 0) to this corner. Counted so, cells stay put."""
+        return -np.floor(self.to_cells((0, 0)) + 0.499).astype(np.int64)
+
     @property
     def _rotation(self) -> np.ndarray:
         cosine = math.cos(self.yaw)
@@ -48,11 +70,11 @@ class Frame(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OccupancyGrid:
-    """A robot's map, of up to 2,048 cells a side.
+    """A robot's map, of up to 8,192 cells a side.
 
     Attributes:
-        values: int8[H, W], with row 0 at the origin. −1 is unknown, up to 25 is free and from 65 to
-            100 is occupied. Values between those count as unknown.
+        values: int8[H, W], with row 0 at the origin. −1 is unknown, and 0 to 100 is the chance in
+            percent that a cell is occupied.
         resolution: metres to a cell's side.
         origin: the (x, y, yaw) of the corner of cell (0, 0), in metres and radians.
     """
@@ -74,8 +96,8 @@ class OccupancyGrid:
             position = info.origin.position
             turn = info.origin.orientation
             origin = position.x, position.y, yaw_of((turn.x, turn.y, turn.z, turn.w))
-            height = checks.integer("the map's height", info.height, 1, MAX_SIDE)
-            width = checks.integer("the map's width", info.width, 1, MAX_SIDE)
+            height = checks.integer("the map's height", info.height, 0, MAX_SIDE)
+            width = checks.integer("the map's width", info.width, 0, MAX_SIDE)
             resolution = info.resolution
             data = message.data
         except AttributeError as error:
@@ -104,12 +126,12 @@ class OccupancyGrid:
 
     @property
     def free(self) -> np.ndarray:
-        """The occupied cells, as bool[H, W]."""
+        """The cells that a saved map would show as free, as bool[H, W]."""
         return (self.values >= 0) & (self.values <= _FREE_UP_TO)
 
     @property
     def occupied(self) -> np.ndarray:
-        """The occupied cells, as bool[H, W]."""
+        """The cells that a saved map would show as occupied, as bool[H, W]."""
         return self.values >= _OCCUPIED_FROM
 
 
@@ -134,13 +156,13 @@ def numbers(name: str, given: Any, parts: str) -> Any:
 
 def _checked_values(given: Any) -> np.ndarray:
     values = np.asarray(given)
-    if values.ndim != 2 or values.dtype.kind not in "iu":
+    if values.ndim != 2 or (values.size and values.dtype.kind not in "iu"):
         raise ValueError(
             f"a grid's values are integers of shape [H, W], not {values.dtype}{list(values.shape)}"
         )
     for name, side in zip(("height", "width"), values.shape, strict=True):
-        checks.integer(f"the map's {name}", side, 1, MAX_SIDE)
-    if values.min() < UNKNOWN or values.max() > 100:
+        checks.integer(f"the map's {name}", side, 0, MAX_SIDE)
+    if values.min(initial=0) < UNKNOWN or values.max(initial=0) > 100:
         raise ValueError(
             f"a grid's values are from -1 to 100, but these go from {values.min()} to "
             f"{values.max()}; a cost map or an image is not an occupancy grid"
