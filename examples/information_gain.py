@@ -61,16 +61,17 @@ def drive_robot(level):
     position = (np.asarray(level.start) + 0.5) * CELL_M
     explorer = mars_jax.Explorer(planner, lidar_range_m=RANGE_M)
     metres = 0
-    for _ in range(1000):
+    for second in range(1000):
         cell = (position / CELL_M).astype(int)
         x, y, in_sight = rays(walls, cell[None], round(RANGE_M / CELL_M), count=720)
         values[y[in_sight], x[in_sight]] = 100 * walls[y[in_sight], x[in_sight]]
-        plan = explorer.plan(mars_jax.OccupancyGrid(values, CELL_M), position)
-        if plan.finished:
+        plan = explorer.plan(mars_jax.OccupancyGrid(values, CELL_M), position, time=second)
+        if plan.status in ("finished", "blocked"):
             break
         metres += np.linalg.norm(np.diff(plan.path, axis=0), axis=1).sum()
         position = np.array(plan.goal)
-    print(f"The robot drove {metres:.1f} m, and mapped {(values[~walls] == 0).mean():.1%}.")
+    mapped = (values[~walls] == 0).mean()
+    print(f"The robot drove {metres:.1f} m, mapped {mapped:.1%}, and is {plan.status}.")
 
 
 if __name__ == "__main__":

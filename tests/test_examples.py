@@ -23,7 +23,7 @@ CASES = {
     "forager_film": (["30"], "Wrote forager.mp4"),
     "paper_scaling": (["1"], "Wrote scaling.png"),
     "tour_planner": (["small"], "100.0%"),
-    "information_gain": (["2"], "and mapped 100.0%"),
+    "information_gain": (["2"], "mapped 99.6%, and is finished"),
     "tree_search": (["4"], "Against frontier"),
     "team_ippo": (["2"], "update 2"),
     "robot_sim": (["--agent=utility"], "seen and no collision"),

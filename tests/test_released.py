@@ -375,9 +375,20 @@ def test_pickled_agents_and_their_policies_play_as_they_do_now(parts_v5):
 
 
 @pytest.mark.slow
-def test_a_pickled_graph_explorer_and_gymnasium_env_go_on(parts_v5):
+def test_a_pickled_graph_and_gymnasium_env_go_on(parts_v5):
     then = parts_v5
     assert mars_jax.agents.utility(KEY, then["graph"]) == then["building"]["action"]
     action, reward = then["gym_next"]
     assert then["gym"].step(action)[1] == reward
-    assert then["explorer"].plan(then["grid"], then["plan"].goal).goal == then["next_goal"]
+
+
+@pytest.mark.slow
+def test_a_pickled_explorer_keeps_its_state_and_goes_on(parts_v5, tmp_path):
+    explorer, grid, before = (parts_v5[name] for name in ("explorer", "grid", "plan"))
+    assert before.status == "driving" and before.goal == pytest.approx((3.65, 2.85))
+    explorer.save(tmp_path / "state.json")
+    state = json.loads((tmp_path / "state.json").read_text())
+    np.testing.assert_allclose(state["visited"], before.path[:1])
+    assert (state["given_up"], state["decisions"]) == ([[0.05, 0.05]], 1)
+    after = explorer.plan(grid, before.goal)
+    assert after.status == "driving" and after.goal != before.goal

@@ -17,19 +17,19 @@ from mars_jax.mapping.roadmap import Roadmap, Rows, moves_from
 
 
 def join(
-    layout: Layout,
-    roadmap: Roadmap,
-    known: KnownMap,
-    position: jax.Array,
-    trail: jax.Array,
-    ruled_out: jax.Array | None = None,
+    layout: Layout, roadmap: Roadmap, known: KnownMap, position: jax.Array, trail: jax.Array
 ) -> Graph:
-    """Make the graph for a rover at an int32[2] position.
+    """Make the game's graph: `place_rover`'s, with a stepping stone if the rover needs one."""
+    graph = place_rover(layout, roadmap, known, position, trail)
+    if not isinstance(layout, Tiles):
+        return graph
+    return stepping_stones.with_stone(layout, graph, known.free)
 
-    Args:
-        trail: the packed cells that have been stood on.
-        ruled_out: packed cells that must hold no node but the rover's own.
-    """
+
+def place_rover(
+    layout: Layout, roadmap: Roadmap, known: KnownMap, position: jax.Array, trail: jax.Array
+) -> Graph:
+    """Make the graph for a rover at an int32[2] position, which has stood on the packed `trail`."""
     nodes, rows, blocks, size = roadmap
     visited = nodes.known & bitmap.get(layout.visited(trail), nodes.places)
     is_here = nodes.known & (nodes.places == position).all(1)
@@ -48,11 +48,7 @@ def join(
     graph = batching.vary_with(position[0], graph)
     if not isinstance(layout, Tiles):  # A lattice never moves, so a rover is always on a node.
         return graph
-
-    graph = _with_own_node(layout, graph, known.free, position, is_needed=~is_here.any())
-    if ruled_out is None:
-        return stepping_stones.with_stone(layout, graph, known.free)
-    return stepping_stones.with_stone(layout, _remove(graph, ruled_out), known.free & ~ruled_out)
+    return _with_own_node(layout, graph, known.free, position, is_needed=~is_here.any())
 
 
 class GraphCache(NamedTuple):
@@ -118,13 +114,3 @@ def _moves_off_a_node(
         return jnp.where((careful >= 0).any(), careful, any_way)
 
     return lax.cond(bitmap.get(passable, position), lambda: moves_over(passable), ways_out)
-
-
-def _remove(graph: Graph, cells: jax.Array) -> Graph:
-    """Remove the nodes that lie on these packed cells. The rover's own node stays."""
-    is_out = bitmap.get(cells, graph.nodes).at[graph.current].set(False)
-    return graph._replace(
-        known=graph.known & ~is_out,
-        utility=graph.utility * ~is_out,
-        neighbours=jnp.where(is_out[graph.neighbours] | is_out[:, None], -1, graph.neighbours),
-    )

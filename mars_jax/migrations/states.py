@@ -4,11 +4,7 @@ from typing import Any
 
 Fields = dict[str, Any]
 
-_RENAMED = {
-    "WaypointState": {"survey": "cache"},
-    "Explorer": {"_past": "_state"},
-    "_Driver": {"_sheet": "_padded"},
-}
+_RENAMED = {"WaypointState": {"survey": "cache"}}
 
 
 def with_new_names(kind: type, fields: Fields) -> Fields:

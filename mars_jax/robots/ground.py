@@ -80,7 +80,7 @@ class Ground:
     def in_cells(self, metres: float) -> float:
         return round(metres / self.frame.resolution, 4)
 
-    def round(self, places: np.ndarray, radius: float) -> np.ndarray:
+    def around(self, places: np.ndarray, radius: float) -> np.ndarray:
         """The bool[H, W] cells within so many cells of any of int[n, 2] places."""
         return cells.dilated(cells.marked(places, self.walls.shape), radius)
 
@@ -94,7 +94,7 @@ class Ground:
 
     @functools.cached_property
     def stood_on(self) -> np.ndarray:
-        return self.round(self.trail, self.least_clearance)
+        return self.around(self.trail, self.least_clearance)
 
     @functools.cached_property
     def floor(self) -> np.ndarray:

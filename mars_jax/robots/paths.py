@@ -78,7 +78,7 @@ class CostMap:
             last = corners[-1]
             ahead = self._line_costs(route[last], route[last + 1 :])
             is_as_cheap = ahead <= 1.05 * (so_far[last + 1 :] - so_far[last]) + 1
-            corners.append(last + 1 + np.flatnonzero(is_as_cheap).max(initial=0))
+            corners.append(last + 1 + int(np.flatnonzero(is_as_cheap).max(initial=0)))
         return route[corners]
 
     def _line_costs(self, start: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -1,74 +1,168 @@
-"""What an explorer remembers, in the map's frame, and the file that it is saved in."""
+"""What an explorer remembers, and how time and the robot's moves change that."""
 
 import dataclasses
-import json
-from pathlib import Path
-from typing import Any
+import math
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from mars_jax.host import checks, files, reading
-from mars_jax.robots.occupancy import Frame, numbers
+from mars_jax.robots.occupancy import Point, Pose
+from mars_jax.robots.settings import Settings
 
-FORMAT = "mars-jax-explorer"
-VERSION = 1
+SCAN_EVERY_M = 0.5
+"""A SLAM may take no scan until the robot has driven so far."""
 
-Point = tuple[float, float]
+MAP_DELAY_S = 6.0
+"""A SLAM may take so long to publish a scan."""
+
+SHORTFALL_M = 0.5
+"""Nav2 may stop so far short of a goal, beyond its tolerance, and call that a success."""
+
+_LEAST_MOVE_M = 0.1
+_YAW_TOLERANCE = 0.3
+# A robot that stands still for the first of these has arrived, if it is within the shortfall.
+# After the second it is stuck.
+_ARRIVED_AFTER_S = 8
+_STUCK_AFTER_S = 15
+# A longer time between two plans, as when one compiles, says nothing of whether the robot is stuck.
+_LONGEST_TICK_S = 2.0
+_RETRY_AFTER_S = 30, 120, 480
+# Once the map has grown by so much, the retries begin afresh.
+_PROGRESS_M2 = 5.0
+
+
+Purpose = Literal["move", "turn", "look"]
+
+
+class Goal(NamedTuple):
+    """Where the robot is going, and the yaw to face there.
+
+    Attributes:
+        purpose: to get somewhere, to turn on the spot, or to have a close look at a frontier.
+    """
+
+    point: Point
+    heading: float
+    purpose: Purpose
+
+
+def _no_points() -> np.ndarray:
+    return np.zeros((0, 2))
 
 
 @dataclasses.dataclass(frozen=True)
 class ExplorerState:
-    """What an explorer remembers. None of it depends on a grid's size or origin, which may change.
+    """An explorer's memory, in the map's frame. It holds ages, and no reading of a clock.
 
     Attributes:
-        anchor: the frame of the first grid. Tiles stay lined up with it.
-        visited: int[n, 2], the distinct cells of that frame on which the robot has been.
-        given_up: the goals that are ruled out.
+        visited: float[n, 2], where the robot has been, and the nodes that it has arrived at.
+        close_looks: float[n, 2], the goals from which it has had a close look at a frontier.
+        given_up: float[n, 2], the goals that are ruled out until the next retry.
+        retries: how often those have been tried again since the map last grew.
+        mapped_m2: the floor that was mapped at the last retry.
         goal: where the robot is going.
-        decisions: how many goals have been chosen.
+        reached: the goal that it has arrived at, until it has another.
+        decisions: how many moves the planner has chosen.
+        digest: that of the newest map.
+        shown_at: where the robot was when the map last caught up with it.
+        still_at, still_s: where it has stood, and for how long, on its way to the goal.
+        has_set_off: it has moved since it got the goal.
+        idle_s: how long it has had no goal.
     """
 
-    anchor: Frame | None = None
-    visited: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 2), np.int64))
-    given_up: tuple[Point, ...] = ()
-    goal: Point | None = None
+    visited: np.ndarray = dataclasses.field(default_factory=_no_points)
+    close_looks: np.ndarray = dataclasses.field(default_factory=_no_points)
+    given_up: np.ndarray = dataclasses.field(default_factory=_no_points)
+    retries: int = 0
+    mapped_m2: float = 0.0
+    goal: Goal | None = None
+    reached: Goal | None = None
     decisions: int = 0
+    digest: int = 0
+    shown_at: Point | None = None
+    still_at: Point | None = None
+    still_s: float = 0.0
+    has_set_off: bool = False
+    idle_s: float = 0.0
 
-    def at(self, position: Point, frame: Frame) -> "ExplorerState":
-        """Note that the robot is now at this position, on a grid with this frame."""
-        anchor = self.anchor or frame
-        cell = anchor.cell_of(position)
-        is_new = not (self.visited == cell).all(1).any()
-        visited = np.vstack([self.visited, cell]) if is_new else self.visited
-        return dataclasses.replace(self, anchor=anchor, visited=visited)
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
 
-    def save(self, path: files.StrPath) -> None:
-        stored = dataclasses.asdict(self) | {"visited": self.visited.tolist()}
-        with files.replacing(Path(path).expanduser()) as scratch:
-            scratch.write_text(json.dumps({"format": FORMAT, "version": VERSION} | stored))
+    def at(self, position: Point, seconds: float) -> Self:
+        """Note where the robot is, so many seconds after the last plan."""
+        state = self.visiting(position)
+        if self.goal is None:
+            state = state.replace(idle_s=self.idle_s + seconds)
+        if not self._stands_at(position):
+            return state.replace(still_at=position, still_s=0.0, has_set_off=True)
+        return state.replace(still_s=self.still_s + min(seconds, _LONGEST_TICK_S))
 
-    @classmethod
-    def load(cls, path: files.StrPath) -> "ExplorerState":
-        content = reading.read_bytes(Path(path).expanduser(), reading.MAX_TABLE_BYTES)
-        try:
-            stored = json.loads(content)
-            checks.choice("format", stored["format"], [FORMAT])
-            if stored["version"] == VERSION:
-                return cls._of(stored)
-        except (ValueError, KeyError, TypeError, OverflowError) as error:
-            raise ValueError(f"{path} is damaged or is not an explorer's state ({error})") from None
-        raise ValueError(
-            f"{path} has version {checks.brief(stored['version'])}, but this mars-jax reads "
-            f"version {VERSION}; upgrade it"
+    def with_map(self, digest: int, position: Point) -> Self:
+        """Take a map to show the scans so far if it is new, or if the robot has waited for it."""
+        if digest != self.digest or self.idle_s >= MAP_DELAY_S:
+            return self.replace(digest=digest, shown_at=position)
+        return self
+
+    def has_late_map(self, position: Point) -> bool:
+        return self.shown_at is not None and math.dist(position, self.shown_at) >= SCAN_EVERY_M
+
+    def has_just(self, purpose: Purpose) -> bool:
+        return self.reached is not None and self.reached.purpose == purpose
+
+    def heading_for(self, goal: Goal) -> Self:
+        return self.replace(goal=goal, reached=None, still_s=0.0, has_set_off=False, idle_s=0.0)
+
+    def has_arrived(self, pose: Pose, settings: Settings) -> bool:
+        assert self.goal is not None
+        shortfall = math.dist(pose.position, self.goal.point) - settings.goal_tolerance_m
+        has_stopped = self.still_s >= _ARRIVED_AFTER_S
+        if shortfall > 0:
+            # A look must not count for a robot that has never moved.
+            has_tried = self.has_set_off or self.goal.purpose != "look"
+            return has_stopped and has_tried and shortfall < SHORTFALL_M
+        turn = math.remainder(pose.yaw - self.goal.heading, math.tau)
+        return has_stopped or settings.sees_all_round or abs(turn) <= _YAW_TOLERANCE
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.still_s >= _STUCK_AFTER_S
+
+    def is_idle_at(self, point: Point) -> bool:
+        return self.goal is None and self._stands_at(point)
+
+    def arrived(self, is_on_floor: bool) -> Self:
+        """End the goal as reached. If it is on the floor, it counts as visited."""
+        assert self.goal is not None
+        point = self.goal.point
+        state = self.replace(goal=None, reached=self.goal)
+        if self.goal.purpose == "look":
+            return state.replace(close_looks=np.vstack([self.close_looks, point]))
+        return state.visiting(point) if is_on_floor else state
+
+    def giving_up(self, point: Point) -> Self:
+        return self.replace(goal=None, reached=None, given_up=np.vstack([self.given_up, point]))
+
+    def is_due_for_retry(self, mapped_m2: float) -> bool:
+        retries = self._retries_on(mapped_m2)
+        has_more = len(self.given_up) > 0 and retries < len(_RETRY_AFTER_S)
+        return has_more and self.idle_s >= _RETRY_AFTER_S[retries]
+
+    def retrying(self, mapped_m2: float) -> Self:
+        """Forget what was given up."""
+        return self.replace(
+            given_up=_no_points(),
+            retries=self._retries_on(mapped_m2) + 1,
+            mapped_m2=max(mapped_m2, self.mapped_m2),
         )
 
-    @classmethod
-    def _of(cls, stored: dict[str, Any]) -> "ExplorerState":
-        anchor = stored["anchor"] and Frame(*numbers("anchor", stored["anchor"], "x, y, yaw, cell"))
-        return cls(
-            anchor=anchor,
-            visited=np.array(stored["visited"], np.int64).reshape(-1, 2),
-            given_up=tuple(numbers("a goal", goal, "x, y") for goal in stored["given_up"]),
-            goal=stored["goal"] and numbers("the goal", stored["goal"], "x, y"),
-            decisions=checks.integer("decisions", stored["decisions"], 0, 2**32 - 1),
-        )
+    def _retries_on(self, mapped_m2: float) -> int:
+        """The retries that count against a map with so much floor."""
+        return 0 if mapped_m2 >= self.mapped_m2 + _PROGRESS_M2 else self.retries
+
+    def _stands_at(self, point: Point) -> bool:
+        return self.still_at is not None and math.dist(point, self.still_at) < _LEAST_MOVE_M
+
+    def visiting(self, point: Point) -> Self:
+        if (np.hypot(*(self.visited - point).T) < _LEAST_MOVE_M).any():
+            return self
+        return self.replace(visited=np.vstack([self.visited, point]))

@@ -13,7 +13,7 @@ from typing import Any
 
 import wrapt
 
-from mars_jax.migrations.pickles.attributes import SETSTATE
+from mars_jax.migrations.pickles.attributes import NEW, SETSTATE
 from mars_jax.migrations.pickles.names import MOVED_MODULES, MOVED_NAMES, find
 
 
@@ -37,9 +37,12 @@ def _prepare(name: str, module: ModuleType) -> None:
         vars(module)["__getattr__"] = find_moved
     for cls, setstate in SETSTATE.get(name, {}).items():
         getattr(module, cls).__setstate__ = setstate
+    for cls, upgraded in NEW.get(name, {}).items():
+        kind = getattr(module, cls)
+        kind.__new__ = upgraded(kind.__new__)
 
 
 def install() -> None:
     sys.meta_path.append(_OldModules())
-    for name in MOVED_NAMES.keys() | SETSTATE.keys():
+    for name in MOVED_NAMES.keys() | SETSTATE.keys() | NEW.keys():
         wrapt.register_post_import_hook(functools.partial(_prepare, name), f"mars_jax.{name}")

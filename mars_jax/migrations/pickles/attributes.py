@@ -1,4 +1,7 @@
-"""Upgrading the attributes of pickled objects. Each class in `SETSTATE` gets a `__setstate__`."""
+"""Upgrading the attributes of pickled objects.
+
+Each class in `SETSTATE` gets a `__setstate__`, and each named tuple in `NEW` a `__new__`.
+"""
 
 import functools
 from collections.abc import Callable
@@ -48,10 +51,26 @@ def _waypoint_game(fields: Fields) -> Fields:
 
 
 def _explorer(fields: Fields) -> Fields:
-    """An explorer held the configuration of a game."""
-    if "_config" in fields:
-        fields["_lengths"] = fields.pop("_config").lengths
-    return fields
+    """An explorer held the configuration of a game, and the state of version 1 of its file."""
+    if "_config" not in fields:
+        return fields
+    explorer = find("robots.explorer:Explorer")
+    upgraded = vars(explorer(fields["_planner"], *fields["_config"].lengths, fields["_seed"]))
+    state = find("robots.state_file:state_of")(vars(fields["_past"]) | {"version": 1})
+    return upgraded | {"_state": state}
+
+
+def _plan(new: Callable) -> Callable:
+    """A plan had no heading, and said only whether it was finished."""
+
+    @functools.wraps(new)
+    def upgrading(kind: type, *fields: Any, **named: Any) -> Any:
+        if len(fields) == 3 and not named:
+            goal, path, finished = fields
+            fields = goal, path, "finished" if finished else "driving", 0.0
+        return new(kind, *fields, **named)
+
+    return upgrading
 
 
 def _env(fields: Fields) -> Fields:
@@ -207,10 +226,11 @@ SETSTATE: dict[str, dict[str, Callable]] = {
     "core.state": {"EnvState": set_state},
     "env": {"MarsExplorer": _upgrading(_env)},
     "evaluation.results": {"Results": _upgrading(_results)},
-    "robots.explorer": {"Explorer": _upgrading(_explorer), "_Driver": _upgrading(dict)},
+    "robots.explorer": {"Explorer": _upgrading(_explorer)},
     "text.rover": {"Rover": _upgrading(_rover)},
     "variants.waypoints.game": {"WaypointGame": _upgrading(_waypoint_game)},
 }
+NEW: dict[str, dict[str, Callable]] = {"robots.explorer": {"Plan": _plan}}
 
 
 def upgrade_episode(fields: Fields) -> Fields:

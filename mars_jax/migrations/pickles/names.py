@@ -36,8 +36,8 @@ MOVED_MODULES = {
     "lidar": "core.sensor",
     "observations": "core.observations",
     "results": "evaluation.results",
-    "robots.past": "robots.state",
-    "robots.sheet": "robots.padded_map",
+    "robots.past": "migrations.pickles.names",
+    "robots.sheet": "migrations.pickles.names",
     "rollout": "core.policy",
     "rules": "core.rules",
     "scenarios": "migrations.pickles.names",
@@ -64,12 +64,11 @@ MOVED_NAMES = {
     "core.terrain": {"_PlainTerrain": "core.terrain:FunctionTerrain"},
     "evaluation.comparison": {"Aggregate": "evaluation.results:Results"},
     "mapping.graph": {"Survey": "mapping.joining:GraphCache"},
-    "mapping.layouts": {"Known": "migrations.pickles.names:Known"},
+    "mapping.layouts": {"Known": "migrations.pickles.names:Sheet"},
     "maps": {"Map": "core.level:Level"},
     "migrations.pickles.names": dict.fromkeys(["_build", "_call", "_refuse"], _TWO_AGENTS),
     "migrations": {name: f"migrations.pickles.names:{name}" for name in ("Steps", "on_image")},
-    "robots.padded_map": {"Sheet": "robots.padded_map:PaddedMap"},
-    "robots.state": {"Past": "robots.state:ExplorerState"},
+    "robots.explorer": {"_Driver": "migrations.pickles.names:Sheet"},
     "variants.families": {"_Entered": "variants.families:Entered"},
     "variants.forager.game": {"ForagerGame": "variants.forager.game:Foraging"},
     "variants.forager.sight": {"everything": "variants.forager.sight:EVERYTHING"},
@@ -103,13 +102,15 @@ class KnownMap:
         return find("mapping.known_map:KnownMap")(*layers)
 
 
-class Known:
-    """An explorer's known map, when it had walls in place of unexplored cells."""
+class Past:
+    """An explorer's state, with the fields of version 1 of its file."""
 
-    def __new__(cls, free: Any, walls: Any, size: Any) -> Any:
-        height, width = size.tolist()
-        unexplored = find("kernels.bitmap:complement")(free | walls, width)
-        return KnownMap(free, unexplored, None, (height, width))
+
+class Sheet:
+    """Stands for the parts of an explorer that were made from its last map, and are made anew."""
+
+    def __new__(cls, *_: Any) -> Any:
+        return object.__new__(cls)
 
 
 class PlainSensor:
