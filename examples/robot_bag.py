@@ -25,7 +25,7 @@ MOST_PANELS = 8
 
 
 def maps_and_positions(bag: Path, map_topic: str, pose_topic: str) -> Iterator[tuple]:
-    """Each map, with the last position before it. The poses must be in the map's frame."""
+    """Each map with the last position before it, in the map's frame, and its time in seconds."""
     with AnyReader([bag], default_typestore=TYPES) as reader:
         if missing := {map_topic, pose_topic} - reader.topics.keys():
             raise click.UsageError(
@@ -33,19 +33,19 @@ def maps_and_positions(bag: Path, map_topic: str, pose_topic: str) -> Iterator[t
             )
         wanted = [x for x in reader.connections if x.topic in (map_topic, pose_topic)]
         position = None
-        for connection, _, data in reader.messages(wanted):
+        for connection, nanoseconds, data in reader.messages(wanted):
             message = reader.deserialize(data, connection.msgtype)
             if connection.topic == pose_topic:
                 pose = getattr(message.pose, "pose", message.pose)  # With a covariance or without.
                 position = pose.position.x, pose.position.y
             elif position is not None:
-                yield mars_jax.OccupancyGrid.from_message(message), position
+                yield mars_jax.OccupancyGrid.from_message(message), position, nanoseconds / 1e9
 
 
 def draw(panel: Any, grid: mars_jax.OccupancyGrid, plan: Any) -> None:
     x, y, yaw = grid.origin
     to_metres = Affine2D().translate(0.5, 0.5).scale(grid.resolution).rotate(yaw).translate(x, y)
-    greys = np.select([grid.free, grid.occupied], [1, 0], 0.75)
+    greys = np.where(grid.values < 0, 0.75, grid.values < 50)
     panel.imshow(greys, "gray", vmin=0, vmax=1, transform=to_metres + panel.transData)
     height, width = grid.values.shape
     corners = to_metres.transform([(0, 0), (width, 0), (0, height), (width, height)])
@@ -53,7 +53,8 @@ def draw(panel: Any, grid: mars_jax.OccupancyGrid, plan: Any) -> None:
     panel.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="metres")
     panel.plot(*plan.path.T, "-", color=plots.COLORS[1])
     panel.plot(*plan.path[0], "o", color=plots.COLORS[0], markersize=4)
-    panel.set_title("finished" if plan.finished else "goal ({:.1f}, {:.1f})".format(*plan.goal))
+    goal = "goal ({:.1f}, {:.1f})".format(*plan.goal)
+    panel.set_title(goal if plan.status == "driving" else plan.status)
 
 
 def write_bag(bag: Path) -> None:
@@ -100,7 +101,7 @@ def main(bag: Path | None, map_topic: str, pose_topic: str, lidar_range_m: float
         if bag is None:
             write_bag(bag := Path(folder, "bag"))
         recorded = maps_and_positions(bag, map_topic, pose_topic)
-        plans = [(grid, explorer.plan(grid, position)) for grid, position in recorded]
+        plans = [(grid, explorer.plan(grid, at, time)) for grid, at, time in recorded]
     if not plans:
         raise click.UsageError("the bag has no map that comes after a pose")
     shown = plans[:: math.ceil(len(plans) / MOST_PANELS)]
