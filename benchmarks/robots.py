@@ -14,13 +14,13 @@ from mars_jax import agents
 @click.option("--agent", "names", multiple=True, default=["utility", "scout"])
 @click.option("--starts", default=3)
 def main(paths: tuple[str, ...], names: tuple[str, ...], starts: int) -> None:
-    print("map, agent, start, finished, collided, metres, floor seen")
+    print("map, agent, start, status, collided, metres, floor seen")
     for path in paths:
         walls = robot_sim.walls_of(path)
         for name in names:
             for seed in range(starts):
                 trip = robot_sim.explore(walls, getattr(agents, name), seed)
-                figures = trip.finished, trip.collided, f"{trip.metres:.1f}", f"{trip.seen:.2%}"
+                figures = trip.status, trip.collided, f"{trip.metres:.1f}", f"{trip.seen:.2%}"
                 print(path, name, seed, *figures, sep=", ", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""A differential robot explores a building in ir-sim, on a map that it builds from its own LIDAR.
+"""A differential robot explores a building in ir-sim, on a map made by slam_toolbox's rules.
 
 It needs `pip install ir-sim`, and writes robot.gif. Give it a ROS map's YAML or a DungeonMap, or
 nothing for a small generated building.
@@ -32,47 +32,54 @@ BEAMS = 720
 STEP_S = 0.5
 SPEED = 0.5
 TURN_RATE = 3.0
-PATIENCE = 40
+MARGIN_M = 0.02
 MOST_STEPS = 20_000
 
 
 class Trip(NamedTuple):
     """`seen` is the share of the floor that the robot can reach, and has mapped as free."""
 
-    finished: bool
+    status: str
     collided: bool
     metres: float
     seen: float
 
 
 class Mapper:
-    """Counts of hits and passes. Its grid is cut to what was seen, so it grows as SLAM's does."""
+    """Makes a map as slam_toolbox does by default: sparse, late, and cut to what it has seen."""
+
+    SCAN_EVERY_M = 0.45
+    MAP_EVERY_S = 5
+    LEAST_BEAMS = 3
+    LEAST_HIT_SHARE = 0.1
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self.hits = np.zeros(shape, np.int32)
-        self.passes = np.zeros(shape, np.int32)
+        self.beams = np.zeros(shape, np.int32)
+        self.scanned_at = None
+        self.values = np.full(shape, -1)
 
-    def add(self, pose: np.ndarray, scan: dict[str, Any]) -> None:
-        ranges = np.asarray(scan["ranges"])
-        angles = pose[2] + np.linspace(scan["angle_min"], scan["angle_max"], len(ranges))
-        ways = np.stack([np.cos(angles), np.sin(angles)], 1)
-        along = np.arange(0, RANGE_M, CELL_M / 2)[:, None]
-        passed = (pose[:2] + along[..., None] * ways)[along < ranges - CELL_M]
-        ends = (pose[:2] + ranges[:, None] * ways)[ranges < RANGE_M - 5 * NOISE_M]
-        for counts, points in (self.passes, passed), (self.hits, ends):
-            x, y = (points / CELL_M).astype(int).clip(0, np.subtract(counts.shape[::-1], 1)).T
-            counts[y, x] += 1
+    def add(self, position: np.ndarray, ends: np.ndarray, seconds: float) -> None:
+        """Take the float[n, 2] ends of the beams that had a return."""
+        if self.scanned_at is None or math.dist(position, self.scanned_at) >= self.SCAN_EVERY_M:
+            self.scanned_at = position
+            self.count(position // CELL_M, ends // CELL_M)
+        if seconds % self.MAP_EVERY_S == 0:
+            is_wall = self.hits > self.LEAST_HIT_SHARE * self.beams
+            self.values = np.where(self.beams >= self.LEAST_BEAMS, 100 * is_wall, -1)
 
-    @property
-    def values(self) -> np.ndarray:
-        occupancy = np.where(2 * self.hits > self.passes, 100, 0)
-        return np.where(self.hits + self.passes > 0, occupancy, -1)
+    def count(self, start: np.ndarray, ends: np.ndarray) -> None:
+        for end in ends:
+            x, y = np.linspace(start, end, int(abs(end - start).max()) + 1).round().astype(int).T
+            self.beams[y, x] += 1
+            self.beams[y[-1], x[-1]] += 1
+            self.hits[y[-1], x[-1]] += 1
 
     def grid(self) -> mars_jax.OccupancyGrid:
-        values = self.values
-        (rows, columns), *_ = ndimage.find_objects(np.int8(values >= 0))
+        boxes = ndimage.find_objects(np.int8(self.values >= 0))
+        rows, columns = boxes[0] if boxes else np.s_[0:0, 0:0]
         origin = columns.start * CELL_M, rows.start * CELL_M, 0
-        return mars_jax.OccupancyGrid(values[rows, columns], CELL_M, origin)
+        return mars_jax.OccupancyGrid(self.values[rows, columns], CELL_M, origin)
 
 
 def simulator(walls: np.ndarray, start: np.ndarray, seed: int) -> Any:
@@ -100,12 +107,37 @@ def simulator(walls: np.ndarray, start: np.ndarray, seed: int) -> Any:
         return irsim.make(str(path), headless=True, log_level="ERROR", seed=seed)
 
 
-def steer(pose: np.ndarray, target: np.ndarray) -> list[float]:
-    """Turn on the spot, and then drive straight -> the speed and the rate of turn."""
+def returns(pose: np.ndarray, scan: dict[str, Any], smoothing: int = 1) -> np.ndarray:
+    """The float[n, 2] points at which the beams ended. Those with no return are dropped."""
+    ranges = ndimage.median_filter(scan["ranges"], smoothing, mode="wrap")
+    angles = pose[2] + np.linspace(scan["angle_min"], scan["angle_max"], len(ranges))
+    ends = pose[:2] + ranges[:, None] * np.stack([np.cos(angles), np.sin(angles)], 1)
+    return ends[ranges < RANGE_M - 5 * NOISE_M]
+
+
+def steer(pose: np.ndarray, path: np.ndarray, obstacles: np.ndarray) -> list[float]:
+    """Turn on the spot, and then drive straight. It gives the speed and the rate of turn.
+
+    The map is late, so the robot also stops short of the float[n, 2] points of its newest scan.
+    """
+    target = next((x for x in path[1:] if math.dist(x, pose[:2]) > 0.01), None)
+    if target is None:
+        return [0.0, 0.0]
     offset = target - pose[:2]
-    turn = math.remainder(math.atan2(offset[1], offset[0]) - pose[2], 2 * math.pi)
-    speed = min(SPEED, math.hypot(*offset) / STEP_S) if abs(turn) < 0.05 else 0.0
+    turn = math.remainder(math.atan2(offset[1], offset[0]) - pose[2], math.tau)
+    metres = min(SPEED * STEP_S, math.hypot(*offset), room_ahead(pose, obstacles))
+    speed = metres / STEP_S if abs(turn) < 0.05 else 0.0
     return [speed, float(np.clip(turn / STEP_S, -TURN_RATE, TURN_RATE))]
+
+
+def room_ahead(pose: np.ndarray, obstacles: np.ndarray) -> float:
+    """How far the robot can drive straight on before it comes too near to one of the points."""
+    cosine, sine = math.cos(pose[2]), math.sin(pose[2])
+    ahead, aside = np.array([[cosine, sine], [-sine, cosine]]) @ (obstacles - pose[:2]).T
+    clearance = BODY_M + MARGIN_M
+    in_the_way = (ahead > 0) & (abs(aside) < clearance)
+    rooms = ahead[in_the_way] - np.sqrt(clearance**2 - aside[in_the_way] ** 2)
+    return max(0.0, rooms.min(initial=math.inf))
 
 
 def explore(
@@ -123,22 +155,18 @@ def explore(
     explorer = mars_jax.Explorer(planner, lidar_range_m=RANGE_M, radius_m=CLEARANCE_M)
     world.step([0.0, 0.0])
     route = []
-    goals = []
-    for _ in range(MOST_STEPS):
-        pose = world.get_robot_state().ravel()[:3]
-        mapper.add(pose, world.get_lidar_scan())
-        plan = explorer.plan(mapper.grid(), pose[:2])
+    for step in range(MOST_STEPS):
+        pose = world.get_robot_state().ravel()[:3].copy()
+        scan = world.get_lidar_scan()
+        mapper.add(pose[:2], returns(pose, scan), step * STEP_S)
+        plan = explorer.plan(mapper.grid(), pose, time=step * STEP_S)
         route.append(pose[:2])
-        goals.append(plan.goal)
         watch(mapper, route, plan)
-        if plan.finished or world.robot.collision:
+        if plan.status in ("finished", "blocked") or world.robot.collision:
             break
-        if goals[-PATIENCE:] == [plan.goal] * PATIENCE:
-            explorer.give_up(plan.goal)
-        ahead = next((x for x in plan.path[1:] if math.dist(x, pose[:2]) > 0.01), plan.path[-1])
-        world.step(steer(pose, ahead))
+        world.step(steer(pose, plan.path, returns(pose, scan, smoothing=9)))
     metres = np.linalg.norm(np.diff(route, axis=0), axis=1).sum()
-    return Trip(plan.finished, world.robot.collision, metres, (mapper.values[floor] == 0).mean())
+    return Trip(plan.status, world.robot.collision, metres, (mapper.values[floor] == 0).mean())
 
 
 def picture(mapper: Mapper, route: list[np.ndarray], plan: Any) -> np.ndarray:
@@ -173,7 +201,7 @@ def main(path: str | None, agent: str, seed: int) -> None:
 
     trip = explore(walls_of(path), getattr(mars_jax.agents, agent), seed, film)
     print(
-        f"{'Finished' if trip.finished else 'Stopped'} after {trip.metres:.1f} m, with "
+        f"{trip.status.capitalize()} after {trip.metres:.1f} m, with "
         f"{trip.seen:.1%} of the floor seen and {'a' if trip.collided else 'no'} collision."
     )
     save_film("robot.gif", frames[:: 1 + len(frames) // 150])
