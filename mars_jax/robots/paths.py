@@ -100,7 +100,7 @@ def way_out(ground: Ground, position: Point) -> np.ndarray | None:
     From a gap that has proved too narrow, it leads back to where the robot has been most.
     """
     start = ground.frame.cell_of(position)
-    if cells.at(ground.regions, start):
+    if cells.at(ground.roomy, start):
         return start[None]
     window = _window(start, start, ground.in_cells(_WAY_OUT_M) + ground.tiles.radius)
     costs = _costs_of_leaving(ground, position, window)

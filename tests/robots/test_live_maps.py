@@ -148,6 +148,17 @@ def test_from_a_gap_that_is_too_narrow_it_goes_back():
     assert plan.status == "driving" and plan.path[1:, 0].max() <= x
 
 
+def test_a_robot_with_room_never_squeezes_back_through_a_gap():
+    explorer = Explorer(agents.utility)
+    values = changed(two_rooms(door=6), np.s_[:, 72:], 100)
+    values[:29, 62:] = values[41:, 62:] = 100
+    values[60:, :20] = -1
+    for second, x in enumerate(np.arange(1.5, 3.4, 0.2)):
+        plan = explorer.plan(OccupancyGrid(values, CELL), (x + 0.04, 1.76), time=second)
+    assert plan.status == "waiting"
+    assert explorer.plan(OccupancyGrid(values, CELL), plan.goal, time=60).status == "blocked"
+
+
 def test_a_path_keeps_its_radius_from_unknown_ground_until_it_is_near_the_frontier():
     trip = drive(HOUSE, (11, 2), until=lambda place: place[0] < 4)
     all_but_floor = OccupancyGrid(np.where(HOUSE, 100, 0), CELL)
