@@ -24,6 +24,7 @@ VENTURE_M = 0.6
 _LEAST_ROOM_M2 = 0.1
 # However large the cells are, a frontier lies so many into the unknown.
 _LEAST_VENTURE = 2
+# The margin has so many cells more than the robot can venture, so that no search leaves it.
 _SPARE_CELLS = 3
 
 
@@ -50,6 +51,7 @@ class Ground:
         cls, grid: OccupancyGrid, settings: Settings, position: Point, visited: np.ndarray
     ) -> Self:
         """Read a grid, for a robot that has been at float[n, 2] points."""
+        tiles = settings.tiles(grid.resolution)
         known_low, known_high = _bounds(grid.values != UNKNOWN)
         values = grid.values[known_low[1] : known_high[1], known_low[0] : known_high[0]]
         corners = [grid.frame.cell_of(position), *([known_low, known_high] if values.size else [])]
@@ -70,7 +72,7 @@ class Ground:
         trail = frame.cell_of(np.vstack([visited, position]))
         return cls(
             frame=frame,
-            tiles=settings.tiles(grid.resolution),
+            tiles=tiles,
             mapped=free & ~walls,
             walls=walls,
             trail=trail[cells.are_within(trail, walls.shape)],
@@ -94,6 +96,7 @@ class Ground:
 
     @functools.cached_property
     def stood_on(self) -> np.ndarray:
+        """The cells that have been under the robot."""
         return self.around(self.trail, self.least_clearance)
 
     @functools.cached_property

@@ -14,6 +14,7 @@ from mars_jax.robots.settings import Settings
 # driven there from within so many metres.
 _OFF_THE_MAP_M = 0.75
 _LONGEST_DRIVE_M = 2.0
+_LEAST_CELL_M = 0.001
 
 # A costmap has 99 on every known cell beside a wall. A SLAM's map has it on a few, by chance.
 _LETHAL = 100
@@ -38,6 +39,7 @@ def check_map(grid: Any) -> None:
             f"the map must be a mars_jax.OccupancyGrid, not {checks.brief(grid)}; "
             "OccupancyGrid.from_message makes one from a ROS message"
         )
+    checks.number("the map's resolution", grid.resolution, _LEAST_CELL_M)
     if _is_costmap(grid.values):
         raise ValueError(
             "this is a Nav2 costmap, whose walls are all ringed with 99; give the SLAM's /map"

@@ -249,6 +249,7 @@ def test_a_bad_option_is_named(keywords, error):
         (CORRIDOR, (1, 0.5, 0), math.nan, "time must be"),
         (CORRIDOR.values, (1, 0.5, 0), 1, "must be a mars_jax.OccupancyGrid"),
         (OccupancyGrid(room(9, 9), 1.0), (1, 1, 0), 1, "spacing_m must be"),
+        (OccupancyGrid(room(9, 9), 1e-6), (0, 0, 0), 1, "resolution must be"),
         (OccupancyGrid(room(9, 5000), CELL), (1, 0.2, 0), 1, "the most is 4,096 cells"),
     ],
 )
