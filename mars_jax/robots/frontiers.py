@@ -16,7 +16,7 @@ from mars_jax.robots.ground import Ground
 _WIDE_GAP_M = 0.45
 _NARROW_GAP_M = 0.15
 _LEAST_GAP_CELLS = 2
-_MOST_IN_GAPS = 0.015
+_MOST_IN_GAPS = 0.01
 # A SLAM that has left so much unknown after close looks will not fill the gaps either.
 _MOST_IN_VAIN_M2 = 15
 # Unknown ground is a speck if what lies past the gap is less than this share of the gap's square.
