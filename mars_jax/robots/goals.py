@@ -1,4 +1,4 @@
-"""Choosing a robot's next goal: a close look nearby, the planner's move or the nearest frontier."""
+"""Choosing the next goal: the planner's move, or the explorer's own look at a frontier."""
 
 import math
 from typing import Any
@@ -20,7 +20,9 @@ from mars_jax.robots.state import SCAN_EVERY_M, SHORTFALL_M, ExplorerState, Goal
 # A frontier that is this near, and not much further to drive to, gets a close look at once.
 _NEAR_M = 0.9
 _NEAR_ROUTE_M = 1.2
+# A close look is best from so far past the mapped floor.
 _DEEP_M = 0.45
+# A route may begin in a tight place, for so many cells.
 _CELLS_TO_FIND_ROOM = 3
 # A frontier that no node shows is seen to on the way, if the route there is no longer than this.
 _OVERLOOKED_ROUTE_M = 4.0
@@ -44,7 +46,10 @@ class GoalChooser:
         self._driver = None
 
     def with_goal(self, situation: Situation, yaw: float, state: ExplorerState) -> ExplorerState:
-        """Give the state a new goal, unless no frontier can be reached."""
+        """Give the state a new goal, unless no frontier can be reached.
+
+        First comes a frontier close by, then one nearby that no node shows, and then the planner.
+        """
         if not situation.frontiers:
             return state
         start = self._start(situation, state)

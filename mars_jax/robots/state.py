@@ -97,6 +97,11 @@ class ExplorerState:
             return state.replace(still_at=position, still_s=0.0, has_set_off=True)
         return state.replace(still_s=self.still_s + min(seconds, _LONGEST_TICK_S))
 
+    def visiting(self, point: Point) -> Self:
+        if (np.hypot(*(self.visited - point).T) < _LEAST_MOVE_M).any():
+            return self
+        return self.replace(visited=np.vstack([self.visited, point]))
+
     def with_map(self, digest: int, position: Point) -> Self:
         """Take a map to show the scans so far if it is new, or if the robot has waited for it."""
         if digest != self.digest or self.idle_s >= MAP_DELAY_S:
@@ -161,8 +166,3 @@ class ExplorerState:
 
     def _stands_at(self, point: Point) -> bool:
         return self.still_at is not None and math.dist(point, self.still_at) < _LEAST_MOVE_M
-
-    def visiting(self, point: Point) -> Self:
-        if (np.hypot(*(self.visited - point).T) < _LEAST_MOVE_M).any():
-            return self
-        return self.replace(visited=np.vstack([self.visited, point]))
