@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from mars_jax.robots.state import ExplorerState
 
 # How far a path to a goal may stray from the box round its ends.
 _DETOUR_M = 1.0
+# No goal is chosen so much further off than the longest move, so the robot was taken elsewhere.
+_TOO_FAR_M = 4.0
 _NEARLY_EMPTY_M2 = 2.0
 
 
@@ -77,6 +80,9 @@ class Situation:
     def path_to(self, goal: Point) -> np.ndarray | None:
         """Find float[n, 2] points in metres from the robot to a goal, if a short way is there."""
         frame = self.ground.frame
+        longest_move_m = self.ground.tiles.longest_move * frame.resolution
+        if math.dist(self.position, goal) > longest_move_m + _TOO_FAR_M:
+            return None
         detour = self.ground.in_cells(_DETOUR_M) + self.ground.tiles.radius
         route = self.costs.to_cell(self.start, frame.cell_of(goal), detour)
         if route is None:

@@ -115,6 +115,14 @@ def test_a_long_pause_between_plans_gives_no_goal_up():
 
 
 @slow
+def test_a_robot_that_is_taken_far_from_its_goal_gets_another():
+    explorer = Explorer(agents.utility)
+    grid = OccupancyGrid(HALL, CELL)
+    explorer.plan(grid, (2.5, 1.5), time=0)
+    assert explorer.plan(grid, (9.8, 1.5), time=1).goal[0] > 9
+
+
+@slow
 def test_the_tolerance_says_when_the_robot_has_arrived():
     for tolerance, has_arrived in (0.1, False), (0.3, True):
         explorer = Explorer(agents.utility, goal_tolerance_m=tolerance)
