@@ -25,7 +25,7 @@ MOST_PANELS = 8
 
 
 def maps_and_positions(bag: Path, map_topic: str, pose_topic: str) -> Iterator[tuple]:
-    """Each map with the last position before it, in the map's frame, and its time in seconds."""
+    """Each map, with the last position before it. The poses must be in the map's frame."""
     with AnyReader([bag], default_typestore=TYPES) as reader:
         if missing := {map_topic, pose_topic} - reader.topics.keys():
             raise click.UsageError(
@@ -33,13 +33,13 @@ def maps_and_positions(bag: Path, map_topic: str, pose_topic: str) -> Iterator[t
             )
         wanted = [x for x in reader.connections if x.topic in (map_topic, pose_topic)]
         position = None
-        for connection, nanoseconds, data in reader.messages(wanted):
+        for connection, _, data in reader.messages(wanted):
             message = reader.deserialize(data, connection.msgtype)
             if connection.topic == pose_topic:
                 pose = getattr(message.pose, "pose", message.pose)  # With a covariance or without.
                 position = pose.position.x, pose.position.y
             elif position is not None:
-                yield mars_jax.OccupancyGrid.from_message(message), position, nanoseconds / 1e9
+                yield mars_jax.OccupancyGrid.from_message(message), position
 
 
 def draw(panel: Any, grid: mars_jax.OccupancyGrid, plan: Any) -> None:
@@ -96,12 +96,15 @@ def write_bag(bag: Path) -> None:
 @click.option("--pose-topic", default="/pose")
 @click.option("--lidar-range-m", default=4.0)
 def main(bag: Path | None, map_topic: str, pose_topic: str, lidar_range_m: float) -> None:
-    explorer = mars_jax.Explorer(mars_jax.agents.utility, lidar_range_m=lidar_range_m)
+    def new_plan(grid: mars_jax.OccupancyGrid, position: tuple[float, float]) -> Any:
+        """The recorded robot follows none of our goals, so each map gets an explorer of its own."""
+        return mars_jax.Explorer(mars_jax.agents.utility, lidar_range_m).plan(grid, position)
+
     with tempfile.TemporaryDirectory() as folder:
         if bag is None:
             write_bag(bag := Path(folder, "bag"))
         recorded = maps_and_positions(bag, map_topic, pose_topic)
-        plans = [(grid, explorer.plan(grid, at, time)) for grid, at, time in recorded]
+        plans = [(grid, new_plan(grid, position)) for grid, position in recorded]
     if not plans:
         raise click.UsageError("the bag has no map that comes after a pose")
     shown = plans[:: math.ceil(len(plans) / MOST_PANELS)]
