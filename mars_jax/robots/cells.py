@@ -9,7 +9,7 @@ _LINES_AT_ONCE = 2048
 
 
 def dilated(cells: np.ndarray, radius: float) -> np.ndarray:
-    """The cells within a radius of a set one. It is some fifty times as fast as SciPy's."""
+    """The cells within a radius of a set one. SciPy's `binary_dilation` is far slower."""
     grown = np.zeros_like(cells)
     widened = cells.copy()
     width = 0
