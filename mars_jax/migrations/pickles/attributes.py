@@ -10,7 +10,7 @@ from typing import Any
 from mars_jax.migrations.checkpoints import OLD_RESIDUAL, upgrade_encoder, with_residual
 from mars_jax.migrations.pickles.names import PlainSensor, find, two_agents
 from mars_jax.migrations.rows import upgrade_row
-from mars_jax.migrations.states import Fields, set_state, with_new_names
+from mars_jax.migrations.states import Fields, set_state
 
 
 def _level(fields: Fields) -> Fields:
@@ -210,9 +210,7 @@ def _vector_env(env: Any, fields: Fields) -> None:
 
 
 def _upgrading(upgrade: Callable[[Fields], Fields]) -> Callable[[Any, Fields], None]:
-    return lambda instance, fields: vars(instance).update(
-        upgrade(with_new_names(type(instance), fields))
-    )
+    return lambda instance, fields: vars(instance).update(upgrade(fields))
 
 
 SETSTATE: dict[str, dict[str, Callable]] = {
