@@ -43,7 +43,9 @@ class CostMap:
         return cls(costs)
 
     def is_open(self, cell: np.ndarray) -> bool:
-        return cells.holds(self.costs < _BARRED, cell)
+        return bool(
+            cells.are_within(cell, self.costs.shape) and cells.at(self.costs, cell) < _BARRED
+        )
 
     def to_nearest(self, start: np.ndarray, goals: np.ndarray, most: float) -> np.ndarray | None:
         """Find a cheap route to the nearest of the bool[H, W] goals.
