@@ -25,7 +25,7 @@ _LEAST_RINGED_CELLS = 20
 
 def pose_of(given: Any, settings: Settings) -> Pose:
     """Read (x, y, yaw), or (x, y) for a sensor that sees all round."""
-    if np.shape(np.array(given, object)) != (2,):
+    if np.array(given, object).shape != (2,):
         x, y, yaw = numbers("the position", given, "x, y, yaw")
         return Pose((x, y), yaw)
     if not settings.sees_all_round:
