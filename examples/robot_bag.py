@@ -1,4 +1,4 @@
-"""Read maps and poses from a ROS bag, plan on each map, and draw the plans to plans.png.
+"""Read maps and poses from a ROS bag, plan on a few of the maps, and draw that to plans.png.
 
 It needs `pip install rosbags`, and no ROS. Without a bag it first writes a short one of its own.
 """
@@ -96,21 +96,18 @@ def write_bag(bag: Path) -> None:
 @click.option("--pose-topic", default="/pose")
 @click.option("--lidar-range-m", default=4.0)
 def main(bag: Path | None, map_topic: str, pose_topic: str, lidar_range_m: float) -> None:
-    def new_plan(grid: mars_jax.OccupancyGrid, position: tuple[float, float]) -> Any:
-        """The recorded robot follows none of our goals, so each map gets an explorer of its own."""
-        return mars_jax.Explorer(mars_jax.agents.utility, lidar_range_m).plan(grid, position)
-
     with tempfile.TemporaryDirectory() as folder:
         if bag is None:
             write_bag(bag := Path(folder, "bag"))
-        recorded = maps_and_positions(bag, map_topic, pose_topic)
-        plans = [(grid, new_plan(grid, position)) for grid, position in recorded]
-    if not plans:
+        recorded = list(maps_and_positions(bag, map_topic, pose_topic))
+    if not recorded:
         raise click.UsageError("the bag has no map that comes after a pose")
-    shown = plans[:: math.ceil(len(plans) / MOST_PANELS)]
+    shown = recorded[:: math.ceil(len(recorded) / MOST_PANELS)]
     with plots.panels(len(shown)) as (figure, panels):
-        for panel, (grid, plan) in zip(panels, shown, strict=True):
-            draw(panel, grid, plan)
+        for panel, (grid, position) in zip(panels, shown, strict=True):
+            # The recorded robot follows none of our goals, so each map gets a new explorer.
+            explorer = mars_jax.Explorer(mars_jax.agents.utility, lidar_range_m=lidar_range_m)
+            draw(panel, grid, explorer.plan(grid, position))
     plots.save(figure, "plans.png")
     print("Wrote plans.png")
 
