@@ -51,6 +51,7 @@ class Nav2:
     def __init__(self, clearance_m: np.ndarray, pose: np.ndarray) -> None:
         costs = np.where(clearance_m < 2 * NAV2_RADIUS_M, 2.0, 1.0)
         self.costs = paths.CostMap(np.where(clearance_m > NAV2_RADIUS_M, costs, math.inf))
+        self.y, self.x = (np.indices(clearance_m.shape) + 0.5) * CELL_M
         self.pose = pose
         self.metres = 0.0
         self.goal: tuple[float, float] | None = None
@@ -60,8 +61,7 @@ class Nav2:
         """Take a goal, and say whether there is a route. If not, Nav2 would abort it."""
         if goal == self.goal:
             return True
-        y, x = (np.indices(self.costs.costs.shape, sparse=True)[i] + 0.5 for i in range(2))
-        distances = np.hypot(x * CELL_M - goal[0], y * CELL_M - goal[1])
+        distances = np.hypot(self.x - goal[0], self.y - goal[1])
         start = (self.pose[:2] // CELL_M).astype(int)
         reach = (math.dist(self.pose[:2], goal) + 1.5) / CELL_M
         for shortfall in NAV2_SHORTFALLS_M:
@@ -132,8 +132,8 @@ def _meets_a_wall(grid: mars_jax.OccupancyGrid, path: np.ndarray) -> bool:
     return bool(touches.any() and not touches[0])
 
 
-def generated_building(seed: int, shape: tuple[int, int] = (168, 240)) -> np.ndarray:
-    env = mars_jax.make("MarsWaypoints-v0", grid_size=shape, metres_per_cell=CELL_M)
+def generated_building(seed: int) -> np.ndarray:
+    env = mars_jax.make("MarsWaypoints-v0", grid_size=(168, 240), metres_per_cell=CELL_M)
     return np.asarray(env.sample_level(jax.random.key(seed)).obstacles)
 
 
