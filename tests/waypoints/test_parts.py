@@ -14,13 +14,13 @@ from mars_jax.variants.waypoints import driving
 from mars_jax.variants.waypoints.scanner import Scanner
 
 
-def test_each_rover_scans_its_field_of_view_unless_it_is_off():
+def test_each_rover_scans_its_field_of_view():
     shape = 70, 150
-    positions = np.int32([(25, 30), (75, 30), (125, 30)])
-    poses = Poses(positions, np.float32([0, 270, 90]))
-    scan = jax.jit(Scanner(20, field_of_view=90).scan, static_argnums=3)
+    positions = np.int32([(25, 30), (75, 30)])
+    poses = Poses(positions[:, None], np.float32([[0], [270]]))
+    scan = jax.jit(Scanner(20, field_of_view=90).scan, static_argnums=2)
     empty = bitmap.pack(np.zeros(shape, bool))
-    seen = scan(empty, poses, np.array([True, True, False]), shape, np.int32(shape))
+    seen = bitmap.union(scan(empty, poses, shape, np.int32(shape)))
     seen = np.asarray(bitmap.unpack(seen, shape[1]))
 
     y, x = np.indices(shape)
@@ -45,7 +45,8 @@ def test_two_rovers_drive_apart_and_update_one_roadmap_as_a_whole_build_would():
         moves = driving.choose(jax.vmap(lambda _: state.graph)(offered), offered)
         both = np.ones(2, bool)
         poses = driving.drive(Poses.at(state.position + np.zeros((2, 2), np.int32)), moves, both)
-        seen = sensor.scan(state.obstacle_bits, poses, both, layout.shape, state.size)
+        way = pytree.take(poses, np.s_[:, None])
+        seen = bitmap.union(sensor.scan(state.obstacle_bits, way, layout.shape, state.size))
         known = KnownMap.of_state(state.replace(explored_bits=state.explored_bits | seen))
         cached = state.cache.roadmap(layout, state.size)
         revealed = seen & ~state.explored_bits

@@ -128,8 +128,9 @@ class WaypointGame(BaseGame):
         Returns:
             The state with the rovers in those poses, and how many frontiers the scans removed.
         """
-        seen = self.sensor.scan(state.obstacle_bits, poses, scans, self.shape, state.size)
-        revealed = seen & ~state.explored_bits
+        way = jax.tree.map(lambda each: each[:, None], poses)
+        seen = self.sensor.scan(state.obstacle_bits, way, self.shape, state.size)
+        revealed = bitmap.union(jnp.where(scans[:, None, None], seen, 0)) & ~state.explored_bits
         trail = state.trail_bits | bitmap.union(
             bitmap.single(x, self.shape) for x in poses.positions
         )
@@ -179,7 +180,7 @@ class WaypointGame(BaseGame):
         trail = bitmap.single(level.start, self.shape)
         state = WaypointState(
             obstacle_bits=level.bits,
-            explored_bits=self.sensor.scan(level.bits, poses, ~invalid[None], self.shape, size),
+            explored_bits=self.sensor.within(level.bits, level.start, self.shape, size) * ~invalid,
             position=level.start,
             time=jnp.int32(0),
             outcome=scoring.first_outcome((invalid, Outcome.INVALID_RESET)),
