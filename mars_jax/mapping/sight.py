@@ -9,9 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.kernels import bitmap
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping import lines
+from mars_jax.mapping import lines, quadrants
 
 REACH = 17
 """Blocks are in sight up to half a block further than this."""
@@ -25,7 +24,7 @@ class Sight:
 
     Attributes:
         places: int32[n, 2].
-        seen: uint32[2, side, 2n], the blocks in sight, laid out as by `_quadrants`.
+        seen: uint32[2, side, 2n], the blocks in sight, laid out as by `quadrants.cut`.
     """
 
     places: jax.Array
@@ -35,9 +34,13 @@ class Sight:
     def of(cls, blocking: jax.Array, places: jax.Array) -> "Sight":
         """A block is in sight if none of the packed `blocking` ones lies on the line to it."""
         tables = _tables()
-        halves = zip(_quadrants(blocking, places), tables.lines, tables.targets, strict=True)
+        halves = zip(
+            quadrants.cut(blocking, places, REACH), tables.lines, tables.targets, strict=True
+        )
         seen = [
-            jnp.dot(np.float32(targets), jnp.float32(~_any_of(rows, masks)), precision="highest")
+            jnp.dot(
+                np.float32(targets), jnp.float32(~quadrants.touch(rows, masks)), precision="highest"
+            )
             for rows, masks, targets in halves
         ]
         # The place's own row counts as below.
@@ -45,7 +48,7 @@ class Sight:
 
     def count(self, wanted: jax.Array) -> jax.Array:
         """How many of the packed blocks are in sight, as int32[n]."""
-        hits = lax.population_count(self.seen & _quadrants(wanted, self.places))
+        hits = lax.population_count(self.seen & quadrants.cut(wanted, self.places, REACH))
         return hits.reshape(-1, len(self.places)).sum(0, dtype=jnp.int32)
 
     def shows(self, targets: jax.Array) -> jax.Array:
@@ -56,20 +59,6 @@ class Sight:
         rows = stored(self.seen).at[jnp.int32(dx >= 0), abs(dy), column].get(mode="clip")
         bit = jnp.uint32(jnp.where(dx >= 0, dx, REACH + dx))
         return (abs(dy) <= REACH) & (rows >> bit & 1 != 0)
-
-
-def _any_of(rows: jax.Array, masks: np.ndarray) -> jax.Array:
-    """Whether uint32[side, m] rows and [side, targets] masks share a block, as bool[targets, m]."""
-    return bitmap.union(rows[row] & masks[row, :, None] for row in range(_SIDE)) != 0
-
-
-def _quadrants(packed: jax.Array, places: jax.Array) -> jax.Array:
-    """Cut out the left and the right half's rows, up and then down, as uint32[2, side, 2n]."""
-    outwards = np.arange(_SIDE, dtype=np.int32)[:, None]
-    x, y = places.T
-    rows = jnp.concatenate([y - outwards, y + outwards], 1)
-    lefts = jnp.tile(x, 2) - np.array([REACH, 0], np.int32)[:, None, None]
-    return stored(bitmap.runs_at(packed, lefts, rows))
 
 
 class _Tables(NamedTuple):
@@ -93,8 +82,7 @@ def _tables() -> _Tables:
         on_line[number, rows, columns] = True
         is_target[number, y, x] = True
 
-    def halves(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return bitmap.pack_on_host(np.stack([left[..., ::-1], right]))[..., 0].transpose(0, 2, 1)
-
     off_axis = np.arange(_SIDE) > 0
-    return _Tables(halves(on_line, on_line), halves(is_target & off_axis, is_target))
+    return _Tables(
+        quadrants.masks(on_line, on_line), quadrants.masks(is_target & off_axis, is_target)
+    )
