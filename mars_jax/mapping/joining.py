@@ -13,7 +13,7 @@ from mars_jax.mapping import stepping_stones
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Layout, Nodes, Tiles
-from mars_jax.mapping.roadmap import Roadmap, Rows, moves_from
+from mars_jax.mapping.roadmap import Roadmap, Rows
 
 
 def join(
@@ -100,7 +100,7 @@ def _moves_off_a_node(
     passable = layout.passable(free)
 
     def moves_over(cells: jax.Array) -> jax.Array:
-        neighbours, _ = moves_from(layout, nodes, cells, position[None])
+        neighbours, _ = layout.moves_from(nodes, cells, position[None])
         return neighbours[0]
 
     def further_from_walls(_: int, cells: jax.Array) -> jax.Array:

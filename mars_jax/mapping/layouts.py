@@ -12,7 +12,8 @@ from jax import lax
 
 from mars_jax.kernels import bitmap, grid_search
 from mars_jax.kernels.bitmap import Shape, morphology
-from mars_jax.mapping import doorways, frontiers
+from mars_jax.mapping import doorways, frontiers, lines
+from mars_jax.mapping.graph import SLOTS
 from mars_jax.mapping.known_map import KnownMap
 
 
@@ -88,12 +89,41 @@ class Layout(abc.ABC):
     def nodes_after_scan(self, before: Nodes, passable: jax.Array, centre: jax.Array) -> Nodes:
         """Place the nodes again, as far as a scan from the int32[2] `centre` can affect them."""
 
-    @abc.abstractmethod
+    def moves_from(
+        self, nodes: Nodes, passable: jax.Array, places: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """Find the int32[n, 20] nodes in a clear line from each of n places, and the places' spans.
+
+        Of nodes that are equally near, the one with the lower number comes first.
+        """
+        candidates = self.candidates(places)
+        among = slice(None) if candidates is None else candidates
+        counts = (
+            nodes.known[among] if candidates is None else nodes.known[among] & (candidates >= 0)
+        )
+        x, y = nodes.places.T
+        squares = jnp.square(x[among] - places[:, :1]) + jnp.square(y[among] - places[:, 1:])
+        closeness_of_all = jnp.where(counts, -jnp.float32(squares), -jnp.inf)
+        closeness, nearest = lax.top_k(closeness_of_all, SLOTS)
+        if candidates is not None:
+            nearest = jnp.take_along_axis(candidates, nearest, 1)
+
+        # Neither a node on the place itself nor the last node is ever offered.
+        is_move = (closeness < 0) & (closeness > -jnp.inf) & (nearest < self.count - 1)
+        starts = jnp.broadcast_to(places[:, None], (*nearest.shape, 2))
+        ends = jnp.where(is_move[..., None], nodes.places[nearest], starts)
+        is_clear = lines.are_clear(
+            passable, self.shape[1], starts.reshape(-1, 2), ends.reshape(-1, 2)
+        )
+        spans = jnp.minimum(jnp.sqrt(-closeness.min(1)), self.longest_move)
+        return jnp.where(is_move & is_clear.reshape(nearest.shape), nearest, -1), spans
+
     def candidates(self, places: jax.Array) -> jax.Array | None:
         """List the int32[n, m] nodes that may be among the nearest to each of n places.
 
         An entry of -1 is no node, and None stands for all of them.
         """
+        return None
 
     @abc.abstractmethod
     def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
@@ -124,9 +154,6 @@ class Lattice(Layout):
 
     def nodes_after_scan(self, before: Nodes, passable: jax.Array, centre: jax.Array) -> Nodes:
         return self.nodes(passable, origin=before.places[-1])
-
-    def candidates(self, places: jax.Array) -> None:
-        return None
 
     def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
         return frontiers.by_neighbours(known, size, self.block)

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from mars_jax.kernels import batching, bitmap
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping import blocks, lines
+from mars_jax.mapping import blocks
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import SLOTS
 from mars_jax.mapping.known_map import KnownMap
@@ -91,37 +90,9 @@ def _rebuild(layout: Layout, roadmap: Roadmap, passable: jax.Array, stale: jax.A
 
     def rows_of(chosen: jax.Array) -> Rows:
         places = roadmap.nodes.places[chosen]
-        neighbours, spans = moves_from(layout, roadmap.nodes, passable, places)
+        neighbours, spans = layout.moves_from(roadmap.nodes, passable, places)
         sight = Sight.of(opaque, places // layout.block)
         return Rows(neighbours, sight.count(frontiers), spans)
 
     rows = batching.replace_in_chunks(stale, rows_of, _NODES_AT_ONCE, roadmap.rows)
     return roadmap._replace(rows=rows)
-
-
-def moves_from(
-    layout: Layout, nodes: Nodes, passable: jax.Array, places: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Find the int32[n, 20] nodes in a clear line from each of n places, and the places' spans.
-
-    Of nodes that are equally near, the one with the lower number comes first.
-    """
-    candidates = layout.candidates(places)
-    among = slice(None) if candidates is None else candidates
-    counts = nodes.known[among] if candidates is None else nodes.known[among] & (candidates >= 0)
-    x, y = nodes.places.T
-    squares = jnp.square(x[among] - places[:, :1]) + jnp.square(y[among] - places[:, 1:])
-    closeness_of_all = jnp.where(counts, -jnp.float32(squares), -jnp.inf)
-    closeness, nearest = lax.top_k(closeness_of_all, SLOTS)
-    if candidates is not None:
-        nearest = jnp.take_along_axis(candidates, nearest, 1)
-
-    # Neither a node on the place itself nor the last node is ever offered.
-    is_move = (closeness < 0) & (closeness > -jnp.inf) & (nearest < layout.count - 1)
-    starts = jnp.broadcast_to(places[:, None], (*nearest.shape, 2))
-    ends = jnp.where(is_move[..., None], nodes.places[nearest], starts)
-    is_clear = lines.are_clear(
-        passable, layout.shape[1], starts.reshape(-1, 2), ends.reshape(-1, 2)
-    )
-    spans = jnp.minimum(jnp.sqrt(-closeness.min(1)), layout.longest_move)
-    return jnp.where(is_move & is_clear.reshape(nearest.shape), nearest, -1), spans
