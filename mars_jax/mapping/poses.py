@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
+
+HEADINGS = 36
+"""A rover with a camera chooses among so many headings, and frontiers are counted in as many."""
+
+COMPASS = np.arange(HEADINGS, dtype=np.float32) * (360 // HEADINGS)
+"""Those headings."""
 
 
 class Poses(NamedTuple):
@@ -36,3 +43,20 @@ def in_view(bearing: Any, heading: Any, field_of_view: Any, circle: int = 360) -
     """
     turn = (bearing - heading) % circle
     return (2 * turn <= field_of_view) | (2 * (circle - turn) <= field_of_view)
+
+
+def turns(start: ArrayLike, end: ArrayLike) -> jax.Array:
+    """The degrees from one heading to another, the shorter way or else as end − start."""
+    turn = jnp.subtract(end, start)
+    return jnp.where(abs(turn) > 180, turn - 360 * jnp.sign(turn), turn)
+
+
+def turned(start: ArrayLike, end: ArrayLike, most: ArrayLike) -> jax.Array:
+    """The heading after a turn towards another one, of so many degrees at most."""
+    return (start + jnp.clip(turns(start, end), -jnp.asarray(most), most)) % 360
+
+
+def faced(headings: ArrayLike, field_of_view: ArrayLike) -> jax.Array:
+    """Which of the `COMPASS`'s sectors are wholly in view at each heading, as bool[..., 36]."""
+    needed = 2 * abs(turns(jnp.asarray(headings)[..., None], COMPASS)) + COMPASS[1]
+    return (needed <= field_of_view) | (jnp.asarray(field_of_view) >= 360)
