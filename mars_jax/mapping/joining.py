@@ -14,41 +14,86 @@ from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Layout, Nodes, Tiles
 from mars_jax.mapping.roadmap import Roadmap, Rows
+from mars_jax.mapping.stepping_stones import Stone
 
 
-def join(
-    layout: Layout, roadmap: Roadmap, known: KnownMap, position: jax.Array, trail: jax.Array
-) -> Graph:
-    """Make the game's graph: `place_rover`'s, with a stepping stone if the rover needs one."""
-    graph = place_rover(layout, roadmap, known, position, trail)
-    if not isinstance(layout, Tiles):
-        return graph
-    return stepping_stones.with_stone(layout, graph, known.free)
+class Joint(NamedTuple):
+    """All that one rover adds to the graph which a team shares.
+
+    Attributes:
+        current: int32[], its node.
+        position: int32[2], where the spare nodes lie.
+        moves: int32[20], those of the last node, if the rover needs it. None on a lattice.
+        stone: None if the layout or the caller lays no stepping stones.
+    """
+
+    current: jax.Array
+    position: jax.Array
+    moves: jax.Array | None = None
+    stone: Stone | None = None
+
+    def onto(self, shared: Graph) -> Graph:
+        """Make the rover's own graph."""
+        graph = shared._replace(current=self.current)
+        if self.moves is None:
+            return graph
+        has_own_node = self.current == len(graph.nodes) - 1
+        graph = graph._replace(
+            nodes=graph.nodes.at[-Tiles.spare_nodes :].set(self.position),
+            known=graph.known.at[-1].set(has_own_node),
+            visited=graph.visited.at[-1].set(has_own_node),
+            neighbours=graph.neighbours.at[-1].set(self.moves),
+        )
+        return graph if self.stone is None else self.stone.onto(graph)
 
 
-def place_rover(
-    layout: Layout, roadmap: Roadmap, known: KnownMap, position: jax.Array, trail: jax.Array
-) -> Graph:
-    """Make the graph for a rover at an int32[2] position, which has stood on the packed `trail`."""
+def shared_graph(layout: Layout, roadmap: Roadmap, trail: jax.Array) -> Graph:
+    """Make the graph with no rover on it, given the packed cells that rovers have stood on.
+
+    Visited nodes still have their utility, and `current` means nothing.
+    """
     nodes, rows, blocks, size = roadmap
-    visited = nodes.known & bitmap.get(layout.visited(trail), nodes.places)
-    is_here = nodes.known & (nodes.places == position).all(1)
     graph = Graph(
         nodes=nodes.places,
         known=nodes.known,
-        visited=visited,
-        utility=rows.utility * (nodes.known & ~visited),
+        visited=nodes.known & bitmap.get(layout.visited(trail), nodes.places),
+        utility=rows.utility * nodes.known,
         neighbours=rows.neighbours,
-        current=is_here.argmax().astype(jnp.int32),
+        current=jnp.int32(0),
         blocks=blocks,
         block=jnp.int32(layout.block),
         lidar_range=jnp.int32(layout.reach),
         size=size * layout.tells_size,
     )
-    graph = batching.vary_with(position[0], graph)
-    if not isinstance(layout, Tiles):  # A lattice never moves, so a rover is always on a node.
-        return graph
-    return _with_own_node(layout, graph, known.free, position, is_needed=~is_here.any())
+    return batching.vary_with(trail[0, 0], graph)
+
+
+def join(
+    layout: Layout, roadmap: Roadmap, known: KnownMap, position: jax.Array, trail: jax.Array
+) -> Graph:
+    """Make the graph of a lone rover at an int32[2] position, which sees all round."""
+    shared = _without_visited_utility(shared_graph(layout, roadmap, trail))
+    return joint_at(layout, shared, known.free, position).onto(shared)
+
+
+def place_rover(
+    layout: Layout, roadmap: Roadmap, known: KnownMap, position: jax.Array, trail: jax.Array
+) -> Graph:
+    """Do as `join`, but lay no stepping stone."""
+    shared = _without_visited_utility(shared_graph(layout, roadmap, trail))
+    return _on_a_node(layout, shared, known.free, position).onto(shared)
+
+
+def _without_visited_utility(graph: Graph) -> Graph:
+    return graph._replace(utility=graph.utility * ~graph.visited)
+
+
+def joint_at(layout: Layout, shared: Graph, free: jax.Array, position: jax.Array) -> Joint:
+    """Join a rover at an int32[2] position, with a stone on the packed `free` cells if need be."""
+    joint = _on_a_node(layout, shared, free, position)
+    if not isinstance(layout, Tiles):
+        return joint
+    return joint._replace(stone=stepping_stones.find(layout, joint.onto(shared), free))
 
 
 class GraphCache(NamedTuple):
@@ -71,22 +116,18 @@ class GraphCache(NamedTuple):
         return Roadmap(nodes, Rows(neighbours, graph.utility, self.spans), graph.blocks, size)
 
 
-def _with_own_node(
-    layout: Tiles, graph: Graph, free: jax.Array, position: jax.Array, is_needed: jax.Array
-) -> Graph:
-    """Give the rover the last node, if it stands on no other. The spare nodes lie where it is."""
+def _on_a_node(layout: Layout, shared: Graph, free: jax.Array, position: jax.Array) -> Joint:
+    """Find the rover's node. It gets the last one if it stands on no other."""
+    is_here = shared.known & (shared.nodes == position).all(1)
+    current = is_here.argmax().astype(jnp.int32)
+    if not isinstance(layout, Tiles):  # A lattice never moves, so a rover is always on a node.
+        return Joint(current, position)
 
     def own_moves() -> jax.Array:
-        return _moves_off_a_node(layout, Nodes(graph.nodes, graph.known), free, position)
+        return _moves_off_a_node(layout, Nodes(shared.nodes, shared.known), free, position)
 
-    moves = lax.cond(is_needed, own_moves, lambda: jnp.full_like(graph.moves, -1))
-    return graph._replace(
-        nodes=graph.nodes.at[layout.stone :].set(position),
-        known=graph.known.at[-1].set(is_needed),
-        visited=graph.visited.at[-1].set(is_needed),
-        neighbours=graph.neighbours.at[-1].set(moves),
-        current=jnp.where(is_needed, np.int32(layout.count - 1), graph.current),
-    )
+    moves = lax.cond(is_here.any(), lambda: jnp.full_like(shared.moves, -1), own_moves)
+    return Joint(jnp.where(is_here.any(), current, np.int32(layout.count - 1)), position, moves)
 
 
 def _moves_off_a_node(

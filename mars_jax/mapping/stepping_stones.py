@@ -4,6 +4,8 @@ It is in the graph only while no node in reach has a frontier in sight, but one 
 Each stone is nearer to that one than any node in reach, so a rover that follows them gets through.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,24 +18,44 @@ from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.layouts import Tiles
 
 
-def with_stone(layout: Tiles, graph: Graph, free: jax.Array) -> Graph:
-    """Add a stone on the packed `free` cells, if the rover needs one."""
+class Stone(NamedTuple):
+    """A stone's int32[2] `place`, and the node that has a move to it. It may not be needed."""
+
+    is_laid: jax.Array
+    place: jax.Array
+    source: jax.Array
+
+    def onto(self, graph: Graph) -> Graph:
+        """Put it in a rover's graph. Its utility of 1 draws planners."""
+        stone = len(graph.nodes) - Tiles.spare_nodes
+        moves = graph.neighbours[self.source]
+        moves = jnp.where(self.is_laid, moves.at[moves.argmin()].set(stone), moves)
+        return graph._replace(
+            nodes=graph.nodes.at[stone].set(self.place),
+            known=graph.known.at[stone].set(self.is_laid),
+            utility=graph.utility.at[stone].set(jnp.int32(self.is_laid)),
+            neighbours=graph.neighbours.at[self.source].set(moves),
+        )
+
+
+def find(layout: Tiles, graph: Graph, free: jax.Array) -> Stone:
+    """Find a place for a stone on the packed `free` cells, if the rover needs one."""
     is_useful = graph.utility > 0
     is_reached = routes.to_any(graph, is_useful).distances < jnp.inf
-    is_stuck = ~(is_useful & is_reached).any()
+    in_reach = is_reached.at[graph.current].set(True)
+    is_stuck = ~(is_useful & in_reach).any()
+    no_stone = Stone(is_stuck & False, graph.nodes[layout.stone], 0 * graph.current)
 
-    def lay_stone() -> Graph:
+    def lay_stone() -> Stone:
         passable = layout.passable(free)
         # An accelerator takes both branches, so with no goals it is spared the searches.
         goals = passable & bitmap.of_cells(graph.nodes, is_useful & is_stuck, layout.shape)
-        in_reach = is_reached.at[graph.current].set(True)
         source, has_way = _nearest(layout, passable, goals, graph.nodes, in_reach)
         places, is_clear = _cells_around(layout, passable, graph.nodes[source])
         nearest, _ = _nearest(layout, passable, goals, places, is_clear)
-        laid = _laid(graph, layout.stone, places[nearest], source)
-        return pytree.select(has_way, laid, graph)
+        return pytree.select(has_way, Stone(has_way, places[nearest], jnp.int32(source)), no_stone)
 
-    return lax.cond(is_stuck, lay_stone, lambda: graph)
+    return lax.cond(is_stuck, lay_stone, lambda: no_stone)
 
 
 def _nearest(
@@ -60,14 +82,3 @@ def _cells_around(
     on_map = ((places >= 0) & (places < np.array(layout.shape[::-1], np.int32))).all(1)
     starts = jnp.broadcast_to(centre, places.shape)
     return places, on_map & lines.are_clear(passable, layout.shape[1], starts, places)
-
-
-def _laid(graph: Graph, stone: int, place: jax.Array, source: jax.Array) -> Graph:
-    """Put the stone in place, with a move to it from `source`. Its utility of 1 draws planners."""
-    empty_slot = graph.neighbours[source].argmin()
-    return graph._replace(
-        nodes=graph.nodes.at[stone].set(place),
-        known=graph.known.at[stone].set(True),
-        utility=graph.utility.at[stone].set(1),
-        neighbours=graph.neighbours.at[source, empty_slot].set(stone),
-    )
