@@ -29,6 +29,7 @@ _PALETTES: list[dict[Any, int]] = [
     {_BLACK: WALL, (254,) * 3: FREE, _WHITE: FREE, (205,) * 3: WALL},  # ROS, where 205 is unknown.
     {_BLACK: WALL, (254,) * 3: FREE, (205,) * 3: WALL, _CLEAR: WALL},
     {(127, 127, 127): WALL, (195, 195, 194): FREE, (255, 216, 0): START},  # DungeonMaps.
+    {(127,) * 3: WALL, (195,) * 3: FREE, (208,) * 3: START},  # The same in grey, as MARVEL's.
 ]
 _LARGEST_YAML = 2**16
 _ROS_UNKNOWN = 205

@@ -22,6 +22,7 @@ from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
 from mars_jax.variants.waypoints.starts import ARIADNE_START
 
 _NOTABLE_LOSS = 0.02
+_MARVELS_START = 10
 
 
 def load_map(
@@ -42,8 +43,8 @@ def load_map(
     Args:
         start: (x, y) in cells. By default the file's own, or else the first cell of the largest
             free region, which for a floor plan with a margin is inside the building. A rover
-            with a radius moves that cell to where it can drive. "ariadne" is where that
-            benchmark starts on a DungeonMap.
+            with a radius moves that cell to where it can drive. "ariadne" and "marvel" are
+            where those benchmarks start on their maps. MARVEL has a `cell_size` of 2.
         cell_size: pixels to a cell's side. A cell is a wall if any of its pixels is.
         threshold: from 0 to 255; darker pixels are walls. Where the values are occupancies,
             those from this one up are.
@@ -139,29 +140,47 @@ def _maps_in(folder: Path, of_heights: bool) -> list[Path]:
     return maps
 
 
-def _ariadnes_start(kinds: np.ndarray) -> np.ndarray:
+def _ariadnes_start(kinds: np.ndarray, size: int) -> np.ndarray:
     marked = np.argwhere(kinds == START)
     if len(marked) != DUNGEON_TILE**2:
         raise ValueError(
             "it has no yellow block, as a DungeonMap has, so ARiADNE's start is not known; give "
             f"another with {checks.named('start')}"
         )
-    return marked.min(0)[::-1] + ARIADNE_START
+    return (marked.min(0)[::-1] + ARIADNE_START) // size
+
+
+def _marvels_start(kinds: np.ndarray, size: int) -> np.ndarray:
+    """Find the eleventh cell, row by row, that lies wholly in the marked block."""
+    marked = np.argwhere(~_any_in_cells(kinds != START, size))
+    if len(marked) <= _MARVELS_START:
+        raise ValueError(
+            "it has no block of grey 208, as MARVEL's maps have, so its start is not known; give "
+            f"another with {checks.named('start')}, and the {checks.named('cell_size')} too"
+        )
+    return marked[_MARVELS_START, ::-1]
+
+
+_NAMED_STARTS = {"ariadne": _ariadnes_start, "marvel": _marvels_start}
+
+
+def _any_in_cells(pixels: np.ndarray, size: int) -> np.ndarray:
+    for axis in (0, 1) if size > 1 else ():
+        pixels = np.logical_or.reduceat(pixels, np.arange(0, pixels.shape[axis], size), axis)
+    return pixels
 
 
 def _coarsened(kinds: np.ndarray, size: int, start: Any, path: StrPath) -> Level:
     from scipy import ndimage
 
-    walls = fine = kinds == WALL
-    for axis in (0, 1) if size > 1 else ():
-        walls = np.logical_or.reduceat(walls, np.arange(0, walls.shape[axis], size), axis)
+    fine = kinds == WALL
+    walls = _any_in_cells(fine, size)
     if walls.all():
         cause = "" if fine.all() else f" at {checks.argument('cell_size', size)}"
         raise ValueError(f"the map has no free cell{cause}")
     regions = ndimage.label(~walls)[0]
     if isinstance(start, str):
-        checks.choice("start", start, ["ariadne"])
-        start = _ariadnes_start(kinds) // size
+        start = _NAMED_STARTS[checks.choice("start", start, _NAMED_STARTS)](kinds, size)
     marked = np.argwhere(kinds == START)
     if start is not None:
         x, y = Level(walls, start).start.tolist()
