@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 
 from mars_jax.core import level_sets
-from mars_jax.core.level import Level, check_level
+from mars_jax.core.level import Level, check_one_level
 from mars_jax.core.observations import View
 from mars_jax.core.params import EnvParams, check_params
+from mars_jax.core.scoring import cells_for_goal
 from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import Action, EnvState, GameState
 from mars_jax.core.terrain import Terrain
@@ -145,6 +146,10 @@ class BaseGame(abc.ABC):
         height, width, *skew = cell_metres
         return width, math.hypot(height, *skew)
 
+    def cells_for_share(self, share: float, cells: jax.Array) -> jax.Array:
+        """How many of the cells that count must be explored, to reach a share of coverage."""
+        return cells_for_goal(share, cells)
+
     def horizon(self, params: EnvParams) -> int:
         """The most actions that an evaluation takes."""
         return params.max_steps_in_episode
@@ -209,12 +214,7 @@ class BaseGame(abc.ABC):
         self, level: Level, params: EnvParams | None = None, key: jax.Array | None = None
     ) -> Any:
         """Start on one level, padded if it is smaller than the game."""
-        level = check_level(level)
-        if level.bits.ndim != 2:
-            raise ValueError(
-                f"this is a set of {len(level)} levels; pick one with levels[i], or use vmap"
-            )
-        return self.begin_level(level.padded_to(self.shape), key)
+        return self.begin_level(check_one_level(level).padded_to(self.shape), key)
 
     def begin_level(self, level: Level, key: jax.Array | None) -> Any:
         """The first state on a level of the game's shape."""

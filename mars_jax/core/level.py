@@ -245,6 +245,16 @@ def check_level(value: object) -> Level:
     return value
 
 
+def check_one_level(value: object) -> Level:
+    """Refuse a set of levels too."""
+    level = check_level(value)
+    if level.bits.ndim != 2:
+        raise ValueError(
+            f"this is a set of {len(level)} levels; pick one with levels[i], or use vmap"
+        )
+    return level
+
+
 def stack_levels(levels: Iterable[Level] | Mapping[Any, Level]) -> Level:
     """Stack levels into a set, along a leading axis.
 

@@ -14,6 +14,7 @@ class Measure(NamedTuple):
         is_rate: it is 0 or 1 in each episode.
         ranks: it ranks the game's agents, so a table shows it by default.
         is_path: it is the length driven so far, in cells. Milestones and curves then follow it.
+        is_longest: that path is the longest of a team's. Rows also have it in metres.
         of_row: works it out from a row's other columns. Without this, the last `info` has it.
     """
 
@@ -24,4 +25,5 @@ class Measure(NamedTuple):
     less_is_better: bool = False
     ranks: bool = False
     is_path: bool = False
+    is_longest: bool = False
     of_row: Callable[[dict[str, Any]], float] | None = None

@@ -221,6 +221,12 @@ def decode_action(action: jax.Array, count: int = len(DIRECTIONS)) -> tuple[jax.
     return direction, bitmap.union(action == value for value in range(count))
 
 
+def is_action(action: Any, count: Any) -> jax.Array:
+    """Whether each is a whole number below `count`. Neither 1.5 nor 2**32 + 1 passes for 1."""
+    whole = jnp.int32(action)
+    return (whole == action) & (whole >= 0) & (whole < count)
+
+
 def reachable(free: jax.Array, start: jax.Array) -> jax.Array:
     """What `coverage_of="reachable"` counts."""
     return grid_search.flood(start, free)

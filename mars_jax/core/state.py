@@ -148,6 +148,11 @@ class EnvState(GameState):
         return self.explored_bits.shape[-2], self.width
 
     @property
+    def start(self) -> jax.Array:
+        """Of a first state, the int32[2] cell on which its level would start it again."""
+        return self.position.reshape(-1, 2)[0]
+
+    @property
     def obstacles(self) -> jax.Array:
         """The cells seen so far, as bool[..., H, W]."""
         return bitmap.unpack(self.obstacle_bits, self.width)
