@@ -1,7 +1,9 @@
 """The graph that a planner sees: a roadmap with a rover joined to it."""
 
+import collections
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +13,12 @@ from mars_jax.host import checks, pytree
 from mars_jax.mapping import routes
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.poses import HEADINGS
 
 SLOTS = 20
 """A move goes to one of so many nearest nodes, of which the rover's own is one."""
 
+_SCALARS = {"current", "block", "lidar_range", "heading", "path", "field_of_view", "turn_rate"}
 _distances_from_rover = jax.jit(routes.distances_from_rover)
 _first_move_to = jax.jit(routes.first_move_to)
 _pack = jax.jit(KnownMap.of)
@@ -33,6 +37,7 @@ class _Fields(NamedTuple):
     size: jax.Array
 
 
+@jax.tree_util.register_pytree_with_keys_class
 class Graph(_Fields):
     """What a planner sees. Places and lengths are in cells.
 
@@ -42,8 +47,8 @@ class Graph(_Fields):
         nodes: int32[N, 2], as (x, y).
         known: bool[N], the nodes that are in the graph so far.
         visited: bool[N], those that the rover has stood on.
-        utility: int32[N], the frontiers in sight from each; 0 once it is visited.
-        neighbours: int32[N, 20], the moves from each, nearest first, with -1 for an empty slot.
+        utility: int32[N], the frontiers in sight from each, less those that a visitor had in view.
+        neighbours: int32[N, slots], the moves from each, nearest first, with -1 for an empty slot.
         current: int32[], the rover's node.
         blocks: uint8[h, w], the known map in blocks: 0 unexplored, 1 free, 2 wall and 3 frontier.
         block: int32[], a block's side.
@@ -57,13 +62,18 @@ class Graph(_Fields):
 
     @property
     def moves(self) -> jax.Array:
-        """The node that each action leads to, or -1 (int32[20])."""
+        """The node that each slot leads to, or -1 (int32[slots])."""
         return self.neighbours[self.current]
 
     @property
     def free_blocks(self) -> jax.Array:
         """The number of known free blocks, which tells a planner whether it is making progress."""
         return (self.blocks == Block.FREE).sum(dtype=jnp.int32)
+
+    @property
+    def actions_a_slot(self) -> Any:
+        """An action is this times its slot, plus the number of its heading if there is a camera."""
+        return 1
 
     def known_map(self) -> jax.Array:
         """The known map at full resolution, as uint8[H, W] of `Cell`. Any padding is unexplored."""
@@ -97,19 +107,20 @@ class Graph(_Fields):
         return graph
 
     def _replace(self, **changes: Any) -> Self:
-        return super()._replace(**changes).with_map(self._map)
+        return type(self)(**self._asdict() | changes).with_map(self._map)
 
     __replace__ = _replace
 
     def _search(self, search: Callable, *arguments: Any) -> Any:
         if np.ndim(self.current):
             raise ValueError(f"this is a batch of {np.shape(self.current)} graphs; use vmap")
-        found = search(_Fields(*self), *arguments)
+        found = search(_Fields(*self[: len(_Fields._fields)]), *arguments)
         is_on_host = isinstance(self.nodes, np.ndarray) and not pytree.is_traced(found)
         return np.array(found)[()] if is_on_host else found
 
     def tree_flatten_with_keys(self) -> tuple[list, None]:
-        return list(zip(_KEYS, (*self, self._map), strict=True)), None
+        keys = map(jax.tree_util.GetAttrKey, (*self._fields, "_map"))
+        return list(zip(keys, (*self, self._map), strict=True)), None
 
     def tree_flatten(self) -> tuple[tuple, None]:
         return (*self, self._map), None
@@ -120,12 +131,61 @@ class Graph(_Fields):
         return cls(*fields).with_map(known)
 
 
-_KEYS = tuple(map(jax.tree_util.GetAttrKey, (*Graph._fields, "_map")))
-jax.tree_util.register_pytree_with_keys_class(Graph)
+_TEAM_FIELDS = (
+    *("heading", "path", "teammates", "teammate_headings", "teammate_paths"),
+    *("directions", "field_of_view", "turn_rate"),
+)
+_TeamFields: Any = collections.namedtuple("_TeamFields", Graph._fields + _TEAM_FIELDS)  # type: ignore[misc]
 
 
-class _GraphOfNetwork(Graph):
-    """JAX takes this class for a plain named tuple, so its map is no leaf."""
+@jax.tree_util.register_pytree_with_keys_class
+class TeamGraph(_TeamFields, Graph):  # type: ignore[misc]
+    """What a rover sees if it has teammates or a camera. Angles are degrees from +x towards +y.
+
+    In a team of several, every field has a leading axis of rovers.
+
+    Attributes:
+        heading: float32[].
+        path: float32[], the cells that it has driven.
+        teammates: int32[R - 1, 2], the others' cells, in the order of their numbers.
+        teammate_headings: float32[R - 1].
+        teammate_paths: float32[R - 1].
+        directions: uint8[N, 36], each node's `utility` by the nearest multiple of 10° to its
+            frontiers' bearings.
+        field_of_view: float32[].
+        turn_rate: float32[], the most that a rover turns for each cell of a move.
+    """
+
+    heading: jax.Array
+    path: jax.Array
+    teammates: jax.Array
+    teammate_headings: jax.Array
+    teammate_paths: jax.Array
+    directions: jax.Array
+    field_of_view: jax.Array
+    turn_rate: jax.Array
+
+    _replace = __replace__ = Graph._replace
+
+    if TYPE_CHECKING:
+
+        def __new__(cls, *fields: Any, **named: Any) -> Self: ...
+
+    @property
+    def actions_a_slot(self) -> Any:
+        return 1 + (HEADINGS - 1) * (self.field_of_view < 360).astype(np.int32)
+
+    def action(self, slot: Any, heading: Any) -> Any:
+        """The action that takes a slot, and turns to the multiple of 10° nearest to a heading."""
+        xp = pytree.array_module(heading)
+        number = xp.round(xp.asarray(heading) * (HEADINGS / 360)).astype(np.int32)
+        return self.actions_a_slot * slot + number % self.actions_a_slot
+
+
+@functools.cache
+def _unregistered(kind: type) -> type:
+    """JAX takes such a subclass for a plain named tuple, so its map is no leaf."""
+    return type(kind.__name__, (kind,), {})
 
 
 def without_map_leaves(tree: Any) -> Any:
@@ -137,7 +197,8 @@ def without_map_leaves(tree: Any) -> Any:
     def convert(node: Any) -> Any:
         if not isinstance(node, Graph):
             return node
-        return _GraphOfNetwork(*node).with_map(node._map)  # noqa: SLF001
+        kind: Any = type(node)
+        return _unregistered(kind)(*node).with_map(node._map)  # noqa: SLF001
 
     return jax.tree.map(convert, tree, is_leaf=lambda node: isinstance(node, Graph))
 
@@ -148,13 +209,15 @@ def _as_array(value: Any) -> Any:
 
 def as_graph(observation: Any) -> Any:
     """Turn Gymnasium's dict of a graph's fields into that `Graph`. Anything else stays as it is."""
-    if not isinstance(observation, Mapping) or observation.keys() - {"known_map"} != {
-        *Graph._fields
-    }:
+    if not isinstance(observation, Mapping):
         return observation
-    fields = {name: jnp.asarray(observation[name]) for name in Graph._fields}
-    scalars = {name: fields[name].reshape(()) for name in ("current", "block", "lidar_range")}
-    graph = Graph(**fields | scalars)
+    for kind in Graph, TeamGraph:
+        if observation.keys() - {"known_map"} == {*kind._fields}:
+            break
+    else:
+        return observation
+    fields = {name: jnp.asarray(observation[name]) for name in kind._fields}
+    graph = kind(**fields | {name: fields[name].reshape(()) for name in _SCALARS & fields.keys()})
     if "known_map" not in observation:
         return graph
     return graph.with_map(_pack(observation["known_map"]))

@@ -51,11 +51,6 @@ def turns(start: ArrayLike, end: ArrayLike) -> jax.Array:
     return jnp.where(abs(turn) > 180, turn - 360 * jnp.sign(turn), turn)
 
 
-def turned(start: ArrayLike, end: ArrayLike, most: ArrayLike) -> jax.Array:
-    """The heading after a turn towards another one, of so many degrees at most."""
-    return (start + jnp.clip(turns(start, end), -jnp.asarray(most), most)) % 360
-
-
 def faced(headings: ArrayLike, field_of_view: ArrayLike) -> jax.Array:
     """Which of the `COMPASS`'s sectors are wholly in view at each heading, as bool[..., 36]."""
     needed = 2 * abs(turns(jnp.asarray(headings)[..., None], COMPASS)) + COMPASS[1]

@@ -176,7 +176,7 @@ def distances_to(graph: Graph, goals: jax.Array) -> jax.Array:
 
 
 def lengths_from(graph: Graph, sources: jax.Array) -> jax.Array:
-    """The length of each move from some nodes; infinite for an empty slot (float32[..., 20])."""
+    """The length of each move from some nodes; infinite for an empty slot (float32[..., slots])."""
     lengths = jnp.sqrt(jnp.float32(_squared_lengths(graph, sources)))
     return jnp.where(graph.neighbours[sources] >= 0, lengths, jnp.inf)
 
