@@ -10,6 +10,7 @@ import numpy as np
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import morphology
 from mars_jax.kernels.bitmap.block_counts import any_in_blocks
+from mars_jax.kernels.fusion import stored
 from mars_jax.mapping.blocks import Block, kinds_of
 from mars_jax.mapping.known_map import KnownMap
 
@@ -19,10 +20,10 @@ _MOST_UNEXPLORED = 7
 
 def by_neighbours(known: KnownMap, size: jax.Array, block: int) -> jax.Array:
     """By ARiADNE's rule, a frontier is a free block with 2 to 7 unexplored ones round it."""
-    walls = any_in_blocks(known.obstacles, block, known.shape[1])
-    unexplored = any_in_blocks(_unexplored(known, size), block, known.shape[1]) & ~walls
+    walls = stored(any_in_blocks(known.obstacles, block, known.shape[1]))
+    unexplored = stored(any_in_blocks(_unexplored(known, size), block, known.shape[1]) & ~walls)
     height, width = walls.shape
-    padded = jnp.pad(jnp.uint8(unexplored), 1)
+    padded = stored(jnp.pad(jnp.uint8(unexplored), 1))
     around = sum(padded[y : y + height, x : x + width] for y, x in np.ndindex(3, 3))
     frontiers = ~walls & ~unexplored & (around >= _LEAST_UNEXPLORED) & (around <= _MOST_UNEXPLORED)
     return _on_map(kinds_of(walls, unexplored, frontiers), size, block)

@@ -61,8 +61,8 @@ class Sight:
             lax.population_count(found[:, row, None] & tables.sectors[:, row, :, None])
             for row in range(self.reach + 1)
         )
-        by_quadrant = jnp.float32(stored(jnp.asarray(counts))).reshape(-1, len(self.places))
-        return jnp.uint8(jnp.dot(by_quadrant.T, tables.headings, precision="highest"))
+        by_quadrant = stored(jnp.uint8(counts)).reshape(-1, len(self.places))
+        return jnp.zeros_like(by_quadrant[:HEADINGS]).at[tables.headings].add(by_quadrant).T
 
     def shows(self, targets: jax.Array) -> jax.Array:
         """Whether each of int32[m, 2] blocks is in sight from each place, as bool[m, n]."""
@@ -81,7 +81,7 @@ class _Tables(NamedTuple):
         lines: uint32[2, side, targets]. For each half and each row, the blocks on the way.
         targets: the same for the targets themselves. The place's own column counts as right.
         sectors: uint32[2, side, 10], the blocks that are nearest to each of a quadrant's headings.
-        headings: float32[2 × 10 × 2, 36], one-hot for each half, sector, and way up or down.
+        headings: int32[2 × 10 × 2], the heading of each half, sector, and way up or down.
     """
 
     lines: np.ndarray
@@ -111,5 +111,5 @@ def _tables(reach: int) -> _Tables:
         lines=quadrants.masks(on_line, on_line),
         targets=quadrants.masks(is_target & off_axis, is_target),
         sectors=quadrants.masks(in_sector, in_sector),
-        headings=np.eye(HEADINGS, dtype=np.float32)[np.ravel([left, right])],
+        headings=np.ravel([left, right]).astype(np.int32) % HEADINGS,
     )
