@@ -1,7 +1,7 @@
 """Following a fan's lines through packed windows of walls, to find the cells in sight.
 
-There is a way for one window, and one for many at once. `python -m benchmarks.drones scans` shows
-that each is needed.
+There is a way for one window, and one for many at once. `python -m benchmarks.waypoints scans`
+shows that each is needed.
 """
 
 import jax

@@ -36,13 +36,17 @@ class Fan(NamedTuple):
 def at_even_angles(rays: int, length: float) -> tuple[Fan, np.ndarray]:
     """Make the lines to the rounded points at this distance. Several rays may share one.
 
+    A half rounds to the even column or row, so a ray's line may depend on where it begins.
+
     Returns:
-        The fan, and the int[rays] line of each ray, of which the first points along +x.
+        The fan, and the int[2, 2, rays] line of each ray, from an even or odd x and then y. The
+        first ray points along +x.
     """
     angles = 2 * np.pi * np.arange(rays) / rays
     exact = (length * np.stack([np.cos(angles), np.sin(angles)], 1)).round(9)
-    ends, line_of_ray = _in_order(np.rint(exact))
-    return _fan(ends, math.ceil(length), math.inf), line_of_ray
+    starts = np.indices((2, 2)).transpose(1, 2, 0)[:, :, None]
+    ends, line_of_ray = _in_order((np.rint(starts + exact) - starts).reshape(-1, 2))
+    return _fan(ends, math.ceil(length), math.inf), line_of_ray.reshape(2, 2, rays)
 
 
 def without_gaps(reach: int) -> Fan:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from mars_jax.core.sensor import Sensor
 from mars_jax.kernels import bitmap
@@ -29,7 +30,9 @@ class Scanner(Sensor):
             there are enough to leave no gap within that distance.
         depth: more than 1 only for one rover that sees all round, and scans as it arrives.
         field_of_view: in degrees. Only the lines within half of it of the heading go out.
-        length: that of the `rays`, if it is a fraction of a cell less than `reach`.
+        length: that of the `rays`, up to `reach`. If it is given, they turn with the heading.
+        shows_rim: without `rays`, it shows all the cells in view beside the free ones on its
+            lines, and not only the walls. So the gaps say nothing of the ground in them.
     """
 
     reach: int
@@ -37,12 +40,17 @@ class Scanner(Sensor):
     depth: int = 1
     field_of_view: float = 360
     length: float | None = None
+    shows_rim: bool = False
 
     local: ClassVar[bool] = True
 
     @property
     def sees_all_round(self) -> bool:
         return self.field_of_view >= 360
+
+    @property
+    def all_round(self) -> "Scanner":
+        return dataclasses.replace(self, field_of_view=360)
 
     def scan(self, obstacles: jax.Array, poses: Poses, shape: Shape, size: jax.Array) -> jax.Array:
         """Find what each of R rovers sees from [R, n] poses, on a map of this `size`.
@@ -52,12 +60,21 @@ class Scanner(Sensor):
         """
         rovers, scans = poses.headings.shape
         positions, headings = (lax.collapse(each, 0, 2) for each in poses)
-        if rovers * scans == 1 and self.sees_all_round:
+        _, by_pose = _fan(self)
+        if rovers * scans == 1 and self.sees_all_round and by_pose is None:
             seen = self(obstacles, positions[0], shape)[None]
         else:
             each = self._from_many(obstacles, positions, headings, shape)
-            seen = bitmap.union(each.reshape(rovers, scans, *each.shape[1:]).swapaxes(0, 1))
+            by_scan = stored(each).reshape(rovers, scans, -1).swapaxes(0, 1)
+            seen = stored(bitmap.union(by_scan)).reshape(rovers, *obstacles.shape)
         return seen & ~bitmap.padding(size, shape)
+
+    def standing(
+        self, obstacles: jax.Array, poses: Poses, shape: Shape, size: jax.Array
+    ) -> jax.Array:
+        """The packed cells that any of R rovers sees from where it stands."""
+        once_each = Poses(*(part[:, None] for part in poses))
+        return bitmap.union(self.scan(obstacles, once_each, shape, size))
 
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
         """Scan all round."""
@@ -73,43 +90,55 @@ class Scanner(Sensor):
         fan, _ = _fan(self)
         corners = positions - self.reach
         walls = stored(jax.vmap(lambda at: bitmap.crop(obstacles, at, fan.arrivals.shape))(corners))
-        seen = self._with_faces(casting.in_many(fan, walls, self._is_cast(headings)), walls)
+        seen = casting.in_many(fan, walls, self._is_cast(positions, headings))
+        seen = self._with_faces(seen, walls, headings)
         return jax.vmap(lambda window, at: bitmap.place(window, at, shape))(seen, corners)
 
-    def _is_cast(self, headings: jax.Array) -> jax.Array:
-        """Which lines go out at each of n headings, as bool[n, lines]."""
-        fan, by_heading = _fan(self)
-        if by_heading is not None:
-            nearest = jnp.int32(jnp.round(headings * np.float32(len(by_heading) / 360)))
-            return jnp.asarray(by_heading)[nearest % len(by_heading)]
-        dx, dy = fan.ends.T
-        bearings = np.degrees(np.arctan2(dy, dx)).astype(np.float32)
-        return in_view(bearings, headings[:, None], self.field_of_view)
+    def _is_cast(self, positions: jax.Array, headings: jax.Array) -> jax.Array:
+        """Which lines go out from each of n poses, as bool[n, lines]."""
+        fan, by_pose = _fan(self)
+        if by_pose is not None:
+            turn = by_pose.shape[2]
+            nearest = jnp.int32(jnp.round(headings * np.float32(turn / 360))) % turn
+            return bitmap.unpack(jnp.asarray(by_pose)[*positions.T % 2, nearest], len(fan.ends))
+        return in_view(_bearings(*fan.ends.T), headings[:, None], self.field_of_view)
 
-    def _with_faces(self, seen: jax.Array, walls: jax.Array) -> jax.Array:
+    def _with_faces(self, seen: jax.Array, walls: jax.Array, headings: ArrayLike = 0) -> jax.Array:
         """Lines that graze a wall show only some cells of its face, which would leave gaps."""
         if self.rays is not None:
             return seen
         fan, _ = _fan(self)
-        in_range = bitmap.pack_on_host(fan.arrivals < len(fan.x))
-        return stored(seen | bitmap.grow(seen & ~walls) & walls & in_range)
+        added = bitmap.grow(seen & ~walls) & bitmap.pack_on_host(fan.arrivals < len(fan.x))
+        if not self.shows_rim:
+            added &= walls
+        if not self.sees_all_round:
+            offsets = np.arange(-self.reach, self.reach + 1)
+            bearings = _bearings(offsets, offsets[:, None])
+            facing = jnp.asarray(headings)[..., None, None]
+            added &= bitmap.pack(in_view(bearings, facing, self.field_of_view))
+        return stored(seen | added)
+
+
+def _bearings(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.degrees(np.arctan2(y, x)).astype(np.float32)
 
 
 @functools.lru_cache(maxsize=16)
 def _fan(scanner: Scanner) -> tuple[fans.Fan, np.ndarray | None]:
-    """Make a scanner's lines. A camera with `rays` also gets bool[headings, lines] to cast."""
+    """Make a scanner's lines.
+
+    With a `length`, it also finds those to cast from an even or odd x and y, at each heading, as
+    packed rows: uint32[2, 2, headings, words].
+    """
     if scanner.rays is None:
         return fans.without_gaps(scanner.reach), None
-    length = scanner.length or scanner.reach
-    if scanner.sees_all_round:
-        fan, _ = fans.at_even_angles(scanner.rays, length)
+    if scanner.length is None:
+        fan, _ = fans.at_even_angles(scanner.rays, scanner.reach)
         return fan, None
     turn = _PHASES * scanner.rays
-    fan, line_of_ray = fans.at_even_angles(turn, length)
+    fan, line_of_ray = fans.at_even_angles(turn, scanner.length)
     half = round(scanner.field_of_view / 2 * turn / 360)
-    headings = np.arange(turn)[:, None]
-    by_heading = np.zeros((turn, len(fan.ends)), bool)
-    by_heading[headings, line_of_ray[(headings + np.arange(-half, half + 1, _PHASES)) % turn]] = (
-        True
-    )
-    return fan, by_heading
+    rays = (np.arange(turn)[:, None] + np.arange(-half, half + 1, _PHASES)) % turn
+    is_cast = np.zeros((2, 2, turn, len(fan.ends)), bool)
+    np.put_along_axis(is_cast, line_of_ray[:, :, rays], True, -1)
+    return fan, bitmap.pack_on_host(is_cast)
