@@ -19,6 +19,7 @@ from mars_jax.render import render, render_level
 from mars_jax.variants import beliefs
 from mars_jax.variants.config import BaseConfig
 from mars_jax.variants.ids import BUILT_IN
+from mars_jax.variants.waypoints import WaypointGame, WaypointState
 
 Step = tuple[jax.Array, EnvState, jax.Array, jax.Array, Info]
 
@@ -95,15 +96,23 @@ class MarsExplorer(environment.Environment):
         return self.game.sample_level(key, self._or_default(params))
 
     def reset_level(
-        self, level: Level, params: EnvParams | None = None, *, key: jax.Array | None = None
+        self,
+        level: Level,
+        params: EnvParams | None = None,
+        *,
+        key: jax.Array | None = None,
+        starts: Any = None,
     ) -> tuple[jax.Array, EnvState]:
         """Start on a level. One that is smaller than the env is padded.
 
-        A `key` decides what else is drawn at the start, such as a spread team's places.
+        A `key` decides what else is drawn at the start, such as a spread team's places. In a
+        waypoint game, int32[R, 2] `starts` put the rovers on those cells instead.
         """
         level = check_level(level).check_starts()
         self.config.check_level(level)
         params = self._or_default(params)
+        if starts is not None:
+            return self._observed(self._on_waypoints("starts").reset_at(level, starts))
         return self._observed(self.game.reset_level(level, params, key))
 
     def reset_task(
@@ -145,8 +154,15 @@ class MarsExplorer(environment.Environment):
         return _step_env(self.game, key, state, action, self._or_default(params))
 
     def action_mask(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
-        """The actions that do not crash, as bool[4], or as bool[N, 5] for a team."""
+        """The actions that do not crash or are on offer, with a row for each rover of a team."""
         return self.game.action_mask(state)
+
+    def move_targets(self, state: WaypointState) -> jax.Array:
+        """In a waypoint game, the (x, y) to which each slot leads, or -1 if it is empty.
+
+        It is int32[slots, 2], with a leading axis of rovers if there are several.
+        """
+        return self._on_waypoints("move_targets").move_targets(state)
 
     def get_obs(
         self, state: EnvState, params: EnvParams | None = None, key: Any = None
@@ -195,6 +211,11 @@ class MarsExplorer(environment.Environment):
         if isinstance(state, Level):
             return render_level(self.game, state, self._or_default(params), render_mode, **options)
         return render(self.game, state, self._or_default(params), render_mode, **options)
+
+    def _on_waypoints(self, name: str) -> WaypointGame:
+        if not isinstance(self.game, WaypointGame):
+            raise ValueError(f"{name} is for the waypoint games, such as MarsWaypoints-v0")
+        return self.game
 
     def _observed(self, state: EnvState) -> tuple[jax.Array, EnvState]:
         return self.game.observe(state), state

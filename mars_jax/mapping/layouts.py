@@ -11,10 +11,11 @@ import numpy as np
 from jax import lax
 
 from mars_jax.kernels import bitmap, grid_search
-from mars_jax.kernels.bitmap import Shape, morphology
+from mars_jax.kernels.bitmap import Array, Shape, morphology
 from mars_jax.mapping import doorways, frontiers, lines
 from mars_jax.mapping.graph import SLOTS
 from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.sight import REACH
 
 
 class Nodes(NamedTuple):
@@ -49,6 +50,9 @@ class Layout(abc.ABC):
     spare_nodes: ClassVar[int] = 0
     """So many of the last nodes are in no roadmap, and are kept for joining a rover to it."""
 
+    slots: ClassVar[int] = SLOTS
+    """The most moves from a node."""
+
     @property
     @abc.abstractmethod
     def count(self) -> int:
@@ -64,13 +68,33 @@ class Layout(abc.ABC):
         return math.ceil(self.shape[0] / self.block), math.ceil(self.shape[1] / self.block)
 
     @property
+    def sight(self) -> int:
+        """How many blocks away a node counts frontiers."""
+        return REACH
+
+    @property
     def influence(self) -> int:
         """How far from a cell that becomes known a node may appear or move."""
         return 0
 
     @property
+    def overhang(self) -> int:
+        """How far off the map a node that is not known may lie."""
+        return self.influence
+
+    @property
+    def slack(self) -> int:
+        """A rover visits the nodes within so many moves of one cell from where it stops."""
+        return 0
+
+    @property
     def longest_move(self) -> float:
         return math.hypot(*self.shape)
+
+    @property
+    def nearby(self) -> float:
+        """The distance within which a node has a few others on every side."""
+        return self.longest_move
 
     @property
     def leeway(self) -> int:
@@ -81,18 +105,22 @@ class Layout(abc.ABC):
         """The packed cells on which the rover's centre may be."""
         return morphology.erode_by_disc(free, self.radius)
 
+    def admits(self, places: Array, origin: Array) -> Array:
+        """Whether a rover may begin on each of int32[..., 2] free cells."""
+        return np.ones(places.shape[:-1], bool)
+
     @abc.abstractmethod
     def nodes(self, passable: jax.Array, origin: jax.Array) -> Nodes:
         """Place the nodes on a whole map, whose exploration began at the int32[2] `origin`."""
 
     @abc.abstractmethod
-    def nodes_after_scan(self, before: Nodes, passable: jax.Array, centre: jax.Array) -> Nodes:
-        """Place the nodes again, as far as a scan from the int32[2] `centre` can affect them."""
+    def nodes_after_scans(self, before: Nodes, passable: jax.Array, centres: jax.Array) -> Nodes:
+        """Place the nodes again, as far as scans from the int32[n, 2] `centres` can affect them."""
 
     def moves_from(
         self, nodes: Nodes, passable: jax.Array, places: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        """Find the int32[n, 20] nodes in a clear line from each of n places, and the places' spans.
+        """Find the int32[n, slots] nodes in a clear line from each of n places, and their spans.
 
         Of nodes that are equally near, the one with the lower number comes first.
         """
@@ -104,7 +132,7 @@ class Layout(abc.ABC):
         x, y = nodes.places.T
         squares = jnp.square(x[among] - places[:, :1]) + jnp.square(y[among] - places[:, 1:])
         closeness_of_all = jnp.where(counts, -jnp.float32(squares), -jnp.inf)
-        closeness, nearest = lax.top_k(closeness_of_all, SLOTS)
+        closeness, nearest = lax.top_k(closeness_of_all, self.slots)
         if candidates is not None:
             nearest = jnp.take_along_axis(candidates, nearest, 1)
 
@@ -131,7 +159,7 @@ class Layout(abc.ABC):
 
     def visited(self, trail: jax.Array) -> jax.Array:
         """Find the packed cells whose nodes count as visited, from those that were stood on."""
-        return trail
+        return grid_search.spread(trail, bitmap.full_row(self.shape[1]), self.slack)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,7 +180,7 @@ class Lattice(Layout):
         known = bitmap.get(passable, jnp.asarray(points)) & (points != origin).any(1)
         return Nodes(jnp.concatenate([points, origin[None]]), jnp.append(known, True))
 
-    def nodes_after_scan(self, before: Nodes, passable: jax.Array, centre: jax.Array) -> Nodes:
+    def nodes_after_scans(self, before: Nodes, passable: jax.Array, centres: jax.Array) -> Nodes:
         return self.nodes(passable, origin=before.places[-1])
 
     def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
@@ -196,6 +224,15 @@ class Tiles(Layout):
         return math.ceil(self.radius) + self._doorways.influence + self.spacing
 
     @property
+    def nearby(self) -> float:
+        return 2.5 * self.spacing
+
+    @property
+    def slack(self) -> int:
+        """Nodes move a little, and a robot stops a little short of them."""
+        return self.spacing // 4
+
+    @property
     def longest_move(self) -> float:
         return math.sqrt(2) * (self.span + 1) * self.spacing
 
@@ -203,18 +240,25 @@ class Tiles(Layout):
         corner = jnp.zeros(2, jnp.int32)
         return self._with_spares(*self._doorways.choose(passable, corner, self.tiles))
 
-    def nodes_after_scan(self, before: Nodes, passable: jax.Array, centre: jax.Array) -> Nodes:
+    def nodes_after_scans(self, before: Nodes, passable: jax.Array, centres: jax.Array) -> Nodes:
         around = math.ceil((self.reach + self.influence) / self.spacing)
         window = min(self.tiles[0], 2 * around + 1), min(self.tiles[1], 2 * around + 1)
+        if len(centres) * math.prod(window) >= self.stone:
+            return self.nodes(passable, centres[0])
         furthest = np.subtract(self.tiles, window, dtype=np.int32)[::-1]
-        first = jnp.clip(centre // self.spacing - around, 0, furthest)
-        places, known = self._doorways.choose(passable, first, window)
+
+        def place_round(tiles: tuple, centre: jax.Array) -> tuple[tuple, None]:
+            first = jnp.clip(centre // self.spacing - around, 0, furthest)
+            places, known = self._doorways.choose(passable, first, window)
+            return (
+                lax.dynamic_update_slice(tiles[0], places, (first[1], first[0], np.int32(0))),
+                lax.dynamic_update_slice(tiles[1], known, (first[1], first[0])),
+            ), None
+
         old_places = before.places[: self.stone].reshape(*self.tiles, 2)
         old_known = before.known[: self.stone].reshape(self.tiles)
-        return self._with_spares(
-            lax.dynamic_update_slice(old_places, places, (first[1], first[0], np.int32(0))),
-            lax.dynamic_update_slice(old_known, known, (first[1], first[0])),
-        )
+        (places, known), _ = lax.scan(place_round, (old_places, old_known), centres)
+        return self._with_spares(places, known)
 
     def candidates(self, places: jax.Array) -> jax.Array:
         rows, columns = self.tiles
@@ -226,10 +270,6 @@ class Tiles(Layout):
 
     def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
         return frontiers.by_room(known, size, self.block, self.radius)
-
-    def visited(self, trail: jax.Array) -> jax.Array:
-        """Widen the trail, since nodes move a little and a robot stops a little short of them."""
-        return grid_search.spread(trail, bitmap.full_row(self.shape[1]), self.spacing // 4)
 
     @property
     def _doorways(self) -> doorways.Placer:

@@ -19,8 +19,12 @@ from mars_jax.mapping.layouts import Tiles
 
 
 class Stone(NamedTuple):
-    """A stone's int32[2] `place`, and the node that has a move to it. It may not be needed."""
+    """A stone's int32[2] `place`, and the node that has a move to it.
 
+    One `is_needed` if no useful node is in reach, and `is_laid` if there is a way to one.
+    """
+
+    is_needed: jax.Array
     is_laid: jax.Array
     place: jax.Array
     source: jax.Array
@@ -38,13 +42,19 @@ class Stone(NamedTuple):
         )
 
 
+def useful_nodes(graph: Graph) -> jax.Array:
+    """The bool[N] nodes that have utility. The rover's own counts only if it can move, to turn."""
+    is_useful = graph.utility > 0
+    return is_useful.at[graph.current].min((graph.moves >= 0).any())
+
+
 def find(layout: Tiles, graph: Graph, free: jax.Array) -> Stone:
     """Find a place for a stone on the packed `free` cells, if the rover needs one."""
-    is_useful = graph.utility > 0
+    is_useful = useful_nodes(graph)
     is_reached = routes.to_any(graph, is_useful).distances < jnp.inf
     in_reach = is_reached.at[graph.current].set(True)
     is_stuck = ~(is_useful & in_reach).any()
-    no_stone = Stone(is_stuck & False, graph.nodes[layout.stone], 0 * graph.current)
+    no_stone = Stone(is_stuck, is_stuck & False, graph.nodes[layout.stone], 0 * graph.current)
 
     def lay_stone() -> Stone:
         passable = layout.passable(free)
@@ -53,7 +63,9 @@ def find(layout: Tiles, graph: Graph, free: jax.Array) -> Stone:
         source, has_way = _nearest(layout, passable, goals, graph.nodes, in_reach)
         places, is_clear = _cells_around(layout, passable, graph.nodes[source])
         nearest, _ = _nearest(layout, passable, goals, places, is_clear)
-        return pytree.select(has_way, Stone(has_way, places[nearest], jnp.int32(source)), no_stone)
+        return pytree.select(
+            has_way, Stone(is_stuck, has_way, places[nearest], jnp.int32(source)), no_stone
+        )
 
     return lax.cond(is_stuck, lay_stone, lambda: no_stone)
 

@@ -4,44 +4,43 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from mars_jax.core import rules, scoring
 from mars_jax.core.contract import BaseGame, Info, jit_method
-from mars_jax.core.level import Level
+from mars_jax.core.level import Level, check_one_level
 from mars_jax.core.measures import Measure
 from mars_jax.core.params import EnvParams
-from mars_jax.core.spaces import Box
 from mars_jax.core.state import Outcome
 from mars_jax.core.terrain import Terrain
 from mars_jax.host import pytree
 from mars_jax.kernels import batching, bitmap
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping import joining, roadmap
+from mars_jax.mapping import roadmap
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import SLOTS, Graph
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Layout
-from mars_jax.mapping.poses import Poses
-from mars_jax.mapping.roadmap import Roadmap
-from mars_jax.mapping.sight import REACH
-from mars_jax.variants.waypoints import driving
+from mars_jax.mapping.poses import COMPASS, HEADINGS, Poses
+from mars_jax.variants.waypoints import driving, spaces
+from mars_jax.variants.waypoints.beginning import Beginning
+from mars_jax.variants.waypoints.driving import DIRECT, Driver, Steered
 from mars_jax.variants.waypoints.goals import Goal
 from mars_jax.variants.waypoints.scanner import Scanner
-from mars_jax.variants.waypoints.starts import Starts, is_invalid
-from mars_jax.variants.waypoints.state import WaypointState
+from mars_jax.variants.waypoints.starts import Starts
+from mars_jax.variants.waypoints.state import WaypointState, WaypointTeamState
 from mars_jax.variants.waypoints.truth import unseen_ground
 
 BONUS_REWARD = 20.0
 """The reward for winning, unless the user gives another."""
 
-MEASURES = {"path_cells": Measure(0, style=".1f", less_is_better=True, ranks=True, is_path=True)}
+_PATH = Measure(0, style=".1f", less_is_better=True, ranks=True, is_path=True)
+MEASURES = {"longest_path_cells": _PATH._replace(is_longest=True), "path_cells": _PATH}
 
 # A reward of 1 is earned by removing so many ranges of frontier, and lost by driving so many.
 _FRONTIER_RANGES = 2.5
@@ -49,6 +48,7 @@ _DRIVEN_RANGES = 0.8
 _EMPTY_SLOT_REWARD = -1.0
 # In `path_reward` each move also costs this, since a dungeon allows only so many.
 _MOVE_RANGES = 0.005
+_TEAM_STREAM = 0x7EA4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,8 +60,9 @@ class WaypointGame(BaseGame):
         starts: where a rover may begin.
         goal: which cells count for coverage, and when nothing is left to see.
         preset: the name of PPO's default settings for it.
-        max_path: in cells. A move that would go past it is not made, and ends the episode.
+        max_path: a rover's, in cells. A move past it is not made, and ends the episode.
         metres_per_cell: the scale of the terrain that it generates, if that has one.
+        driver: how many rovers there are, and how they make their moves.
     """
 
     layout: Layout
@@ -74,92 +75,104 @@ class WaypointGame(BaseGame):
     moves_starts: bool = False
     max_path: float = math.inf
     metres_per_cell: float | None = None
+    driver: Driver = DIRECT
 
-    num_actions: ClassVar[int] = SLOTS
-    measures: ClassVar[tuple[str, ...]] = ("success", "path_cells", "moves", "coverage", "return")
     encoder: ClassVar[str] = "graph"
-    family: ClassVar[str] = "waypoints"
 
     @jit_method
     def move(
         self, state: WaypointState, action: Any, params: EnvParams, key: jax.Array | None = None
     ) -> tuple[WaypointState, jax.Array, Info]:
-        """Make one step. An empty slot leaves the rover in place, and uses up a move."""
+        """Make one step. One invalid action, or any after the end, changes nothing and earns 0."""
         self.check_state(state)
         if params.slip is not None or params.ray_dropout is not None:
             raise ValueError("slip and ray_dropout are for the games on a grid")
-        _, valid = rules.decode_action(action, SLOTS)
+        slots, headings, valid = self._decode(action, state.headings)
         acts = valid & ~state.done
 
-        poses, graphs = state.rovers()
-        moves = driving.choose(graphs, jnp.int32(action)[None])
-        is_too_far = moves.is_offered & (state.path + moves.lengths > self.max_path)
-        drives = acts & moves.is_offered & ~is_too_far
-        poses = driving.drive(poses, moves, drives)
-        length = jnp.where(drives, moves.lengths, 0).sum()
+        moves = self.driver.choose(state.graphs(), slots)
+        is_too_far = moves.exists & (state.paths + moves.lengths > self.max_path)
+        drives = acts & moves.exists & ~is_too_far
+        way = self.driver.drive(state.poses, moves, headings, drives)
+        lengths = jnp.where(drives, moves.lengths, 0)
 
-        after, removed = batching.one_at_a_time(self._explore)(state, poses, drives)
+        after, removed = batching.one_at_a_time(self._explore)(state, way, drives)
 
         wins = self._is_won(after, params)
         outcome = scoring.first_outcome(
             (wins, Outcome.EXPLORATION_COMPLETE),
-            (self.goal.has_nothing_left(after.graph), Outcome.NOTHING_LEFT),
+            (jax.vmap(self.goal.has_nothing_left)(after.graphs()).all(), Outcome.NOTHING_LEFT),
             (is_too_far.any(), Outcome.MAX_PATH),
             (state.time + 1 >= params.max_steps_in_episode, Outcome.MAX_STEPS),
         )
-        after = after.replace(
-            path=state.path + length,
-            time=state.time + acts,
-            outcome=jnp.where(acts, outcome, state.outcome),
+        after = after.with_driven(lengths).replace(
+            time=state.time + acts, outcome=jnp.where(acts, outcome, state.outcome)
         )
-        reward = self._reward(removed, length, moves.is_offered.all())
+        reward = self._reward(removed, lengths.sum(), moves.is_offered.all())
         reward += wins * jnp.asarray(params.bonus_reward, jnp.float32)
 
         info = rules.report(after, after.progress()[0] - state.progress()[0], valid, params)
-        info["path_cells"] = after.path
-        info["path_reward"] = -length / self.sensor.reach - np.float32(_MOVE_RANGES) * acts
-        return after, jnp.where(acts, reward, 0), info
+        return after, jnp.where(acts, reward, 0), info | self._paths(state, after, lengths, acts)
+
+    def _decode(self, action: Any, headings: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Return the int32[R] slots, the headings that are wanted, and whether all are valid."""
+        action = jnp.asarray(action)
+        if action.shape != self.action_shape:
+            wanted = f"a team of {self.num_rovers} takes one action for each rover"
+            wanted = wanted if self.action_shape else "an action is a scalar"
+            raise ValueError(f"{wanted}, but this has shape {action.shape}")
+        whole = jnp.int32(action).reshape(-1)
+        valid = rules.is_action(action, self.num_actions).all()
+        if self.sensor.sees_all_round:
+            return whole, headings, valid
+        return whole // HEADINGS, jnp.asarray(COMPASS)[whole % HEADINGS], valid
 
     def _explore(
-        self, state: WaypointState, poses: Poses, scans: jax.Array
+        self, state: WaypointState, way: Poses, scans: jax.Array
     ) -> tuple[WaypointState, jax.Array]:
-        """Scan from the poses that bool[R] `scans`, and bring the graphs up to date.
+        """Scan from the [R, n] poses of the rovers that bool[R] `scans`, and update the graphs.
 
         Returns:
-            The state with the rovers in those poses, and how many frontiers the scans removed.
+            The state with each rover in its last pose, and how many frontiers the scans removed.
         """
-        way = jax.tree.map(lambda each: each[:, None], poses)
         seen = self.sensor.scan(state.obstacle_bits, way, self.shape, state.size)
-        revealed = bitmap.union(jnp.where(scans[:, None, None], seen, 0)) & ~state.explored_bits
-        trail = state.trail_bits | bitmap.union(
-            bitmap.single(x, self.shape) for x in poses.positions
+        revealed = stored(jnp.where(scans[:, None, None], seen & ~state.explored_bits, 0))
+        poses = pytree.take(way, np.s_[:, -1])
+        stood_on = bitmap.union(bitmap.single(x, self.shape) for x in poses.positions)
+        state = state.replace(
+            explored_bits=state.explored_bits | bitmap.union(revealed),
+            trail_bits=state.trail_bits | stood_on,
         )
-        state = state.replace(explored_bits=state.explored_bits | revealed, trail_bits=trail)
 
         before = state.cache.roadmap(self.layout, state.size)
         known = KnownMap.of_state(state)
-        after = roadmap.update(self.layout, before, known, revealed, poses.positions)
+        after = roadmap.update(self.layout, before, known, revealed, way.positions.reshape(-1, 2))
         removed = (before.blocks == Block.FRONTIER) & (after.blocks != Block.FRONTIER)
-        return self._joined(state, after, poses), bitmap.count(bitmap.pack(removed))
-
-    def _joined(self, state: WaypointState, made: Roadmap, poses: Poses) -> WaypointState:
-        """Join each rover to the roadmap, and put the poses and the graphs in the state."""
-        known = KnownMap.of_state(state)
-        join = functools.partial(joining.join, self.layout, made, known, trail=state.trail_bits)
-        return state.with_rovers(poses, lax.map(join, poses.positions), made.rows.spans)
+        joined = state.joined(self.layout, after, poses, self.sensor.field_of_view)
+        return joined, bitmap.count(bitmap.pack(removed))
 
     def _is_won(self, state: WaypointState, params: EnvParams) -> jax.Array:
         covered, cells = state.progress()
-        return (
-            covered >= scoring.cells_for_goal(params.coverage_goal, cells) - self.goal.spare_cells
-        )
+        return covered >= self.goal.cells_for(params.coverage_goal, cells) - self.goal.spare_cells
 
     def _reward(self, removed: jax.Array, length: jax.Array, is_offered: jax.Array) -> jax.Array:
-        """Pay for the frontiers that were removed, and charge for the length driven."""
-        reach = self.sensor.reach
+        """Pay for the frontiers that were removed and charge for the length, as a mean by rover."""
+        reach = self.sensor.reach * self.num_rovers
         reward = jnp.float32(removed) * np.float32(self.layout.block / (_FRONTIER_RANGES * reach))
         reward -= length / np.float32(_DRIVEN_RANGES * reach)
         return jnp.where(is_offered, reward, np.float32(_EMPTY_SLOT_REWARD))
+
+    def _paths(
+        self, before: WaypointState, after: WaypointState, lengths: jax.Array, acts: jax.Array
+    ) -> Info:
+        """The measures of the paths, and a reward that charges for the longest one's growth."""
+        info = {"path_cells": after.path}
+        growth = lengths.sum()
+        if self.has_headings:
+            info["longest_path_cells"] = after.paths.max()
+            growth = after.paths.max() - before.paths.max()
+        path_reward = -growth / self.sensor.reach - np.float32(_MOVE_RANGES) * acts
+        return info | {"path_reward": path_reward}
 
     def begin(
         self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None
@@ -167,32 +180,22 @@ class WaypointGame(BaseGame):
         return self.begin_level(Level.packed(obstacles, position, self.shape[1]), key)
 
     @jit_method
-    def begin_level(self, level: Level, key: jax.Array | None) -> WaypointState:
-        begin = functools.partial(self.starts.begin, self.layout, self._first_state)
-        return batching.vary_with(level.bits[0, 0], batching.one_at_a_time(begin)(level))
+    def begin_level(
+        self, level: Level, key: jax.Array | None, places: jax.Array | None = None
+    ) -> WaypointState:
+        """Without a key, a team is always scattered over a map in the same way."""
+        key = jax.random.fold_in(jax.random.key(0) if key is None else key, _TEAM_STREAM)
+        begin = batching.one_at_a_time(self._beginning.first_state)
+        return batching.vary_with(level.bits[0, 0], begin(level, key, places))
 
-    def _first_state(self, level: Level) -> WaypointState:
-        """Put the rover on a level's start, and make its first scan and graph."""
-        invalid = is_invalid(level)
-        size = jnp.asarray(level.size)
-        poses = Poses.at(level.start[None])
-        free = bitmap.complement(level.bits, self.shape[1])
-        trail = bitmap.single(level.start, self.shape)
-        state = WaypointState(
-            obstacle_bits=level.bits,
-            explored_bits=self.sensor.within(level.bits, level.start, self.shape, size) * ~invalid,
-            position=level.start,
-            time=jnp.int32(0),
-            outcome=scoring.first_outcome((invalid, Outcome.INVALID_RESET)),
-            width=self.shape[1],
-            size=size,
-            level=level.index,
-            counted_bits=self.goal.counted(self.layout, free, trail),
-            trail_bits=trail,
-            path=jnp.float32(0),
-        )
-        made = roadmap.build(self.layout, KnownMap.of_state(state), size, level.start)
-        return self._joined(state, made, poses)
+    @property
+    def _beginning(self) -> Beginning:
+        return Beginning(self.layout, self.sensor, self.starts, self.goal, self.driver)
+
+    def reset_at(self, level: Level, starts: Any) -> WaypointState:
+        """Start on one level, with the rovers on the cells that a user gives."""
+        places = self._beginning.checked_places(check_one_level(level), starts)
+        return self.begin_level(level.padded_to(self.shape), None, places)
 
     @jit_method
     def sample_level(self, key: jax.Array, params: EnvParams | None = None) -> Level:
@@ -206,33 +209,75 @@ class WaypointGame(BaseGame):
     def start_cells(self, region: jax.Array) -> jax.Array:
         return self.starts.cells(self.layout, region)
 
+    def cells_for_share(self, share: float, cells: jax.Array) -> jax.Array:
+        return self.goal.cells_for(share, cells)
+
     @jit_method
     def observe(self, state: WaypointState) -> Graph:
         self.check_state(state)
-        return state.graph
+        if not isinstance(self.driver, Steered):
+            return state.graph
+        known = KnownMap.of_state(state)
+        view = self.sensor.field_of_view
+        return self._as_seen(
+            state.cache.team_graphs(known, state.poses, state.paths, view, self.driver.turn_rate)
+        )
 
     def observation_space(self) -> Graph:
-        count = self.layout.count
-        side = max(self.shape) + self.layout.influence
-        boxes: dict[str, Any] = {
-            "nodes": Box(0, side, (count, 2), np.int32),
-            "known": Box(0, 1, (count,), np.bool_),
-            "visited": Box(0, 1, (count,), np.bool_),
-            "utility": Box(0, (2 * REACH + 1) ** 2, (count,), np.int32),
-            "neighbours": Box(-1, count - 1, (count, SLOTS), np.int32),
-            "current": Box(0, count - 1, (), np.int32),
-            "blocks": Box(0, len(Block) - 1, self.layout.block_shape, np.uint8),
-            "block": Box(0, self.layout.block, (), np.int32),
-            "lidar_range": Box(0, self.sensor.reach, (), np.int32),
-            "size": Box(0, max(self.shape), (2,), np.int32),
-        }
-        return Graph(**boxes)
+        if isinstance(self.driver, Steered):
+            return spaces.of_team(self.layout, self.driver, self.action_shape)
+        return spaces.of_graph(self.layout)
+
+    @jit_method
+    def move_targets(self, state: WaypointState) -> jax.Array:
+        """The cell that each slot leads to, or -1, as int32[*action_shape, slots, 2]."""
+        self.check_state(state)
+        return self._as_seen(jax.vmap(driving.targets_of)(state.graphs()))
 
     @jit_method
     def action_mask(self, state: WaypointState) -> jax.Array:
-        """The slots that hold a move, as bool[20]."""
-        self.check_state(state)
-        return state.graph.moves >= 0
+        """The actions whose slots hold a move."""
+        is_offered = self.move_targets(state)[..., 0] >= 0
+        return is_offered.repeat(self.num_actions // self.layout.slots, -1)
+
+    def _as_seen(self, of_each: Any) -> Any:
+        """To a user, one rover has no axis of rovers."""
+        return of_each if self.action_shape else pytree.take(of_each, 0)
+
+    @property
+    def num_rovers(self) -> int:
+        return self.driver.rovers
+
+    @property
+    def has_headings(self) -> bool:
+        """Whether it plays by a team's rules, as one rover with a camera does too."""
+        return isinstance(self.driver, Steered)
+
+    @property
+    def alone(self) -> Self:
+        """The game of one of its rovers, for a single rover's policy to be built for."""
+        if not isinstance(self.driver, Steered):
+            return self
+        return dataclasses.replace(self, driver=dataclasses.replace(self.driver, rovers=1))
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return (self.num_rovers,) if self.num_rovers > 1 else ()
+
+    @property
+    def num_actions(self) -> int:  # type: ignore[override]
+        return self.layout.slots * (1 if self.sensor.sees_all_round else HEADINGS)
+
+    @property
+    def measures(self) -> tuple[str, ...]:  # type: ignore[override]
+        longest = ("longest_path_cells",) if self.has_headings else ()
+        return "success", *longest, "path_cells", "moves", "coverage", "return"
+
+    @property
+    def family(self) -> str:  # type: ignore[override]
+        """A policy for a lone rover that sees all round can play any game with the same actions."""
+        is_plain = not self.action_shape and self.num_actions == SLOTS
+        return "waypoints" if is_plain else "waypoint teams"
 
     @property
     def shape(self) -> Shape:  # type: ignore[override]
@@ -247,8 +292,8 @@ class WaypointGame(BaseGame):
         return self.layout.stretches
 
     def driven(self, before: WaypointState, after: WaypointState) -> jax.Array:
-        """The length of a move in cells, whatever its direction (float32[1])."""
-        length = jnp.hypot(*jnp.float32(after.position - before.position))
+        """The length of all the rovers' moves in cells, whatever their direction (float32[1])."""
+        length = jnp.hypot(*jnp.float32(after.positions - before.positions).T).sum()
         # Unless it is stored, XLA may skip its rounding as it adds it to a total.
         return stored(length[None].view(jnp.int32)).view(jnp.float32)
 
@@ -258,7 +303,7 @@ class WaypointGame(BaseGame):
 
     def true_features(self, state: WaypointState) -> jax.Array:
         find = batching.one_at_a_time(functools.partial(unseen_ground, self.layout))
-        return find(state.counted_bits, state.explored_bits, state.position)
+        return find(state.counted_bits, state.explored_bits, state.positions)
 
     def training_defaults(self, on_cpu: bool, own_network: bool) -> dict[str, Any]:
         return {"preset": self.preset}
@@ -268,6 +313,7 @@ class WaypointGame(BaseGame):
         return not pytree.is_traced(bonus) and np.array_equal(bonus, BONUS_REWARD)
 
     def check_state(self, state: Any) -> None:
-        rules.check_fits(state, self.shape, pending=0)
-        if not isinstance(state, WaypointState) or len(state.cache.spans) != self.layout.count:
+        rules.check_fits(state, self.shape, pending=0, action_shape=self.action_shape)
+        kind = WaypointTeamState if self.has_headings else WaypointState
+        if type(state) is not kind or len(state.cache.spans) != self.layout.count:
             raise ValueError("the state is not of this waypoint game")

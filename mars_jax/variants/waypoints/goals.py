@@ -4,25 +4,38 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
+from mars_jax.core import scoring
 from mars_jax.kernels import grid_search
-from mars_jax.mapping import routes
+from mars_jax.mapping import routes, stepping_stones
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.layouts import Layout
 
 
 @dataclasses.dataclass(frozen=True)
 class Goal:
-    """By ARiADNE's rule every free cell counts, and `spare_cells` fewer than the goal will do."""
+    """Every free cell counts.
+
+    Attributes:
+        spare_cells: by ARiADNE's rule, so many fewer than the goal will do.
+        strictly: by MARVEL's, a share must be passed, and not only reached.
+    """
 
     spare_cells: int = 0
+    strictly: bool = False
+
+    def cells_for(self, share: ArrayLike, cells: jax.Array) -> jax.Array:
+        """How many of the cells that count make up a share of them. All of them always do."""
+        needed = scoring.cells_for_goal(share, cells, self.strictly)
+        return jnp.where(jnp.asarray(share) <= 1, jnp.minimum(needed, cells), needed)
 
     def counted(self, layout: Layout, free: jax.Array, start: jax.Array) -> jax.Array:
         """The cells that coverage counts, from the packed free cells and the packed start."""
         return free
 
     def has_nothing_left(self, graph: Graph) -> jax.Array:
-        """Whether the episode ends for want of anything to see."""
+        """Whether a rover has nothing to see. The episode ends when none has."""
         return jnp.bool_(False)
 
 
@@ -36,4 +49,5 @@ class ReachableFloor(Goal):
         return grid_search.flood(way_out.reached, passable)
 
     def has_nothing_left(self, graph: Graph) -> jax.Array:
-        return ~routes.reaches_any(graph, graph.utility > 0)
+        is_useful = stepping_stones.useful_nodes(graph)
+        return ~is_useful[graph.current] & ~routes.reaches_any(graph, is_useful)

@@ -1,8 +1,8 @@
-"""The rules for where a waypoint game's rover starts."""
+"""The rules for where a waypoint game's rovers start."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ from jax import lax
 from mars_jax.core.contract import off_map
 from mars_jax.core.level import Level
 from mars_jax.kernels import batching, bitmap, grid_search, regions
+from mars_jax.kernels.bitmap import morphology
+from mars_jax.mapping import routes
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.layouts import Layout
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
@@ -23,9 +25,15 @@ ARIADNE_START = 15, 7
 BeginOn = Callable[[Level], WaypointState]
 
 
+_ROOM_ROUND_A_START = 10
+
+
 @dataclasses.dataclass(frozen=True)
-class TileCorners:
-    """By ARiADNE's rule, a random start lies at a fixed place in one of a dungeon's tiles."""
+class Starts:
+    """By these plain rules, a random start is any cell of a level's largest region."""
+
+    is_a_rovers: ClassVar[bool] = True
+    """Whether a level's start is the first rover's. Then each of a team first looks all round."""
 
     def region(self, layout: Layout, free: jax.Array, size: jax.Array) -> jax.Array:
         """The packed free cells of a level among which a start is chosen."""
@@ -33,16 +41,57 @@ class TileCorners:
 
     def cells(self, layout: Layout, region: jax.Array) -> jax.Array:
         """The packed cells of a region on which a random start may fall."""
-        y, x = np.indices(layout.shape) % DUNGEON_TILE
-        return region & bitmap.pack_on_host((x == ARIADNE_START[0]) & (y == ARIADNE_START[1]))
+        return region
 
     def begin(self, layout: Layout, begin_on: BeginOn, level: Level) -> WaypointState:
         """Make the first state with `begin_on`, from the start that the rules allow."""
         return begin_on(level)
 
+    def team(self, layout: Layout, graph: Graph, count: int, key: jax.Array) -> jax.Array:
+        """Choose the int32[count, 2] cells of a team, from the graph of a lone rover on the start.
+
+        They are its own and those of its nearest moves.
+        """
+        is_beside = routes.lengths_from(graph, graph.current) <= layout.nearby
+        nodes = jnp.append(graph.current, graph.moves)
+        is_usable = jnp.append(True, is_beside)
+        return graph.nodes[_in_turn(nodes[jnp.argsort(~is_usable)], is_usable.sum(), count)]
+
 
 @dataclasses.dataclass(frozen=True)
-class OpenGround:
+class TileCorners(Starts):
+    """By ARiADNE's rule, a random start lies at a fixed place in one of a dungeon's tiles."""
+
+    def cells(self, layout: Layout, region: jax.Array) -> jax.Array:
+        y, x = np.indices(layout.shape) % DUNGEON_TILE
+        return region & bitmap.pack_on_host((x == ARIADNE_START[0]) & (y == ARIADNE_START[1]))
+
+
+@dataclasses.dataclass(frozen=True)
+class Scattered(Starts):
+    """By MARVEL's rule, the rovers stand on random nodes that a scan from the start shows.
+
+    A random start is in the middle half of the map and away from walls, if any such cell is free.
+    """
+
+    is_a_rovers: ClassVar[bool] = False
+
+    def cells(self, layout: Layout, region: jax.Array) -> jax.Array:
+        height, width = layout.shape
+        y, x = np.indices(layout.shape)
+        is_central = (abs(x / width - 0.5) < 0.25) & (abs(y / height - 0.5) < 0.25)
+        roomy = morphology.erode_by_disc(region, _ROOM_ROUND_A_START)
+        middle = roomy & bitmap.pack_on_host(is_central)
+        return jnp.where(_is_empty(middle), region, middle)
+
+    def team(self, layout: Layout, graph: Graph, count: int, key: jax.Array) -> jax.Array:
+        lots = jnp.where(graph.known, jax.random.uniform(key, graph.known.shape, jnp.float32), -1)
+        _, drawn = lax.top_k(lots, min(count, layout.count))
+        return graph.nodes[_in_turn(drawn, graph.known.sum(), count)]
+
+
+@dataclasses.dataclass(frozen=True)
+class OpenGround(Starts):
     """A rover with a radius starts in the largest region through which it can drive.
 
     It can leave a corner, but not a crack, so from a crack it is put on the nearest open ground.
@@ -76,9 +125,6 @@ class OpenGround:
         return state
 
 
-Starts = TileCorners | OpenGround
-
-
 class _Choices(NamedTuple):
     """The starts to try on a level.
 
@@ -94,7 +140,7 @@ class _Choices(NamedTuple):
 
 
 def is_invalid(level: Level) -> jax.Array:
-    """Whether its start is off the map or on an obstacle."""
+    """Whether its start, or each of several, is off the map or on an obstacle."""
     return off_map(level.start, jnp.asarray(level.size)) | bitmap.get(level.bits, level.start)
 
 
@@ -132,6 +178,11 @@ def _sets_off(graph: Graph, ground: jax.Array) -> jax.Array:
     is_offered = graph.moves >= 0
     ends_on_ground = bitmap.get(ground, graph.nodes[graph.moves])
     return is_offered.any() & (ends_on_ground | ~is_offered).all()
+
+
+def _in_turn(nodes: jax.Array, usable: jax.Array, count: int) -> jax.Array:
+    """Give so many rovers the first `usable` nodes of a list. With too few, they share them."""
+    return nodes[np.arange(count, dtype=np.int32) % jnp.maximum(usable, 1)]
 
 
 def _is_empty(cells: jax.Array) -> jax.Array:

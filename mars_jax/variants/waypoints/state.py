@@ -1,18 +1,23 @@
-"""The state of a waypoint game. Its fields are those of one rover."""
+"""The states of the waypoint games: of a lone rover that sees all round, and of a team."""
 
 import dataclasses
 from typing import Any, ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.core.printing import dimensions
 from mars_jax.core.state import EnvState, Outcome
 from mars_jax.host import pytree
+from mars_jax.mapping import joining
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.joining import GraphCache
 from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.layouts import Layout
 from mars_jax.mapping.poses import Poses
+from mars_jax.mapping.roadmap import Roadmap
+from mars_jax.mapping.teams import TeamCache
 
 
 @pytree.register
@@ -22,7 +27,7 @@ class WaypointState(EnvState):
 
     Attributes:
         cache: a `GraphCache`, from which the next step's graph is made.
-        trail_bits: uint32[..., H, words], the cells that the rover has stood on.
+        trail_bits: uint32[..., H, words], the cells that a rover has stood on.
         path: float32[...], the cells driven so far.
     """
 
@@ -40,22 +45,77 @@ class WaypointState(EnvState):
     def truncated(self) -> jax.Array:
         return (self.outcome == Outcome.MAX_STEPS) | (self.outcome == Outcome.MAX_PATH)
 
-    def rovers(self) -> tuple[Poses, Graph]:
-        """Give one episode's poses and graphs the leading axis of rovers that the step works on.
+    @property
+    def positions(self) -> jax.Array:
+        """The rovers' cells, as int32[..., R, 2]."""
+        return self.position.reshape(*self.paths.shape, 2)
 
-        A rover that sees all round has no need to keep its heading.
-        """
-        graphs = jax.tree.map(lambda leaf: leaf[None], self.cache.graph)
-        return Poses.at(self.position[None]), graphs
+    @property
+    def paths(self) -> jax.Array:
+        """The cells that each rover has driven, as float32[..., R]."""
+        return self.path[..., None]
 
-    def with_rovers(self, poses: Poses, graphs: Graph, spans: jax.Array) -> Self:
-        """Store what `rovers` gives, and the float32[N] spans of the graphs' roadmap."""
+    @property
+    def headings(self) -> jax.Array:
+        """The float32[..., R] degrees from +x towards +y. One that sees all round never turns."""
+        return jnp.zeros_like(self.paths)
+
+    @property
+    def poses(self) -> Poses:
+        return Poses(self.positions, self.headings)
+
+    def graphs(self) -> Graph:
+        """Give one episode's graphs the leading axis of rovers that the step works on."""
+        return jax.tree.map(lambda leaf: leaf[None], self.cache.graph)
+
+    def with_driven(self, lengths: jax.Array) -> Self:
+        """Add float32[R] cells to the rovers' paths."""
+        return self.replace(path=self.path + lengths.sum())
+
+    def joined(self, layout: Layout, made: Roadmap, poses: Poses, field_of_view: float) -> Self:
+        """Put the rovers in these poses, and join them to the roadmap."""
         (position,) = poses.positions
-        return self.replace(position=position, cache=GraphCache(pytree.take(graphs, 0), spans))
+        graph = joining.join(layout, made, KnownMap.of_state(self), position, self.trail_bits)
+        return self.replace(position=position, cache=GraphCache(graph, made.rows.spans))
 
     def __repr__(self) -> str:
         if not pytree.has_values(self) or np.ndim(self.explored_bits) != 2:
             return super().__repr__()
-        place = f"step {self.time}, at {tuple(self.position.tolist())} of {dimensions(self.shape)}"
+        cells = ", ".join(str(tuple(each)) for each in self.positions.tolist())
+        place = f"step {self.time}, at {cells} of {dimensions(self.shape)}"
         outcome = Outcome(int(self.outcome)).name.lower()
-        return f"WaypointState({place}, {self.coverage:.1%} explored, {outcome})"
+        return f"{type(self).__name__}({place}, {self.coverage:.1%} explored, {outcome})"
+
+
+@pytree.register
+@dataclasses.dataclass(frozen=True, repr=False)
+class WaypointTeamState(WaypointState):
+    """The state of a team, or of one rover with a camera. Its `path` is the sum of theirs.
+
+    Several rovers have an int32[..., R, 2] `position`. The `cache` is a `TeamCache`, whose `graph`
+    has no rover on it.
+
+    Attributes:
+        origin: int32[..., 2], where the first scan was made.
+    """
+
+    paths: Any = None
+    headings: Any = None
+    origin: Any = None
+
+    @property
+    def start(self) -> jax.Array:
+        return self.origin
+
+    def graphs(self) -> Graph:
+        return self.cache.graphs()
+
+    def with_driven(self, lengths: jax.Array) -> Self:
+        return super().with_driven(lengths).replace(paths=self.paths + lengths)
+
+    def joined(self, layout: Layout, made: Roadmap, poses: Poses, field_of_view: float) -> Self:
+        known = KnownMap.of_state(self)
+        faced = self.cache is not None and self.cache.faced
+        cache = TeamCache.of(layout, made, known, self.trail_bits, poses, field_of_view, faced)
+        position = poses.positions if len(poses.positions) > 1 else poses.positions[0]
+        return self.replace(position=position, headings=poses.headings, cache=cache)

@@ -14,9 +14,12 @@ _BAND = 4
 
 
 def unseen_ground(
-    layout: Layout, counted: jax.Array, explored: jax.Array, position: jax.Array
+    layout: Layout, counted: jax.Array, explored: jax.Array, positions: jax.Array
 ) -> jax.Array:
-    """Sum up the unseen ground as a float32 vector, from the packed counted and explored cells."""
+    """Sum up the unseen ground as a float32 vector, from the packed counted and explored cells.
+
+    Distances are from the nearest of the int32[R, 2] positions.
+    """
     side = min(2 * layout.block + 2, bitmap.WORD)
     unseen_cells = counted & ~explored
     ground, unseen = (
@@ -29,7 +32,8 @@ def unseen_ground(
         reached = grid_search.spread(reached, ground, _BAND)
         return reached, bitmap.count(unseen & ~reached)
 
-    _, beyond = lax.scan(drive_on, bitmap.single(position // side, shape), length=_BANDS)
+    rovers = bitmap.union(bitmap.single(position // side, shape) for position in positions)
+    _, beyond = lax.scan(drive_on, rovers, length=_BANDS)
     # The patches of about a range that hold unseen ground tell how long a tour of it would be.
     patches = [any_in_blocks(unseen, size, shape[1]).sum() * size / 80 for size in (2, 4, 8)]
     area = bitmap.count(unseen_cells) / layout.reach**2
