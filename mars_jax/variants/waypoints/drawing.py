@@ -1,4 +1,4 @@
-"""The waypoint games as pictures and as text: the map, the graph, the frontiers and the route."""
+"""The waypoint games as pictures and as text: the map, the graph, the frontiers and the routes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,11 +7,14 @@ import jax
 import numpy as np
 
 from mars_jax import render
+from mars_jax.core.contract import jit_method
 from mars_jax.core.params import EnvParams
 from mars_jax.host import pytree
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import Graph
+from mars_jax.variants.rovers.drawing import COLORS
 from mars_jax.variants.waypoints.game import WaypointGame
+from mars_jax.variants.waypoints.scanner import Scanner
 from mars_jax.variants.waypoints.state import WaypointState
 
 _EDGE = 176, 112, 66
@@ -32,9 +35,11 @@ def _modes(game: WaypointGame) -> tuple[str, ...]:
 def _as_text(game: WaypointGame, state: WaypointState, params: EnvParams) -> str:
     """A character for each block, with + for a frontier."""
     symbols = np.array([_SYMBOLS[kind] for kind in Block])[np.asarray(state.graph.blocks)]
-    x, y = np.asarray(state.position) // game.layout.block
+    x, y = np.asarray(state.positions).T // game.layout.block
     symbols[y, x] = "@"
     status = f"Step: {state.time} | Explored: {state.coverage:.1%} | Path: {state.path:.1f} cells"
+    if not game.sensor.sees_all_round:
+        status += f" | Facing: {', '.join(f'{each:.0f}°' for each in state.headings)}"
     return "\n".join([status, *map("".join, symbols)])
 
 
@@ -46,30 +51,39 @@ def _as_picture(
     scale: int | None = None,
     trail: Sequence[Any] = (),
 ) -> np.ndarray:
+    from PIL import Image, ImageDraw
+
     from mars_jax.render import pictures
 
     if pytree.is_traced(state):
         raise ValueError("a graph is drawn on the host, so not under jit or vmap")
     state = jax.device_get(state)
     scale = scale or max(1, 700 // int(state.size.max()))
-    ground = pictures.Canvas(pictures.ground(game, state, mode), state.position, None, scale=scale)
-    return draw_graph(ground.pixels, state.graph, [*trail, state.position], scale)
+    colors = pictures.ground(game, state, mode, in_sight=_in_sight(game, state))
+    ground = pictures.Canvas(colors, state.positions[0], None, scale=scale)
+    picture = Image.fromarray(ground.pixels)
+    pen = ImageDraw.Draw(picture, "RGBA")
+    _draw_graph(pen, state.graph, scale)
+
+    routes = np.reshape([*trail, state.position], (-1, game.num_rovers, 2)).swapaxes(0, 1)
+    for rover, route in enumerate(_pixels_of(routes, scale)):
+        color = tuple(COLORS[rover].tolist())
+        if not game.sensor.sees_all_round:
+            _draw_cone(pen, route[-1], float(state.headings[rover]), game.sensor, scale, color)
+        line, body = (color, color) if game.action_shape else (_ROUTE, _ROVER)
+        pen.line(route.ravel().tolist(), line, 3, joint="curve")
+        pen.circle(route[-1].tolist(), 6, body, _ROUTE, 2)
+    return np.array(picture)
 
 
-def draw_graph(pixels: np.ndarray, graph: Graph, route: Sequence[Any], scale: int) -> np.ndarray:
-    """Draw a graph and a route on uint8[h, w, 3] of a map, with `scale` pixels to a cell.
+@jit_method
+def _in_sight(game: WaypointGame, state: WaypointState) -> jax.Array:
+    return game.sensor.standing(state.obstacle_bits, state.poses, game.shape, state.size)
 
-    The nodes that have a frontier in sight are white. The rover is at the route's end.
-    """
-    from PIL import Image, ImageDraw
 
-    picture = Image.fromarray(pixels)
-    pen = ImageDraw.Draw(picture)
-
-    def middle_of(cells: Any) -> np.ndarray:
-        return np.asarray(cells) * scale + scale // 2
-
-    nodes = middle_of(graph.nodes)
+def _draw_graph(pen: Any, graph: Graph, scale: int) -> None:
+    """The nodes that have a frontier in sight are white."""
+    nodes = _pixels_of(graph.nodes, scale)
     for source, slot in np.argwhere(graph.neighbours >= 0):
         pen.line([*nodes[source], *nodes[graph.neighbours[source, slot]]], _EDGE)
     side = scale * int(graph.block)
@@ -77,6 +91,16 @@ def draw_graph(pixels: np.ndarray, graph: Graph, route: Sequence[Any], scale: in
         pen.rectangle([x, y, x + side - 1, y + side - 1], _FRONTIER)
     for node in np.flatnonzero(graph.known):
         pen.circle(nodes[node].tolist(), 2, _WANTED_NODE if graph.utility[node] else _NODE)
-    pen.line(middle_of(route).ravel().tolist(), _ROUTE, 3, joint="curve")
-    pen.circle(middle_of(route[-1]).tolist(), 6, _ROVER, _ROUTE, 2)
-    return np.array(picture)
+
+
+def _draw_cone(
+    pen: Any, middle: np.ndarray, heading: float, sensor: Scanner, scale: int, color: tuple
+) -> None:
+    """Outline what a camera would see with no wall in its way."""
+    box = [*middle - scale * sensor.reach, *middle + scale * sensor.reach]
+    half = sensor.field_of_view / 2
+    pen.pieslice(box, heading - half, heading + half, (*color, 50), (*color, 255))
+
+
+def _pixels_of(cells: Any, scale: int) -> np.ndarray:
+    return np.asarray(cells) * scale + scale // 2
