@@ -93,7 +93,7 @@ def _fallbacks(groups: Sequence[Group]) -> list[str]:
         rows = [row for series in each for row in series.rows if "fallback_moves" in row]
         if rows:
             made = sum(row["fallback_moves"] for row in rows)
-            moves = sum(row["steps"] for row in rows)
+            moves = sum(row["steps"] * row.get("rules", {}).get("num_rovers", 1) for row in rows)
             notes.append(
                 f"A fallback made {made:,} of the {moves:,} moves{_of(name)} "
                 f"({made / max(1, moves):.1%})."

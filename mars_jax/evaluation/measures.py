@@ -3,7 +3,7 @@
 import functools
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,7 +27,10 @@ RANKING = [name for name, declared in MEASURES.items() if declared.ranks]
 PATHS = [name for name, declared in MEASURES.items() if declared.is_path]
 """The measures in which games give the length driven, in cells."""
 
-LENGTHS = ["path_m", *PATHS]
+(LONGEST_PATH,) = (name for name in PATHS if MEASURES[name].is_longest)
+"""That of the rover which has driven furthest. It ranks a team, whose other path is their sum."""
+
+LENGTHS = [column for path in PATHS for column in (path.replace("_cells", "_m"), path)]
 """The columns that may hold the length driven, with the most telling first."""
 
 STAND_INS = {name: name for name in LENGTHS} | {"moves": "step_limit"}
@@ -37,7 +40,14 @@ MILESTONE = re.compile(rf"(?P<amount>{'|'.join(STAND_INS)})_to_(?P<percent>\d+(\
 
 _DERIVED = {name: declared.of_row for name, declared in MEASURES.items() if declared.of_row}
 _MOST_MILESTONES = 16
-_OPTIONAL_COLUMNS = ("collisions", "path_m", "area_m2", "mapped_m2", "fallback_moves")
+_OPTIONAL_COLUMNS = (
+    "collisions",
+    "longest_path_m",
+    "path_m",
+    "area_m2",
+    "mapped_m2",
+    "fallback_moves",
+)
 _DEFINE_A_ROUTE = (
     *MAP_KEYWORDS,
     *ROVER_KEYWORDS,
@@ -80,6 +90,13 @@ def metre_columns(
         if cells is not None:
             columns[name] = float(square_metres(cell_metres, cells))
     return columns
+
+
+def longest_path_columns(cell_metres: Sequence[float], of_game: Mapping[str, Any]) -> Row:
+    """A team's longest path in metres, if a game's own measures have it in cells."""
+    if LONGEST_PATH not in of_game:
+        return {}
+    return {"longest_path_m": round(float(of_game[LONGEST_PATH]) * cell_metres[1], 6)}
 
 
 def counted_columns(counted: int, floor: int) -> Row:
@@ -138,6 +155,7 @@ _COMMON = {
     "collisions": _COST,
     "fallback_moves": _COST,
     "efficiency": Measure(0, style=".1%", of_row=_efficiency),
+    "longest_path_m": _COST,
     "path_m": _COST,
     "area_m2": Measure(0, style=".1f"),
     "mapped_m2": Measure(0, style=".1f"),
@@ -170,9 +188,9 @@ def derived_columns(row: Row, names: Iterable[str]) -> Row:
     return {name: _DERIVED[name](row) for name in names if name in _DERIVED}
 
 
-def path_among(names: Iterable[str]) -> str | None:
-    """The one of some measures or columns that is a game's length driven in cells, if any is."""
-    return next((name for name in names if name in PATHS), None)
+def path_among(names: Container[str]) -> str | None:
+    """The most telling of some measures or columns that are lengths driven in cells, if any is."""
+    return next((path for path in PATHS if path in names), None)
 
 
 def measures_of(rows: Sequence[Row]) -> list[str]:

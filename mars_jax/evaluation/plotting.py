@@ -26,6 +26,7 @@ _LABELS = {
     "moves": "moves",
     **dict.fromkeys(PATHS, "distance driven (cells)"),
     "path_m": "distance driven (m)",
+    "longest_path_m": "longest path (m)",
     "coverage": "coverage",
     "mapped_m2": "area explored (m²)",
     "area_m2": "area that counts for coverage (m²)",
@@ -129,7 +130,8 @@ class _Coverage:
             return cls("moves", y)
         _require(rows, "distances", "has no curve of the length driven; plot it against moves")
         if all_have("path_m"):
-            return cls("path_m", y)
+            has_teams = any("longest_path_m" in row for row in rows)
+            return cls("longest_path_m" if has_teams else "path_m", y)
         if in_cells is None:
             task = checks.brief(next((row for row in rows if not path_among(row)), rows[0])["task"])
             raise ValueError(f"{task} has its path in metres, but other rows have no scale")

@@ -11,7 +11,7 @@ from typing import Any
 
 from mars_jax import tasks
 from mars_jax.core.state import Outcome
-from mars_jax.evaluation.measures import MILESTONE, RANKING, STAND_INS, Row, own_measures
+from mars_jax.evaluation.measures import LENGTHS, MILESTONE, RANKING, STAND_INS, Row, own_measures
 from mars_jax.host import checks, files, reading
 from mars_jax.migrations.rows import upgrade_row
 from mars_jax.tasks import setups
@@ -23,7 +23,7 @@ _FLOATS = (
     "coverage",
     "goal",
     "counted_share",
-    "path_m",
+    *LENGTHS,
     "area_m2",
     "mapped_m2",
     *RANKING,

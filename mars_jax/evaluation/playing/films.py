@@ -36,7 +36,7 @@ def frames(
 
     `key` is the one that the episode was played with, for what the rules leave to chance.
     """
-    stride = max(1, math.ceil(letters.count(moves) / max(1, most - 1)))
+    stride = max(1, math.ceil(letters.count(moves, suite.game) / max(1, most - 1)))
     suite = play.at_own_size(suite, [episode])
     draw: Any = functools.partial(render, suite.game, params=suite.params, mode=mode, **options)
     trail: list[np.ndarray] = []

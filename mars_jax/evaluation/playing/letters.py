@@ -1,4 +1,7 @@
-"""Actions as letters. Where several agents move, each has its own string, joined by slashes."""
+"""Actions as letters. Where several agents move, each has its own string, joined by slashes.
+
+A game with more actions than letters has two for each: its digits in base 36.
+"""
 
 import math
 import re
@@ -7,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mars_jax.core.contract import BaseGame
 from mars_jax.core.state import LETTERS, Action
 from mars_jax.host import checks
 
@@ -45,33 +49,54 @@ def parse_moves(moves: Any, team: bool = False) -> str:
 
 def read(moves: Any, actions: int, team: bool) -> str:
     """A game with more actions than directions has no words for them, only the `ALPHABET`."""
-    if team or actions <= len(Action):
+    if actions <= len(Action) + team:
         return parse_moves(moves, team)
-    allowed = ALPHABET[:actions]
-    if not isinstance(moves, str) or moves.strip(allowed):
-        raise ValueError(f"this game's moves are the letters {allowed}, not {checks.brief(moves)}")
+    if not isinstance(moves, str):
+        raise _not_letters(moves, actions)
     return moves
 
 
-def as_letters(actions: np.ndarray) -> str:
-    """Write uint8[moves, *action_shape] actions as text."""
-    if actions.max(initial=0) >= len(ALPHABET):
-        raise ValueError(f"moves are recorded as letters, of which there are {len(ALPHABET)}")
-    return "/".join(each.tobytes().decode() for each in np.atleast_2d(_CODES[actions].T))
+def as_letters(actions: np.ndarray, game: BaseGame) -> str:
+    """Write int[moves, *action_shape] actions as text."""
+    if actions.max(initial=0) >= len(ALPHABET) ** 2:
+        raise ValueError(
+            f"moves are recorded as letters, which name {len(ALPHABET) ** 2:,} actions"
+        )
+    digits = np.atleast_2d(actions.T)[..., None] // _place_values(game) % len(ALPHABET)
+    return "/".join(each.tobytes().decode() for each in _CODES[digits])
 
 
-def as_actions(moves: str, action_shape: tuple[int, ...]) -> np.ndarray:
-    """Read text as int8[moves, *action_shape] actions."""
+def as_actions(moves: str, game: BaseGame) -> np.ndarray:
+    """Read text as int16[moves, *action_shape] actions."""
     lists = moves.split("/")
-    agents = math.prod(action_shape)
+    agents = math.prod(game.action_shape)
     if len(lists) != agents or len(set(map(len, lists))) > 1:
         raise ValueError(
-            f"these rules need {agents} list(s) of moves, equally long and joined by slashes, "
-            f"not {len(lists)} of {', '.join(str(len(each)) for each in lists)} moves"
+            f"these rules need {agents} list(s) of moves, equally long and joined by slashes, not "
+            f"{len(lists)} of {', '.join(str(count(each, game)) for each in lists)} moves; "
+            "is num_rovers right?"
         )
-    actions = _ACTIONS[np.frombuffer("".join(lists).encode(), np.uint8)]
-    return actions.reshape(*action_shape, len(lists[0])).T
+    values = _place_values(game)
+    if "".join(lists).strip(ALPHABET) or len(lists[0]) % len(values):
+        raise _not_letters(moves, game.num_actions)
+    digits = _ACTIONS[np.frombuffer("".join(lists).encode(), np.uint8)]
+    actions = digits.reshape(*game.action_shape, count(moves, game), len(values)) @ values
+    if actions.max(initial=0) >= game.num_actions:
+        raise _not_letters(moves, game.num_actions)
+    return actions.T
 
 
-def count(moves: str) -> int:
-    return len(moves.partition("/")[0])
+def count(moves: str, game: BaseGame) -> int:
+    return len(moves.partition("/")[0]) // len(_place_values(game))
+
+
+def _place_values(game: BaseGame) -> np.ndarray:
+    return np.array([len(ALPHABET), 1] if game.num_actions > len(ALPHABET) else [1], np.int16)
+
+
+def _not_letters(moves: Any, actions: int) -> ValueError:
+    allowed = f"the letters {ALPHABET[:actions]}"
+    if actions > len(ALPHABET):
+        firsts = ALPHABET[: math.ceil(actions / len(ALPHABET))]
+        allowed = f"pairs of one of {firsts} and one of {ALPHABET}"
+    return ValueError(f"this game's moves are {allowed}, not {checks.brief(moves)}")

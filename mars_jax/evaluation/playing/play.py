@@ -99,10 +99,10 @@ def follow(
 
     With the key that they were played with, all other chance falls as it did then.
     """
-    actions = [letters.as_actions(moves, suite.game.action_shape) for moves in move_lists]
+    actions = [letters.as_actions(moves, suite.game) for moves in move_lists]
     lengths = np.array(list(map(len, actions)), np.int32)
     joined = np.concatenate(actions)
-    script = np.zeros((max(4096, 1 << len(joined).bit_length()), *joined.shape[1:]), np.int8)
+    script = np.zeros((max(4096, 1 << len(joined).bit_length()), *joined.shape[1:]), np.int16)
     script[: len(joined)] = joined  # Rounded up, it has few shapes to compile for.
     policy = Policy(jax.tree_util.Partial(_recite, script), np.int32(0))
     suite = dataclasses.replace(suite, params=suite.params.replace(slip=None))
@@ -160,6 +160,7 @@ def row_of(suite: Suite, episode: Episode, score: Score, seed: setups.Seed | Non
     if score.driven is not None and (scale := episode.map.cell_metres):
         explored = round(coverage * score.cells)
         row |= measures.metre_columns(suite.game, scale, score.driven, explored, score.mapped)
+        row |= measures.longest_path_columns(scale, score.measures)
     if score.floor is not None:
         row |= measures.counted_columns(int(score.cells), int(score.floor))
     if suite.game.measures != Game.measures:
@@ -178,10 +179,12 @@ def row_of(suite: Suite, episode: Episode, score: Score, seed: setups.Seed | Non
 def _milestone_columns(game: BaseGame, episode: Episode, share: float, milestone: Milestone) -> Row:
     """The moves and the lengths to a share of coverage. They are None if it was never reached."""
     found: Row = {"moves": int(milestone.steps)}
-    if path := measures.path_among(milestone.measures):
-        found[path] = round(float(milestone.measures[path]), 6)
+    found |= {
+        name: round(float(x), 6) for name, x in milestone.measures.items() if name in measures.PATHS
+    }
     if milestone.driven is not None and episode.map.cell_metres:
         found["path_m"] = measures.metres_driven(game, episode.map.cell_metres, milestone.driven)
+        found |= measures.longest_path_columns(episode.map.cell_metres, milestone.measures)
     is_reached = milestone.steps >= 0
     return {f"{name}_to_{100 * share:g}": x if is_reached else None for name, x in found.items()}
 

@@ -10,7 +10,7 @@ from mars_jax import registry, tasks
 from mars_jax.core.level import Level
 from mars_jax.core.state import Action
 from mars_jax.evaluation import entries, row_files
-from mars_jax.evaluation.measures import MILESTONE, RANKING, Row, own_measures
+from mars_jax.evaluation.measures import LENGTHS, MILESTONE, RANKING, Row, own_measures
 from mars_jax.evaluation.playing import letters, suites
 from mars_jax.evaluation.playing.suites import MAX_EPISODES, Episode, Suite
 from mars_jax.host import checks, reading
@@ -25,7 +25,7 @@ _NAMES = ("task", "tier", "split", "level", "repeat", "env", "spec")
 _OF_THE_PLAYER = ("agent", "run", "epoch", "protocol", "trained_on", "stopped", "fallback_moves")
 _SCORES = (
     *("termination", "steps", "coverage", "collisions", "counted_share"),
-    *("path_m", "area_m2", "mapped_m2", "step_limit", "curve", "distances", "areas"),
+    *(*LENGTHS, "area_m2", "mapped_m2", "step_limit", "curve", "distances", "areas"),
 )
 _NOT_KEYWORDS = ("game", "env", "wrappers", "padded_to", "steps_by_area")
 
@@ -112,7 +112,7 @@ def suite_of(recording: Recording, maps: Maps, overrides: Mapping[str, Any]) -> 
     labels = {**episode.labels, **{name: row[name] for name in _OF_THE_PLAYER if name in row}}
     limit = episode.limit
     if row.get("stopped"):
-        limit = min(limit, letters.count(recording.moves))
+        limit = min(limit, letters.count(recording.moves, suite.game))
     return suite.with_episodes([episode._replace(labels=labels, limit=limit)])
 
 
@@ -135,7 +135,7 @@ def _rebuilt(recording: Recording, maps: Maps, overrides: Mapping[str, Any]) -> 
     is_given = any(given.fingerprint == setup.map.fingerprint for given in maps)
     if setup.map.source == Source.OWN or (setup.map.source == Source.FRESH and is_given):
         by_area = _limits_by_area(setup) and sources.limits_by_area(overrides)
-        return _on_own_map(setup, _level_of(row, setup, maps), labels, keywords, by_area)
+        return _on_own_map(setup, _level_of(row, setup, maps, env_id), labels, keywords, by_area)
 
     config: Any = registry.configure(env_id, **keywords)
     if setup.map.source == Source.TASK:
@@ -173,7 +173,7 @@ def _keywords(setup: Setup, env_id: str) -> dict[str, Any]:
     return keywords
 
 
-def _level_of(row: Row, setup: Setup, maps: Maps) -> Level:
+def _level_of(row: Row, setup: Setup, maps: Maps, env_id: str) -> Level:
     wanted = setup.map
     alike = {x: level for x, level in maps.items() if x.fingerprint == wanted.fingerprint}
     name = checks.brief(row.get("level", row["task"]))
@@ -187,6 +187,10 @@ def _level_of(row: Row, setup: Setup, maps: Maps) -> Level:
     for given, level in alike.items():
         if given == wanted or wanted.source != Source.OWN or not setup.is_complete:
             return level
+        if given.cell_metres is None:  # The game may have a scale of its own.
+            scaled = registry.configure(env_id).scaled(level)
+            if MapId.of_level(scaled) == wanted:
+                return scaled
     raise ValueError(f"{name} was played at another scale, of {wanted.cell_metres} m a cell")
 
 
@@ -211,10 +215,7 @@ def _on_own_map(
 
 
 def _check_reproducible(suite: Suite, recording: Recording) -> None:
-    try:
-        letters.as_actions(recording.moves, suite.game.action_shape)
-    except ValueError as error:
-        raise ValueError(f"{error}; is num_rovers right?") from None
+    letters.as_actions(recording.moves, suite.game)
     if recording.seed is not None:
         return
     (episode,) = suite.episodes

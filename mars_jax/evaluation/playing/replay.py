@@ -109,7 +109,7 @@ def _mismatch(name: str, claimed: Any, earned: Any) -> str:
 
 def _row_of(suite: Suite, episode: Episode, score: Score, recording: Recording) -> Row:
     row = play.row_of(suite, episode, score, recording.seed)
-    if ignored := letters.count(recording.moves) - int(score.length):
+    if ignored := letters.count(recording.moves, suite.game) - int(score.length):
         row["ignored_moves"] = ignored
     if not recording.row.get("stopped"):
         return row

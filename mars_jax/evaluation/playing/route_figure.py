@@ -161,7 +161,9 @@ def _ground_of(state: Any, start: np.ndarray, radius: float) -> dict[str, np.nda
 
 def _result_of(row: Row) -> str:
     length = f"{row['steps']:,} moves"
-    if "path_m" in row:
+    if "longest_path_m" in row:
+        length = f"longest {row['longest_path_m']:,.1f} m"
+    elif "path_m" in row:
         length = f"{row['path_m']:,.1f} m"
     elif path := path_among(row):
         length = f"{row[path]:,.0f} cells"

@@ -12,7 +12,6 @@ from mars_jax.core.level import Level
 from mars_jax.core.params import EnvParams
 from mars_jax.core.policy import fallback_moves_of
 from mars_jax.core.rules import Game
-from mars_jax.core.scoring import cells_for_goal
 from mars_jax.core.state import EnvState, share
 from mars_jax.evaluation.measures import own_measures
 from mars_jax.evaluation.playing.wrapped import Stepper, game_state, shows_last
@@ -64,7 +63,7 @@ class Score(NamedTuple):
         mapped: the free cells that were seen, if the rows need them.
         measures: the game's own, from the last `info`.
         fingerprint: of its map, if that was drawn as it began.
-        start: int32[2], where its first rover began, in a game that has rovers.
+        start: int32[2], where it began, in a game that has rovers.
         collisions: the moves that were blocked, where a crash ends nothing.
         fallback_moves: those that a fallback made, if the policy has one.
         driven: the sum of `game.driven` over its moves, if the rows need them.
@@ -138,14 +137,16 @@ class Scorer:
             mapped=cells_mapped(first) if self.measures_ground else None,
             measures={name: jnp.float32(0) for name in own_measures(self.game.measures)},
             fingerprint=_fingerprint(first) if start.level is None else None,
-            start=_first_position(first),
+            start=first.start if isinstance(first, EnvState) else None,
             collisions=jnp.int32(0) if self._counts_collisions else None,
             fallback_moves=fallback_moves_of(memory),
             driven=jnp.zeros_like(self.game.driven(first, first)) if self.measures_ground else None,
             reached={},
         )
         not_yet = Milestone(jnp.int32(-1), score.driven, score.measures)
-        score = _with_milestones(score._replace(reached=dict.fromkeys(self.milestones, not_yet)))
+        score = _with_milestones(
+            self.game, score._replace(reached=dict.fromkeys(self.milestones, not_yet))
+        )
         return Slot(state, memory if start.memory is None else start.memory, score)
 
     def key(self, slot: Slot, start: Start) -> jax.Array:
@@ -178,7 +179,7 @@ class Scorer:
                 driven=before.driven + cells_driven(self.game, state, made),
                 mapped=cells_mapped(game_state(made.last)),
             )
-        score = _with_milestones(score)
+        score = _with_milestones(self.game, score)
         after = pytree.select(before.running, made.state, state) if self.keeps_state else made.state
         record = self.record and self.record(self.game, game_state(state), made)
         return Slot(after, memory, pytree.select(before.running, score, before)), record
@@ -204,13 +205,13 @@ def _floor(game: BaseGame, state: Any) -> jax.Array | None:
     return bitmap.count(morphology.erode_by_disc(free, game.rover_radius))
 
 
-def _with_milestones(score: Score) -> Score:
+def _with_milestones(game: BaseGame, score: Score) -> Score:
     """The score, with those milestones noted that it has just reached."""
     covered = jnp.round(score.coverage * score.cells)
     now = Milestone(score.steps, score.driven, score.measures)
     reached = {}
     for coverage, then in score.reached.items():
-        is_new = (then.steps < 0) & (covered >= cells_for_goal(coverage, score.cells))
+        is_new = (then.steps < 0) & (covered >= game.cells_for_share(coverage, score.cells))
         reached[coverage] = pytree.select(is_new, now, then)
     return score._replace(reached=reached)
 
@@ -236,7 +237,3 @@ def _fingerprint(state: Any) -> jax.Array | None:
     if not isinstance(state, EnvState):
         return None
     return fingerprints.of(state.obstacle_bits, jnp.asarray(state.size), state.shape)
-
-
-def _first_position(state: Any) -> jax.Array | None:
-    return state.position.reshape(-1, 2)[0] if isinstance(state, EnvState) else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from mars_jax.core.contract import BaseGame, Transition
 from mars_jax.core.state import share
-from mars_jax.evaluation.measures import Row, path_among, square_metres
+from mars_jax.evaluation.measures import LONGEST_PATH, Row, path_among, square_metres
 from mars_jax.evaluation.playing import letters
 from mars_jax.evaluation.playing.rollout import Chunk
 from mars_jax.evaluation.playing.scoring import Recorder, Score, cells_driven, cells_mapped
@@ -23,9 +23,10 @@ class Track(NamedTuple):
     """A track holds some steps of an episode, along the first axis. What is not needed is None.
 
     Attributes:
-        actions: uint8[steps, *action_shape].
+        actions: uint[steps, *action_shape].
         coverage: float32[steps], before each step.
         driven: float32[steps, n], as `game.driven` counts them.
+        longest: float32[steps], the longest of a team's paths after each step, in cells.
         mapped: int32[steps], the free cells that were seen before each step.
         rewards: float[steps], or their means in bins of steps.
     """
@@ -33,6 +34,7 @@ class Track(NamedTuple):
     actions: Any = None
     coverage: Any = None
     driven: Any = None
+    longest: Any = None
     mapped: Any = None
     rewards: Any = None
 
@@ -75,7 +77,7 @@ class Tracks:
     def columns(self, suite: Suite, episode: Episode, score: Score, track: Track) -> Row:
         columns: Row = {}
         if self.moves:
-            columns["moves"] = letters.as_letters(track.actions)
+            columns["moves"] = letters.as_letters(track.actions, suite.game)
         if self.bin_steps:
             return columns | {"bin_steps": self.bin_steps, "curve": track.rewards.tolist()}
         if self.curves:
@@ -86,7 +88,10 @@ class Tracks:
             return columns
         scale = episode.map.cell_metres
         if scale or path_among(score.measures):
-            distances = track.driven.cumsum(0, np.float64) @ suite.game.move_metres(scale or (1, 1))
+            cells = track.driven.cumsum(0, np.float64)
+            if track.longest is not None:
+                cells = track.longest[:, None].astype(np.float64)
+            distances = cells @ suite.game.move_metres(scale or (1, 1))
             columns["distances"] = [0.0, *distances.round(6).tolist()]
         if scale and score.mapped is not None:
             columns["areas"] = square_metres(scale, np.append(track.mapped, score.mapped)).tolist()
@@ -99,16 +104,24 @@ def exact_share(coverage: Any, cells: Any) -> Any:
 
 
 def _with_coverage(game: BaseGame, state: Any, step: Transition) -> Track:
-    return Track(step.action.astype(jnp.uint8), coverage=share(*state.progress()))
+    return Track(_compact(game, step.action), coverage=share(*state.progress()))
 
 
 def _with_distances(game: BaseGame, state: Any, step: Transition) -> Track:
     track = _with_coverage(game, state, step)
-    return track._replace(driven=cells_driven(game, state, step), mapped=cells_mapped(state))
+    return track._replace(
+        driven=cells_driven(game, state, step),
+        longest=step.info.get(LONGEST_PATH),
+        mapped=cells_mapped(state),
+    )
 
 
 def _with_rewards(game: BaseGame, state: Any, step: Transition) -> Track:
-    return Track(step.action.astype(jnp.uint8), rewards=jnp.float32(step.reward))
+    return Track(_compact(game, step.action), rewards=jnp.float32(step.reward))
+
+
+def _compact(game: BaseGame, action: Any) -> Any:
+    return action.astype(np.min_scalar_type(game.num_actions - 1))
 
 
 def _binned(chunks: Iterable[Chunk], width: int, keep_moves: bool) -> Iterator[Chunk]:
