@@ -59,8 +59,9 @@ class Base:
     def reset(self, options: dict[str, Any] | None, key_data: np.ndarray) -> tuple:
         """Start one episode, and return its observation and info."""
         option, value = self.chosen(options)
-        if option:  # Only a team draws its places on a level.
-            state = self.begin(option, value, key_data if self.game.action_shape else None)
+        if option:  # Only teams and waypoint games draw their places on a level.
+            draws = self.game.action_shape or isinstance(self.game, WaypointGame)
+            state = self.begin(option, value, key_data if draws else None)
         else:
             state = _reset(self.game, key_data, self.params)
         check_started(state)
@@ -84,7 +85,7 @@ class Base:
         if self.known_map:
             cells = Box(0, int(Cell.OBSTACLE), self.game.shape, np.uint8)
             declared = by_name(declared) | {"known_map": cells}
-        return as_space(declared, _box, gymnasium.spaces.Dict)
+        return gymnasium_space(declared)
 
     def allow(self, steps: int | None) -> None:
         """Raise an id's step limit to Gymnasium's `max_episode_steps`, which replaces it."""
@@ -142,6 +143,10 @@ class Base:
     def draw(self, state: EnvState) -> Any:
         mode = "ascii" if self.render_mode == "ansi" else self.picture
         return render(self.game, state, self.params, mode)
+
+
+def gymnasium_space(declared: Any) -> Any:
+    return as_space(declared, _box, gymnasium.spaces.Dict)
 
 
 def _box(low: float, high: float, shape: tuple[int, ...], dtype: Any) -> gymnasium.spaces.Box:

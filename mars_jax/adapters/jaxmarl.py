@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 
 from mars_jax import registry
-from mars_jax.adapters.teams import check_team, joint_action
-from mars_jax.core.contract import jit_method
+from mars_jax.adapters.teams import check_team, joint_action, one_agents_space
+from mars_jax.core.contract import BaseGame, jit_method
+from mars_jax.core.spaces import Box, arrays_of, as_space, by_name
+from mars_jax.core.state import EnvState
 from mars_jax.evaluation.playing.wrapped import game_state
 from mars_jax.host import checks, pytree
 from mars_jax.kernels import batching
-from mars_jax.variants.rovers import TeamState
 
 # Importing JaxMARL points both streams at the terminal, which would silence a notebook.
 with contextlib.redirect_stdout(sys.stdout), contextlib.redirect_stderr(sys.stderr):
@@ -47,9 +48,8 @@ class TeamEnv(MultiAgentEnv):
         self.game = check_team(config.game())
         self.params = config.params()
         super().__init__(self.game.action_shape[0])
-        high, (_, *shape), dtype = self.game.observation_space()
-        shape, dtype = ([math.prod(shape)], jnp.float32) if flatten else (shape, dtype)
-        self.observation_spaces = {a: spaces.Box(0, high, tuple(shape), dtype) for a in self.agents}
+        seen = _flat_space(self.game) if flatten else one_agents_space(self.game)
+        self.observation_spaces = {a: as_space(seen, spaces.Box, spaces.Dict) for a in self.agents}
         self.action_spaces = {a: spaces.Discrete(self.game.num_actions) for a in self.agents}
 
     @property
@@ -61,16 +61,16 @@ class TeamEnv(MultiAgentEnv):
         return {"rovers": list(self.agents)}
 
     def world_state_size(self) -> int:
-        return math.prod(self.game.observation_space()[1])
+        return self.num_agents * _flat_space(self.game).shape[0]
 
     @jit_method
-    def reset(self, key: jax.Array) -> tuple[ByAgent, TeamState]:
+    def reset(self, key: jax.Array) -> tuple[ByAgent, EnvState]:
         state = self.game.reset(key, self.params)
         return self.get_obs(state), state
 
     @jit_method
     def step(
-        self, key: jax.Array, state: TeamState, actions: ByAgent, reset_state: Any = None
+        self, key: jax.Array, state: EnvState, actions: ByAgent, reset_state: Any = None
     ) -> tuple:
         """Step, and reset only if the episode has ended.
 
@@ -85,7 +85,7 @@ class TeamEnv(MultiAgentEnv):
         return *after, rewards, dones, info
 
     @jit_method
-    def step_env(self, key: jax.Array, state: TeamState, actions: ByAgent) -> tuple:
+    def step_env(self, key: jax.Array, state: EnvState, actions: ByAgent) -> tuple:
         joint = jnp.stack([jnp.squeeze(each) for each in joint_action(actions, self.agents)])
         made = self.game.step(key, state, joint, self.params, restart=False)
         rewards = dict.fromkeys(self.agents, made.reward)
@@ -94,15 +94,23 @@ class TeamEnv(MultiAgentEnv):
         return self.get_obs(made.state), made.state, rewards, dones, info
 
     @jit_method
-    def get_obs(self, state: TeamState) -> ByAgent:
+    def get_obs(self, state: EnvState) -> ByAgent:
         observations = self.game.observe(state)
-        flat = jnp.float32(observations).reshape(self.num_agents, -1)
-        each = dict(zip(self.agents, flat if self.flatten else observations, strict=True))
+        parts = [part.reshape(self.num_agents, -1) for part in arrays_of(observations)]
+        flat = jnp.concatenate(parts, 1, dtype=jnp.float32)
+        seen = flat if self.flatten else by_name(observations)
+        each = {agent: pytree.take(seen, i) for i, agent in enumerate(self.agents)}
         return each | {"world_state": jnp.broadcast_to(flat.ravel(), (len(flat), flat.size))}
 
     @jit_method
-    def get_avail_actions(self, state: TeamState) -> ByAgent:
+    def get_avail_actions(self, state: EnvState) -> ByAgent:
         return dict(zip(self.agents, self.game.action_mask(state), strict=True))
+
+
+def _flat_space(game: BaseGame) -> Box:
+    boxes = arrays_of(one_agents_space(game))
+    size = sum(math.prod(box.shape) for box in boxes)
+    return Box(min(box.low for box in boxes), max(box.high for box in boxes), (size,), jnp.float32)
 
 
 class CTRolloutManager(baselines.CTRolloutManager):  # type: ignore[name-defined]

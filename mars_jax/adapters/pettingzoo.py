@@ -7,10 +7,11 @@ import jax
 import numpy as np
 
 from mars_jax.adapters import gym_base as base
-from mars_jax.adapters.teams import check_team, joint_action
+from mars_jax.adapters.teams import check_team, joint_action, one_agents_space
 from mars_jax.core.contract import BaseGame, jit_method
 from mars_jax.core.params import EnvParams
-from mars_jax.host import checks
+from mars_jax.core.spaces import by_name
+from mars_jax.host import checks, pytree
 from mars_jax.variants.config import STEP_LIMITS
 
 ParallelEnv: Any = checks.extra("pettingzoo", "pettingzoo").ParallelEnv
@@ -57,9 +58,8 @@ class TeamEnv(ParallelEnv):
         self.possible_agents = [f"agent_{i}" for i in range(game.action_shape[0])]
         self.agents: list[str] = []
         self.state_space = self._shared.observation_space()
-        high, shape, dtype = game.observation_space()
         self.observation_spaces = {
-            agent: gymnasium.spaces.Box(0, high, shape[1:], dtype) for agent in self.possible_agents
+            agent: base.gymnasium_space(one_agents_space(game)) for agent in self.possible_agents
         }
         self.action_spaces: dict[str, gymnasium.spaces.Discrete] = {
             agent: gymnasium.spaces.Discrete(game.num_actions) for agent in self.possible_agents
@@ -76,7 +76,7 @@ class TeamEnv(ParallelEnv):
         limit = checks.integer("max_cycles", steps, 1, 10**9)
         self._shared.params = self._shared.params.replace(max_steps_in_episode=limit)
 
-    def observation_space(self, agent: str) -> gymnasium.spaces.Box:
+    def observation_space(self, agent: str) -> gymnasium.Space:
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> gymnasium.spaces.Discrete:
@@ -114,9 +114,9 @@ class TeamEnv(ParallelEnv):
         self._show()
         return observations, *(dict.fromkeys(agents, x) for x in (float(reward), *ends)), infos
 
-    def state(self) -> np.ndarray:
+    def state(self) -> Any:
         """The observations of all the agents."""
-        return np.array(self._shared.game.observe(self._shared.current()))
+        return base.to_numpy(by_name(self._shared.game.observe(self._shared.current())))
 
     def render(self) -> Any:
         if self.render_mode == "human":
@@ -127,17 +127,21 @@ class TeamEnv(ParallelEnv):
         if self.render_mode == "human":
             print(self._shared.draw(self._shared.current()))
 
-    def _by_agent(self, observations: np.ndarray, info: dict[str, np.ndarray]) -> tuple:
+    def _by_agent(self, observations: Any, info: dict[str, np.ndarray]) -> tuple:
         info["action_mask"] = info["action_mask"].astype(np.int8)  # As `Discrete.sample` wants.
         infos = {
             agent: {name: value[i] if value.ndim else value.item() for name, value in info.items()}
             for i, agent in enumerate(self.agents)
         }
-        return dict(zip(self.agents, observations, strict=True)), infos
+        seen = {
+            agent: jax.tree.map(np.atleast_1d, pytree.take(observations, i))
+            for i, agent in enumerate(self.agents)
+        }
+        return seen, infos
 
 
 @jit_method
 def _step(game: BaseGame, key: jax.Array, state: Any, actions: Any, params: EnvParams) -> tuple:
     made = game.step(base.as_key(key), state, actions, params, restart=False)
     info = base.with_success(game, made.info) | {"action_mask": game.action_mask(made.state)}
-    return made.state, made.observation, made.reward, info
+    return made.state, by_name(made.observation), made.reward, info

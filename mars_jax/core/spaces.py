@@ -18,6 +18,12 @@ class Box:
     dtype: type
 
 
+def as_boxes(declared: Any) -> Any:
+    """Turn the short form of one array's space into a `Box`. A pytree of those stays as it is."""
+    is_short = type(declared) is tuple and not isinstance(declared[0], Box)
+    return Box(0, *declared) if is_short else declared
+
+
 def as_space(declared: Any, box: Callable[..., Any], group: Callable[[dict], Any]) -> Any:
     """Convert what a game's `observation_space` returns to another library's space.
 
@@ -25,8 +31,7 @@ def as_space(declared: Any, box: Callable[..., Any], group: Callable[[dict], Any
         box: that library's class for one array. It takes the fields of `Box`.
         group: its class for spaces by name.
     """
-    if type(declared) is tuple and not isinstance(declared[0], Box):
-        return box(0, *declared)
+    declared = as_boxes(declared)
     if isinstance(declared, Box):
         return box(declared.low, declared.high, declared.shape, declared.dtype)
     return group({name: as_space(part, box, group) for name, part in by_name(declared).items()})
