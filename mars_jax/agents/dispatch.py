@@ -10,7 +10,7 @@ import jax
 from mars_jax.agents.table import FAMILIES, PLANNERS
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, IgnoresPadding, as_policy
-from mars_jax.mapping.graph import Graph, as_graph
+from mars_jax.mapping.graph import Graph, TeamGraph, as_graph
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -69,6 +69,8 @@ def _call(name: str, key: jax.Array, observation: Any, **options: Any) -> Any:
 
 def _family_of(observation: Any, name: str) -> str:
     """A graph is of the waypoint games, and anything else of the planner's other family."""
+    if isinstance(observation, TeamGraph):
+        return "waypoint teams"
     if isinstance(observation, Graph):
         return "waypoints"
-    return next((family for family in PLANNERS[name] if family != "waypoints"), "grid")
+    return next((family for family in PLANNERS[name] if "waypoint" not in family), "grid")

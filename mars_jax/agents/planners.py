@@ -14,12 +14,13 @@ from mars_jax.agents.navigation.driving import ALONE, Traffic
 from mars_jax.agents.navigation.fitting import bind_map_size, for_one_rover
 from mars_jax.agents.navigation.paths import most_per_move, step_towards
 from mars_jax.agents.navigation.reading import read_map
+from mars_jax.agents.waypoint_teams import planners as on_waypoint_teams
 from mars_jax.agents.waypoints import nearest
 from mars_jax.core.policy import Policy
 from mars_jax.core.rules import Game
 from mars_jax.core.state import Action
 from mars_jax.kernels import bitmap
-from mars_jax.mapping.graph import Graph, as_graph
+from mars_jax.mapping.graph import Graph, TeamGraph, as_graph
 from mars_jax.mapping.known_map import KnownMap
 
 __all__ = ["KnownMap", "frontier", "random", "read_map", "step_towards", "tour", "utility"]
@@ -29,6 +30,8 @@ __all__ = ["KnownMap", "frontier", "random", "read_map", "step_towards", "tour",
 def random(key: jax.Array, observation: Any) -> jax.Array:
     """Choose any of the four moves, crashes included, or in a waypoint game any move on offer."""
     observation = as_graph(observation)
+    if isinstance(observation, TeamGraph):
+        return on_waypoint_teams.random(key, observation)
     if isinstance(observation, Graph):
         return nearest.random(key, observation)
     return jax.random.randint(key, (), 0, len(Action), jnp.int32)

@@ -200,4 +200,7 @@ minpos = shipped("minpos")
 coordinated_on_grids = Agent(functools.partial(_build, _coordinated), _coordinated)
 
 coordinated = shipped("coordinated")
-"""Rovers bid for frontiers by gain per move, leaving out what earlier winners will see."""
+"""Rovers bid for frontiers by gain per move, leaving out what earlier winners will see.
+
+On waypoints they also choose where to look, and keep their paths about equally long.
+"""

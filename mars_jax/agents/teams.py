@@ -12,20 +12,34 @@ from mars_jax.agents.dispatch import Shipped
 from mars_jax.agents.navigation.driving import Traffic
 from mars_jax.agents.navigation.fitting import for_one_rover
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Agent, Policy, PythonPolicy, Reads, bind
+from mars_jax.core.policy import (
+    Agent,
+    HasFallback,
+    Policy,
+    PythonPolicy,
+    Reads,
+    bind,
+    fallback_moves_of,
+)
+from mars_jax.host import pytree
+from mars_jax.mapping.graph import Graph
 from mars_jax.variants.rovers import TeamGame
+from mars_jax.variants.waypoints import WaypointGame
 
 
 def each(agent: Any) -> Agent:
     """A team in which every rover runs a single rover's policy, with its own key and memory.
 
-    A rover's observation shows teammates as 5, which the built-in agents take for free ground.
+    On a grid, a rover's observation shows teammates as 5, which our agents take for free ground.
     """
-    direct = None
-    if callable(agent):
-        shared = {"traffic": Traffic(shared=True)} if _in_traffic(agent) else {}
-        direct = functools.partial(_step_each, functools.partial(agent, **shared))
+    direct = functools.partial(_call, agent) if callable(agent) else None
     return Agent(functools.partial(_build, agent), direct, drives_team=True)
+
+
+def _call(agent: Callable, key: jax.Array, observations: Any) -> jax.Array:
+    if _in_traffic(agent) and not isinstance(observations, Graph):
+        agent = functools.partial(agent, traffic=Traffic(shared=True))
+    return _step_each(agent, key, observations)
 
 
 def _in_traffic(agent: Any) -> Callable | None:
@@ -35,9 +49,11 @@ def _in_traffic(agent: Any) -> Callable | None:
 
 
 def _build(agent: Any, game: BaseGame) -> Policy | PythonPolicy:
-    if not isinstance(game, TeamGame):
+    if not isinstance(game, TeamGame | WaypointGame) or not game.action_shape:
         raise ValueError("agents.each is for a team; give num_rovers, or use the policy itself")
     if build := _in_traffic(agent):
+        if isinstance(game, WaypointGame):  # There, each rover runs these for itself anyway.
+            return bind(agent, game)
         agent = for_one_rover(functools.partial(build, traffic=Traffic.of(game)), None)
     policy = bind(agent, game.alone)
     rovers = game.num_rovers
@@ -49,16 +65,21 @@ def _build(agent: Any, game: BaseGame) -> Policy | PythonPolicy:
     return Policy(Partial(_step_each, policy.step), memory)
 
 
-def _step_each(step: Callable, key: jax.Array, observations: jax.Array, *memory: Any) -> Any:
-    keys = jax.random.split(key, len(observations)) if len(observations) > 1 else key[None]
+def _step_each(step: Callable, key: jax.Array, observations: Any, *memory: Any) -> Any:
+    rovers = len(jax.tree.leaves(observations)[0])
+    keys = jax.random.split(key, rovers) if rovers > 1 else key[None]
     return jax.vmap(step)(keys, observations, *memory)
 
 
-class _Planners:
+class _Planners(HasFallback):
     """A planner for each rover of a team, for one episode."""
 
     def __init__(self, policy: PythonPolicy, rovers: int) -> None:
         self._planners = [policy.begin() for _ in range(rovers)]
 
     def __call__(self, observations: Any) -> list:
-        return [plan(seen) for plan, seen in zip(self._planners, observations, strict=True)]
+        return [plan(pytree.take(observations, i)) for i, plan in enumerate(self._planners)]
+
+    @property
+    def fallback_moves(self) -> int | None:
+        return fallback_moves_of(self._planners)

@@ -136,9 +136,10 @@ class HasFallback:
 
 
 def fallback_moves_of(memory: Any) -> Any:
-    """The count in a memory or a planner, or None if the agent has no fallback."""
+    """The count in a memory or a planner, over all rovers, or None if it has no fallback."""
     parts = jax.tree.leaves(memory, is_leaf=lambda part: isinstance(part, HasFallback))
     counts = [part.fallback_moves for part in parts if isinstance(part, HasFallback)]
+    counts = [count.sum() if jnp.ndim(count) else count for count in counts if count is not None]
     return sum(counts) if counts else None
 
 

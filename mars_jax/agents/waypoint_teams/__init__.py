@@ -1,0 +1,1 @@
+"""Planners for teams and cameras on waypoints. Each reads `TeamGraph`s alone."""
