@@ -19,6 +19,7 @@ ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 KEY = jax.random.key(0)
 SMALL, MEDIUM, LARGE = mars_jax.tasks.TIERS.values()
+DRONES = "MarsWaypoints-Drones-v0"
 DUNGEON = "MarsWaypoints-Dungeon-v0"
 BUILDING = "MarsWaypoints-v0"
 UP, DOWN, LEFT, RIGHT = range(4)

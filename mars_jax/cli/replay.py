@@ -47,6 +47,7 @@ def command(
         options.unused("it is for a film", "fps", *drawing)
     options.unused("each row has its own start", "start")
     runtime.start_jax()
+    from mars_jax import registry
     from mars_jax.evaluation.playing import films, recordings, replay
     from mars_jax.render import media
 
@@ -55,7 +56,8 @@ def command(
         recorded = [recorded[checks.integer("row", row, 1, len(recorded)) - 1]]
     if is_film and len(recorded) > 1:
         raise ValueError(f"a film shows one episode; choose one of {len(recorded)} with --row")
-    levels = maps.levels if maps.paths else None
+    env_ids = {str(each.row.get("env")) for each in recorded} & registry.ENV_CONFIGS.keys()
+    levels = maps.for_replay(env_ids) if maps.paths else None
     results = replay.replay(recorded, levels, **overrides)
 
     known_maps = recordings.by_id(levels)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -42,16 +42,24 @@ class Maps:
         return self.for_env(None)
 
     def for_env(self, env_id: str | None) -> dict[str, "Level"]:
-        """The maps, with the user's start, or else the one that this id has on a map."""
-        from mars_jax import registry
+        """The maps, read with the user's options, and otherwise as this id reads them."""
+        return self._read(_map_options(env_id))
+
+    def for_replay(self, env_ids: Iterable[str]) -> list["Level"]:
+        """The maps in each form in which rows of these ids may have played them."""
+        usual = [{}, *map(_map_options, env_ids)]
+        return [x for each in usual for x in self._read({**each, "start": None}).values()]
+
+    def _read(self, usual: Mapping[str, Any]) -> dict[str, "Level"]:
         from mars_jax.maps.loading import load_maps
 
-        start = None if self.start == "random" else self.start
-        if self.start is None and env_id is not None:
-            start = registry.configure(env_id).map_start
-        if start not in self._loaded:
-            self._loaded[start] = load_maps(self.paths, start=start, **self.reading)
-        return self._loaded[start]
+        reading = {"start": None, **usual, **self.reading}
+        if self.start is not None:
+            reading["start"] = None if self.start == "random" else self.start
+        key = frozenset(reading.items())
+        if key not in self._loaded:
+            self._loaded[key] = load_maps(self.paths, **reading)
+        return self._loaded[key]
 
     def task_or_level(self, task: str | None) -> Any:
         if (task is None) == (not self.paths):
@@ -93,6 +101,12 @@ class Selection:
             episodes=self.episodes,
             overrides=overrides,
         )
+
+
+def _map_options(env_id: str | None) -> Mapping[str, Any]:
+    from mars_jax import registry
+
+    return {} if env_id is None else registry.configure(env_id).map_options
 
 
 def _start(context: click.Context, option: click.Parameter, text: str | None) -> Any:

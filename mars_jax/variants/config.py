@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
@@ -103,8 +103,8 @@ class BaseConfig(Checked):
     _digest: str | None = dataclasses.field(default=None, init=False, repr=False)
 
     steps_past_limit: ClassVar[int] = 0
-    map_start: ClassVar[str | None] = None
-    """The `start` with which the commands read maps for it."""
+    map_options: ClassVar[Mapping[str, Any]] = {}
+    """The keywords of `load_map` with which the commands read maps for it, unless told others."""
 
     if TYPE_CHECKING:
         grid_size: tuple[int, int] = (0, 0)
@@ -149,7 +149,8 @@ class BaseConfig(Checked):
             if not hasattr(self, name):
                 raise ValueError(
                     f"{name} is for the tiers and the families, such as MarsExplorer-Large-v0; "
-                    "the classic, forager and waypoint ids have one rover that sees all round"
+                    "MarsWaypoints-v0 and its drones take num_rovers and field_of_view, and the "
+                    "other ids have one rover that sees all round"
                 )
         if overrides.get("levels") is not None:
             overrides["levels"] = level_sets.as_set(overrides["levels"])

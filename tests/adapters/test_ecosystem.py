@@ -20,7 +20,7 @@ WIN = recordings("task_episodes")[0]
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "overrides"),
-    [(env_id, {}) for env_id in registry.ENV_CONFIGS]
+    [(env_id, {"num_rovers": 1} if "Drones" in env_id else {}) for env_id in registry.ENV_CONFIGS]
     + [(SMALL, {"observation_type": "rgb", "aperture_size": 5})],
 )
 @pytest.mark.in_ci("Small", "Classic-v0", "Maze", "TwoBiomeLarge")

@@ -4,7 +4,7 @@ import copy
 import pickle
 
 import pytest
-from helpers import DUNGEON, SMALL
+from helpers import DRONES, DUNGEON, SMALL
 
 import mars_jax
 from mars_jax import agents
@@ -16,6 +16,7 @@ GAMES = {
     "team": mars_jax.make(SMALL, num_rovers=2).game,
     "forager": mars_jax.make("MarsForager-TwoBiome-v0").game,
     "waypoints": mars_jax.make(DUNGEON).game,
+    "waypoint teams": mars_jax.make(DRONES).game,
 }
 
 

@@ -121,6 +121,13 @@ def _dungeons(situation: _Situation) -> Values:
     return _buildings(situation) | {"gae_lambda": 0.8}
 
 
+def _waypoint_teams(situation: _Situation) -> Values:
+    """A team's step gives a sample for each rover."""
+    values = _dungeons(situation)
+    rovers = math.prod(situation.game.action_shape)
+    return values | {name: values[name] // rovers for name in ("total_steps", "num_envs")}
+
+
 def _scaled(values: Values, situation: _Situation) -> Values:
     """Scale a preset to the devices and the team.
 
@@ -141,4 +148,5 @@ _PRESETS: dict[str, Callable[[_Situation], Values]] = {
     "changing life": _changing_life,
     "buildings": _buildings,
     "dungeons": _dungeons,
+    "waypoint teams": _waypoint_teams,
 }

@@ -1,29 +1,43 @@
-"""The keywords of the two waypoint games."""
+"""The keywords of the waypoint games."""
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-import jax
 import numpy as np
 
 from mars_jax.core import level_sets
 from mars_jax.core.level import Level
 from mars_jax.core.terrain import Terrain
 from mars_jax.host import checks, pytree
+from mars_jax.mapping.lattices import StartLattice
 from mars_jax.mapping.layouts import Lattice
 from mars_jax.mapping.metres import BOUNDS, USUAL, Lengths
 from mars_jax.variants import families
 from mars_jax.variants.config import MAX_SIDE, BaseConfig, check_start, option
-from mars_jax.variants.waypoints.buildings import DUNGEON_TILE, Dungeon, Enlarged
+from mars_jax.variants.waypoints import scales
+from mars_jax.variants.waypoints.buildings import (
+    DUNGEON_TILE,
+    WARREN_TILE,
+    Dungeon,
+    Enlarged,
+    Warren,
+)
+from mars_jax.variants.waypoints.driving import DIRECT, Steered
 from mars_jax.variants.waypoints.game import BONUS_REWARD, WaypointGame
 from mars_jax.variants.waypoints.goals import Goal, ReachableFloor
 from mars_jax.variants.waypoints.scanner import Scanner
-from mars_jax.variants.waypoints.starts import OpenGround, TileCorners
+from mars_jax.variants.waypoints.starts import OpenGround, Scattered, TileCorners
 
 _GENERATED_CELL_METRES = 0.1
 _TILE_METRES = 0.6
-_SQUARE_WITHIN = 0.01
+_DRONE_CELL_METRES = 0.4
+_DEGREES_A_METRE = 35
+_TEAM_SIZES = 1, 16
+_FIELDS_OF_VIEW = 10, 360
+_OWN_SCALE = "make an environment for each scale, with levels= or metres_per_cell="
+_DRONES_SCALE = "choose a cell size that makes them so, or play MarsWaypoints-v0"
 _TERRAINS: dict[str, Terrain] = {
     "rooms": families.Rooms(),
     "caves": families.Caves(),
@@ -32,9 +46,15 @@ _TERRAINS: dict[str, Terrain] = {
 _TERRAINS |= {"mixed": families.Mixed(tuple(_TERRAINS.values())), "dungeon": Dungeon()}
 
 
+def _unless_usual(name: str, value: Any, usual: int, low: int, high: int) -> int | None:
+    """None stands for the usual value, so that rows have the same rules whether it is given."""
+    value = checks.optional(checks.integer)(name, value, low, high)
+    return None if value == usual else value
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WaypointConfig(BaseConfig):
-    """The keywords that both waypoint games take."""
+    """The keywords that all the waypoint games take."""
 
     start: tuple[int, int] | str | None = option(None, check_start)
     bonus_reward: float = option(BONUS_REWARD, checks.number)
@@ -48,7 +68,7 @@ class DungeonConfig(WaypointConfig):
     max_steps_in_episode: int = option(128, checks.integer, 1, 10**9)
     coverage_goal: float = option(1.0, checks.number, 0, 1)
 
-    map_start: ClassVar[str | None] = "ariadne"
+    map_options: ClassVar[Mapping[str, Any]] = {"start": "ariadne"}
 
     def game(self) -> WaypointGame:
         scanner = Scanner(reach=80, rays=720, depth=9)
@@ -81,6 +101,8 @@ class BuildingConfig(WaypointConfig):
     max_path_m: float | None = option(None, checks.optional(checks.number), 0, 1e12)
     max_steps_in_episode: int = option(10_000, checks.integer, 1, 10**9)
     coverage_goal: float = option(0.99, checks.number, 0, 1)
+    num_rovers: int | None = option(None, _unless_usual, 1, *_TEAM_SIZES)
+    field_of_view: int | None = option(None, _unless_usual, 360, *_FIELDS_OF_VIEW)
 
     @property
     def cell_metres(self) -> tuple[float, float]:
@@ -94,17 +116,22 @@ class BuildingConfig(WaypointConfig):
     def game(self) -> WaypointGame:
         metres, _ = self.cell_metres
         layout = self.lengths.tiles(self.grid_size, metres)
+        is_team = bool(self.num_rovers or self.field_of_view)
+        steered = Steered(self.num_rovers or 1, 2, _DEGREES_A_METRE * metres)
         return WaypointGame(
             layout=layout,
             terrain=Enlarged(_TERRAINS[self.terrain], max(1, round(_TILE_METRES / metres))),
-            sensor=Scanner(layout.reach),
+            sensor=Scanner(
+                layout.reach, field_of_view=self.field_of_view or 360, shows_rim=is_team
+            ),
             starts=OpenGround(),
             goal=ReachableFloor(),
-            preset="buildings",
+            preset="waypoint teams" if is_team else "buildings",
             start=self.start or "random",
             moves_starts=self.moves_starts,
             max_path=math.inf if self.max_path_m is None else self.max_path_m / metres,
             metres_per_cell=metres,
+            driver=steered if is_team else DIRECT,
         )
 
     def replace(self, /, **overrides: Any) -> Self:
@@ -117,39 +144,67 @@ class BuildingConfig(WaypointConfig):
         scale = given.scale_keywords(given.scaled(levels))
         return super().replace(**overrides | scale | {"levels": levels})
 
-    def scaled(self, level: Level) -> Level:
-        own = np.asarray(jax.device_get(level.cell_metres))
-        if own.all():
-            self._check_scale(level, self.metres_per_cell)
-            return level
-        if self.metres_per_cell is None:
-            raise ValueError(
-                "the map has no scale, which a game in metres needs; give the size of a cell with "
-                f"{checks.argument('metres_per_cell')}"
-            )
-        filled = np.where(own > 0, own, np.float32(self.metres_per_cell))
-        return self.scaled(dataclasses.replace(level, cell_metres=filled))
-
     def scale_keywords(self, level: Level) -> dict[str, Any]:
         metres = float(f"{np.mean(level.cell_metres):.6g}")
-        self._check_scale(level, metres)
+        scales.check(level, metres, _OWN_SCALE)
         return {"metres_per_cell": metres}
+
+    def scaled(self, level: Level) -> Level:
+        return scales.filled(level, self.metres_per_cell, _OWN_SCALE)
 
     def check_level(self, level: Level) -> None:
         if pytree.is_concrete(level.cell_metres):
-            self._check_scale(self.scaled(level), self.cell_metres[0])
-
-    def _check_scale(self, level: Level, metres: float | None) -> None:
-        sides = np.asarray(level.cell_metres)
-        is_square = np.allclose(sides[..., 0], sides[..., 1], rtol=_SQUARE_WITHIN)
-        if not is_square or (level.cell_skew > _SQUARE_WITHIN * sides[..., 0]).any():
-            raise ValueError("a game in metres needs square cells, and this map's are not")
-        if metres and not np.allclose(sides, metres, rtol=_SQUARE_WITHIN):
-            found = " and ".join(f"{x:g}" for x in np.unique(sides.mean(-1)))
-            raise ValueError(
-                f"the cells of the map are {found} m, but those of the environment {metres:g} m; "
-                "make an environment for each scale, with levels= or metres_per_cell="
-            )
+            scales.check(self.scaled(level), self.cell_metres[0], _OWN_SCALE)
 
 
-CONFIGS = {"MarsWaypoints-Dungeon-v0": DungeonConfig(), "MarsWaypoints-v0": BuildingConfig()}
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DronesConfig(WaypointConfig):
+    """MARVEL's rules, on cells of 0.4 m. It is won with more than `coverage_goal`."""
+
+    grid_size: tuple[int, int] = option((250, 250), checks.pair, 2, MAX_SIDE)
+    num_rovers: int = option(4, checks.integer, *_TEAM_SIZES)
+    field_of_view: int = option(120, checks.integer, *_FIELDS_OF_VIEW)
+    lidar_range_m: float = option(10.0, checks.number, 6, 40)
+    max_steps_in_episode: int = option(128, checks.integer, 1, 10**9)
+    coverage_goal: float = option(0.99, checks.number, 0, 1)
+
+    map_options: ClassVar[Mapping[str, Any]] = {"start": "marvel", "cell_size": 2}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.levels is not None:
+            self.check_level(self.levels)
+
+    @property
+    def cell_metres(self) -> tuple[float, float]:
+        return _DRONE_CELL_METRES, _DRONE_CELL_METRES
+
+    def game(self) -> WaypointGame:
+        length = round(self.lidar_range_m / _DRONE_CELL_METRES, 4)
+        reach = math.ceil(length)
+        return WaypointGame(
+            layout=StartLattice(self.grid_size, reach),
+            terrain=Enlarged(Warren(), WARREN_TILE),
+            sensor=Scanner(reach, rays=720, field_of_view=self.field_of_view, length=length),
+            starts=Scattered(),
+            goal=Goal(strictly=True),
+            preset="waypoint teams",
+            start=self.start or "random",
+            moves_starts=self.moves_starts,
+            metres_per_cell=_DRONE_CELL_METRES,
+            driver=Steered(self.num_rovers, 6, _DEGREES_A_METRE * _DRONE_CELL_METRES),
+        )
+
+    def scaled(self, level: Level) -> Level:
+        return scales.filled(level, _DRONE_CELL_METRES, _DRONES_SCALE)
+
+    def check_level(self, level: Level) -> None:
+        if pytree.is_concrete(level.cell_metres):
+            self.scaled(level)
+
+
+CONFIGS = {
+    "MarsWaypoints-Dungeon-v0": DungeonConfig(),
+    "MarsWaypoints-v0": BuildingConfig(),
+    "MarsWaypoints-Drones-v0": DronesConfig(),
+}
