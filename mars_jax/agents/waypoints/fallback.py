@@ -14,6 +14,7 @@ import numpy as np
 from flax import struct
 from jax.tree_util import Partial
 
+from mars_jax.agents.waypoint_teams import planners as on_waypoint_teams
 from mars_jax.agents.waypoints.nearest import head_for
 from mars_jax.core import rules
 from mars_jax.core.contract import BaseGame
@@ -26,11 +27,14 @@ from mars_jax.core.policy import (
     bind_without_game,
 )
 from mars_jax.host import checks
-from mars_jax.mapping.graph import SLOTS, Graph, as_graph
-from mars_jax.variants.waypoints import WaypointState
+from mars_jax.mapping.graph import Graph, TeamGraph, as_graph
+from mars_jax.variants.waypoints import WaypointGame, WaypointState, WaypointTeamState
 
 _REMEMBERED = 32
 _NEEDS_A_GRAPH = "the fallback is for the waypoint games, and a policy that reads their graph"
+_NEEDS_ONE_ROVER = (
+    "a fallback guards one rover's policy; for a team, use each(with_fallback(policy))"
+)
 
 
 class Watch(NamedTuple):
@@ -87,17 +91,27 @@ def guarded(graph: Graph, proposal: jax.Array, watch: Watch) -> tuple[jax.Array,
     recent = jnp.where(is_stalled, watch.recent, -1)
     idle = (watch.idle + 1) * is_stalled
 
-    target = graph.moves[jnp.int32(proposal)]
+    target = graph.moves[jnp.int32(proposal) // graph.actions_a_slot]
     is_lost = (target < 0) | (recent == target).any() | (idle > graph.known.sum())
-    _, is_valid = rules.decode_action(proposal, SLOTS)  # A fault must not be covered up.
+    is_valid = rules.is_action(proposal, _action_count(graph))  # A fault must not be covered up.
     taken_over = is_valid & (is_stalled & watch.taken_over | is_lost)
-    action = jnp.where(taken_over, head_for(graph, graph.utility).action, proposal)
-    recent = jnp.append(graph.moves[jnp.int32(action)], recent[:-1])
+    action = jnp.where(taken_over, _utilitys_action(graph), proposal)
+    recent = jnp.append(graph.moves[jnp.int32(action) // graph.actions_a_slot], recent[:-1])
     return action, Watch(jnp.maximum(free_blocks, watch.free_blocks), recent, idle, taken_over)
 
 
+def _utilitys_action(graph: Graph) -> jax.Array:
+    if isinstance(graph, TeamGraph):
+        return on_waypoint_teams.utility(jax.random.key(0), graph)
+    return head_for(graph, graph.utility).action
+
+
+def _action_count(graph: Graph) -> Any:
+    return len(graph.moves) * graph.actions_a_slot
+
+
 def _build(agent: Agent, game: BaseGame) -> Any:
-    if game.family != "waypoints":
+    if not isinstance(game, WaypointGame):
         raise ValueError(_NEEDS_A_GRAPH)
     return with_fallback(bind(agent, game))
 
@@ -115,8 +129,10 @@ def _step(step: Callable, key: jax.Array, seen: Any, memory: Memory) -> tuple[ja
 
 def _graph_in(seen: Any) -> Graph:
     graph = seen.graph if isinstance(seen, WaypointState) else as_graph(seen)
-    if not isinstance(graph, Graph):
+    if not isinstance(graph, Graph) or isinstance(seen, WaypointTeamState):
         raise ValueError(_NEEDS_A_GRAPH)
+    if np.ndim(graph.current):
+        raise ValueError(_NEEDS_ONE_ROVER)
     return graph
 
 
@@ -135,7 +151,9 @@ class _Planner(HasFallback):
 
     def __call__(self, seen: Any) -> int:
         graph = jax.tree.map(jnp.array, _graph_in(seen))  # The planner may write to its copy.
-        proposal = checks.integer("the planner's action", self._planner(seen), 0, SLOTS - 1)
+        proposal = checks.integer(
+            "the planner's action", self._planner(seen), 0, int(_action_count(graph)) - 1
+        )
         action, self._watch = guarded(graph, proposal, self._watch)
         self.fallback_moves += int(self._watch.taken_over)
         return int(action)
