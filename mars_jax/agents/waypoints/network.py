@@ -7,10 +7,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mars_jax.agents.dispatch import shipped
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
 from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, features_of
-from mars_jax.mapping.graph import SLOTS, Graph
+from mars_jax.core.contract import BaseGame
+from mars_jax.core.policy import Agent, Policy, PythonPolicy, bind
+from mars_jax.host import checks
+from mars_jax.mapping.graph import Graph
 
 _WEIGHTINGS = 8
 _GROUP_WIDTH = 32
@@ -66,6 +70,10 @@ def _loose_utility(key: jax.Array, graph: Graph) -> jax.Array:
     return jax.random.categorical(key, logits)
 
 
+def _teacher_in(game: BaseGame) -> Policy | PythonPolicy:
+    return bind(_loose_utility if game.family == "waypoints" else shipped("coordinated"), game)
+
+
 @dataclasses.dataclass(frozen=True)
 class GraphEncoder(Encoder):
     """The encoder for the waypoint games.
@@ -87,15 +95,29 @@ class GraphEncoder(Encoder):
     def of(cls, game: Any, request: Request) -> Encoder:
         if not isinstance(request.observation, Graph) or request.view == "flat":
             return Encoder.of(game, request)
-        return cls(request.view, SLOTS, mask=request.mask, residual=request.residual)
+        if request.view != "raw" and game.family != "waypoints":
+            raise ValueError(
+                "the default network plays one rover that sees all round; for a team or a camera, "
+                f"give {checks.argument('network')}"
+            )
+        agents = sum(game.action_shape)
+        return cls(request.view, game.num_actions, agents, request.mask, request.residual)
 
     @classmethod
     def teacher(cls, learn_from: str) -> Any:
         """Give a teacher for `path_reward`, which teaches only short moves until one wins."""
-        return _loose_utility if learn_from == "path_reward" else None
+        return Agent(_teacher_in) if learn_from == "path_reward" else None
 
     def network(self, hidden: tuple[int, ...], mask: bool) -> ActorCritic:
         return MoveScorer(hidden, mask, self.view)
+
+    def fitted(self, game: BaseGame | None) -> Encoder:
+        if game is not None and game.encoder == self.name and game.num_actions != self.actions:
+            raise ValueError(
+                f"this policy was trained with {self.actions} actions, but this game has "
+                f"{game.num_actions}; is field_of_view right?"
+            )
+        return self
 
     def of_one(self, observation: Any, identity: jax.Array | None, size: Any = None) -> Features:
         if not isinstance(observation, Graph):
@@ -104,7 +126,8 @@ class GraphEncoder(Encoder):
         if self.view != "raw":
             inputs = features_of(observation)
             seen = inputs._replace(advice=self.residual * inputs.advice)
-        return Features(seen, (observation.moves >= 0) | (not self.mask))
+        is_offered = (observation.moves >= 0).repeat(self.actions // len(observation.moves))
+        return Features(seen, is_offered | (not self.mask))
 
     def choose(self, key: jax.Array, logits: jax.Array) -> jax.Array:
-        return logits.argmax().astype(jnp.int32)
+        return logits.argmax(-1).astype(jnp.int32)
