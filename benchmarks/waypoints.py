@@ -16,36 +16,42 @@ from mars_jax.core.policy import bind
 from mars_jax.evaluation import throughput
 from mars_jax.evaluation.tables import text_table
 from mars_jax.host import pytree
+from mars_jax.kernels import bitmap
 from mars_jax.mapping import routes
+from mars_jax.variants.waypoints import casting, fans
 
 DUNGEON = "MarsWaypoints-Dungeon-v0"
 BUILDING = "MarsWaypoints-v0"
+DRONES = "MarsWaypoints-Drones-v0"
+# Their environments on one core. They need old packages, so they are not run here.
 ARIADNE_STEPS_A_SECOND = 1.7
-"""Its environment on one core. It needs old packages, so it is not run here."""
+MARVEL_STEPS_A_SECOND = 5.7
 
 Figures = Iterator[tuple[str, float, str]]
 
 
-def exploring(env: Any, batch: int, steps: int) -> tuple[functools.partial, Any]:
-    """-> a call that takes the steps which `utility` chose, and the graphs that they lead to."""
+def exploring(
+    env: Any, batch: int, steps: int, agent: Any = agents.utility
+) -> tuple[functools.partial, Any]:
+    """-> a call that takes the steps which an agent chose, and the graphs that they lead to."""
     keys = jax.random.split(jax.random.key(0), (steps, batch))
 
     @jax.jit
     def play(first: tuple, actions: jax.Array) -> tuple:
-        """An action of -1 is left to `utility`."""
+        """An action of -1 is left to the agent."""
 
         def advance(carry: tuple, inputs: tuple) -> tuple:
             graphs, states = carry
             keys, given = inputs
             chosen = jax.lax.cond(
-                given[0] < 0, lambda: jax.vmap(agents.utility)(keys, graphs), lambda: given
+                given.min() < 0, lambda: jax.vmap(agent)(keys, graphs), lambda: given
             )
             return jax.vmap(env.step)(keys, states, chosen)[:2], chosen
 
         return jax.lax.scan(advance, first, (keys, actions))
 
     first = jax.jit(jax.vmap(env.reset))(keys[0])
-    last, actions = play(first, np.full(keys.shape, -1, np.int32))
+    last, actions = play(first, np.full((*keys.shape, *env.game.action_shape), -1, np.int32))
     return functools.partial(play, first, actions), last
 
 
@@ -66,6 +72,36 @@ def dungeon() -> Figures:
     yield "ms for a decision of utility", 1000 * utility / 32, ""
     yield "ms for a decision of scout", 1000 * scout / 32, ""
     yield "cost of scout's decision against utility's", scout / utility, "≤ 5"
+
+
+def drones() -> Figures:
+    envs = (mars_jax.make(DRONES, num_rovers=count) for count in (4, 16))
+    works = [exploring(env, batch=32, steps=64, agent=agents.coordinated)[0] for env in envs]
+    four, sixteen = in_turns(works, runs=3)
+    rate = 32 * 64 / four
+    yield "steps a second with four drones, batch 32", rate, ""
+    yield "the same against MARVEL's environment", rate / MARVEL_STEPS_A_SECOND, "≥ 200"
+    yield "cost of a step with 16 drones against four", sixteen / four, "≤ 5"
+
+
+def scans() -> Figures:
+    """Show why a scanner has two ways to cast its lines."""
+    random = np.random.default_rng(0)
+
+    def cost_ratio(fan: fans.Fan, count: int) -> float:
+        walls = bitmap.pack_on_host(random.random((100, count, *fan.arrivals.shape)) < 0.01)
+        is_cast = np.ones((count, len(fan.ends)), bool)
+        ways = (
+            lambda each: casting.in_many(fan, each, is_cast),
+            lambda each: jax.lax.map(lambda one: casting.in_one(fan, one, depth=1), each),
+        )
+        calls = (jax.jit(functools.partial(jax.lax.map, way)) for way in ways)
+        at_once, one_by_one = in_turns([functools.partial(call, walls) for call in calls])
+        return at_once / one_by_one
+
+    short, _ = fans.at_even_angles(720, 25)
+    yield "cost of 24 short scans at once against one by one", cost_ratio(short, 24), "< 1"
+    yield "the same for one long scan", cost_ratio(fans.without_gaps(100), 1), "> 1"
 
 
 def searches() -> Figures:
@@ -145,7 +181,10 @@ def fallback() -> Figures:
     yield "% of the moves that it makes", 100 * made.sum() / rows["steps"].sum(), ""
 
 
-GROUPS = {each.__name__: each for each in (dungeon, searches, area, robot, memory, fallback)}
+GROUPS = {
+    each.__name__: each
+    for each in (dungeon, drones, scans, searches, area, robot, memory, fallback)
+}
 
 
 @click.command(help=__doc__)
