@@ -78,6 +78,11 @@ def readers_folder(tmp_path, monkeypatch):
     dungeon[80:96, 80:96] = 255, 216, 0
     (tmp_path / "dungeons").mkdir()
     Image.fromarray(dungeon).save(tmp_path / "dungeons" / "img_1.png")
+    greys = np.full((500, 500), 127, np.uint8)
+    greys[25:150, 75:400] = 195
+    greys[75:100, 125:150] = 208
+    (tmp_path / "drones").mkdir()
+    Image.fromarray(greys).save(tmp_path / "drones" / "1.png")
 
 
 @pytest.mark.slow
