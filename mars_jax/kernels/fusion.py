@@ -1,21 +1,30 @@
-"""Telling XLA what not to compute twice."""
+"""Telling XLA what not to compute twice, or at all."""
+
+from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+Tree = TypeVar("Tree")
 
-def stored(integers: jax.Array) -> jax.Array:
-    """Have an array written to memory before anything reads it.
+
+@jax.jit(inline=True)
+def stored(values: Tree) -> Tree:
+    """Have a pytree's arrays written to memory before anything reads them.
 
     On a CPU, XLA would work each element out again inside every gather that reads it, one at a
-    time, and it ignores `optimization_barrier`. It cannot fuse across a loop, even one that never
-    runs.
+    time, and JAX 0.10 fuses across `optimization_barrier`. Nothing fuses across a loop, even one
+    that never runs. The barriers keep XLA from seeing that, and leave no kernel to compile.
     """
 
-    def never(values: jax.Array) -> jax.Array:
-        return jnp.float32(values[(0,) * values.ndim]) > 1e30
+    def through_a_loop(values: Tree) -> Tree:
+        never = lax.optimization_barrier(np.False_)
+        return lax.while_loop(lambda _: never, lax.optimization_barrier, values)
 
-    return lax.platform_dependent(
-        integers, cpu=lambda x: lax.while_loop(never, jnp.invert, x), default=lambda x: x
-    )
+    return lax.platform_dependent(values, cpu=through_a_loop, default=lambda values: values)
+
+
+def take(values: jax.Array, places: jax.Array | np.ndarray) -> jax.Array:
+    """Give `values[places]`, without the tests that negative or excessive places would need."""
+    return values.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
