@@ -101,11 +101,14 @@ def one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
     @call.def_vmap
     def in_batch(size: int, batched: list, *arguments: Any) -> tuple:
         arguments = _with_batch_axis(size, tuple(batched), arguments)
-        results = lax.platform_dependent(
-            *arguments,
-            cpu=lambda *batch: lax.map(lambda one: compiled(*one), batch),
-            default=jax.vmap(compiled),
-        )
+        if size == 1:
+            results = pytree.take(call(*pytree.take(arguments, 0)), None)
+        else:
+            results = lax.platform_dependent(
+                *arguments,
+                cpu=lambda *batch: lax.map(lambda one: compiled(*one), batch),
+                default=jax.vmap(compiled),
+            )
         return results, jax.tree.map(lambda _: True, results)
 
     @functools.wraps(function)

@@ -261,7 +261,7 @@ class Program:
 
         def refill() -> Slot:
             begun = jax.vmap(functools.partial(scorer.begin, params, policy.memory))(starts)
-            return jax.vmap(pytree.select)(fresh, begun, slots)
+            return begun if len(fresh) == 1 else jax.vmap(pytree.select)(fresh, begun, slots)
 
         @jax.jit
         @jax.vmap
