@@ -69,6 +69,7 @@ class BaseGame(abc.ABC):
             "return" and "crash" is a key of the last move's `info`, unless a `Measure` in
             `variants.ids.MEASURES` says otherwise.
         ends: whether its episodes do, and so whether `step` restarts them.
+        begins_slowly: a first state costs so much that no step should build one in vain.
         encoder: the name of the `Encoder` that turns its observations into a network's inputs.
         family: which of the shipped planners can play it, as `agents.table` lists them.
     """
@@ -83,6 +84,7 @@ class BaseGame(abc.ABC):
     num_actions: ClassVar[int] = len(Action)
     measures: ClassVar[tuple[str, ...]] = ("moves", "return")
     ends: ClassVar[bool] = True
+    begins_slowly: ClassVar[bool] = False
     encoder: ClassVar[str] = "plain"
     family: ClassVar[str] = "own"
 
@@ -323,7 +325,8 @@ class BaseGame(abc.ABC):
     def _restart_if(
         self, needed: jax.Array, key: jax.Array, state: GameState, params: EnvParams | None
     ) -> Any:
-        costly = self._draws_one_region(params)  # Such terrains are grown or flooded in loops.
+        # A connected terrain is grown or flooded in loops.
+        costly = self.begins_slowly or self._draws_one_region(params)
         return batching.replace_if(needed, self.reset, key, state, params, costly=costly)
 
 

@@ -16,7 +16,7 @@ State = TypeVar("State")
 _LEAST_CHUNK = 16
 _CHUNK_BYTES = 2**16
 # Each round of a loop makes a GPU wait for the host. Below this, that costs more than
-# building every state.
+# building every state, unless the build is costly.
 _BYTES_WORTH_A_LOOP = 2**24
 
 
@@ -167,15 +167,18 @@ def _replace(
     def everywhere(states: State) -> State:
         return jax.vmap(pytree.select)(needed, build_for(slice(None)), states)
 
+    def everywhere_or_nowhere(states: State) -> State:
+        return lax.cond(anywhere(needed), everywhere, lambda states: states, states)
+
     def in_rounds(states: State) -> State:
         # XLA would lift the build of a lone episode out of the loop, and so run it on every step.
         if size == 1 or (size <= _least_chunk(size, total) and not costly):
-            return lax.cond(anywhere(needed), everywhere, lambda states: states, states)
+            return everywhere_or_nowhere(states)
         return replace_in_chunks(needed, build_for, _chunk(size, total, costly), states)
 
     def elsewhere(states: State) -> State:
         if total <= _BYTES_WORTH_A_LOOP:
-            return everywhere(states)
+            return everywhere_or_nowhere(states) if costly else everywhere(states)
         return replace_in_chunks(needed, build_for, max(1, size // 8), states)
 
     return lax.platform_dependent(states, cpu=in_rounds, tpu=in_rounds, default=elsewhere)

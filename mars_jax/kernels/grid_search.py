@@ -16,6 +16,8 @@ from mars_jax.kernels.bitmap import Array
 Carry = TypeVar("Carry")
 
 _ROUNDS_UNASKED = 8
+# Whether a flood has ended is asked so many times as it crosses a map. A GPU waits each time.
+_ASKED_A_SIDE = 8
 
 
 def spread(seeds: jax.Array, within: Array, moves: int) -> jax.Array:
@@ -121,7 +123,16 @@ def spread_until(
 
 def flood(seeds: jax.Array, free: jax.Array) -> jax.Array:
     """The free cells that can be driven to from any seed."""
-    return spread_until(seeds & free, free, goals=None).reached
+    moves = max(_ROUNDS_UNASKED, len(free) // _ASKED_A_SIDE)
+
+    def go_on(carry: tuple) -> tuple:
+        reached, _ = carry
+        further = spread(reached, free, moves)
+        return further, bitmap.count(further ^ reached) > 0
+
+    first = batching.vary_with(free[0, 0], (seeds & free, jnp.bool_(True)))
+    reached, _ = lax.while_loop(lambda carry: carry[1], go_on, first)
+    return reached
 
 
 def _total(values: jax.Array) -> jax.Array:

@@ -77,6 +77,7 @@ class WaypointGame(BaseGame):
     metres_per_cell: float | None = None
     driver: Driver = DIRECT
 
+    begins_slowly: ClassVar[bool] = True
     encoder: ClassVar[str] = "graph"
 
     @jit_method

@@ -155,12 +155,13 @@ def _choose(layout: Layout, level: Level) -> _Choices:
     cell = bitmap.single(level.start, layout.shape)
     ways_out = grid_search.spread_until(cell, free, passable, layout.leeway).reached & passable
     is_default = level.start_is_default
+    may_move = ~is_invalid(level) & (is_default | _is_empty(ways_out))
 
     def search() -> _Choices:
-        # An accelerator takes both branches, so for a given start it is spared these floods.
+        # An accelerator takes both branches, and with no cells it is spared these floods.
         indoors = regions.indoors(free * is_default, jnp.asarray(level.size), layout.shape)
-        ground = _open_ground(layout, jnp.where(is_default, indoors, free))
-        nearest = grid_search.spread_until(cell, free, ground).reached & ground
+        ground = _open_ground(layout, jnp.where(is_default, indoors, free * may_move))
+        nearest = grid_search.spread_until(cell * may_move, free, ground).reached & ground
         wanted = jnp.where(is_default & _is_empty(nearest), ground, nearest)
         second = jnp.where(_is_empty(wanted), level.start, bitmap.nth_cell(wanted, jnp.int32(0)))
         first = jnp.where(_is_empty(ways_out & ground), second, level.start)
@@ -169,7 +170,6 @@ def _choose(layout: Layout, level: Level) -> _Choices:
     def keep() -> _Choices:
         return _Choices(level.start, level.start, free ^ free)
 
-    may_move = ~is_invalid(level) & (is_default | _is_empty(ways_out))
     return lax.cond(may_move, search, keep)
 
 
