@@ -13,11 +13,12 @@ from mars_jax.kernels.fusion import stored
 
 def cut(packed: jax.Array, places: jax.Array, reach: int) -> jax.Array:
     """Cut out the left and the right half's rows, up and then down, as uint32[2, reach + 1, 2n]."""
-    outwards = np.arange(reach + 1, dtype=np.int32)[:, None]
-    x, y = places.T
-    rows = jnp.concatenate([y - outwards, y + outwards], 1)
-    lefts = jnp.tile(x, 2) - np.array([reach, 0], np.int32)[:, None, None]
-    return stored(bitmap.runs_at(packed, lefts, rows))
+    x, y = jnp.tile(places.T, 2)
+    lefts = x - np.array([reach, 0], np.int32)[:, None, None]
+    ways = np.repeat([-1, 1], len(places))
+    return stored(
+        bitmap.runs_at(packed, lefts, y, np.outer(range(reach + 1), ways).astype(np.int32))
+    )
 
 
 def masks(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ bits past the last column are zero. `&`, `|` and `& ~` work on packed maps as on
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterable
 from typing import Any, cast
@@ -27,6 +28,8 @@ Array = jax.Array | np.ndarray
 # Up to here, testing every rectangle against every word is faster than a scatter.
 _FEW_RECTANGLES = 128
 _FAR = 2**20
+# Up to here, a row is quicker to treat word by word.
+_FEW_WORDS = 4
 EMPTY = np.uint32(0)
 
 
@@ -59,10 +62,26 @@ def pack_on_host(cells: np.ndarray) -> np.ndarray:
 def pack(cells: jax.Array | np.ndarray) -> jax.Array:
     """Pack bool[..., H, W] to uint32[..., H, words]."""
     width = cells.shape[-1]
+    if words(width) > _FEW_WORDS:
+        beyond = [(0, 0)] * (cells.ndim - 1) + [(0, -width % WORD)]
+        by_word = stored(jnp.pad(cells, beyond)).reshape(*cells.shape[:-1], words(width), WORD)
+        return lax.reduce_or(jnp.uint32(by_word) << np.arange(WORD, dtype=np.uint32), (cells.ndim,))
     across = (cells.ndim - 1,)
     bits = jnp.where(cells, np.uint32(1) << np.arange(width, dtype=np.uint32) % WORD, EMPTY)
     strips = [lax.reduce_or(bits[..., x : x + WORD], across) for x in range(0, width, WORD)]
     return jnp.stack(strips, axis=-1)
+
+
+def by_bits(table: np.ndarray, past_edge: int = 0) -> np.ndarray:
+    """Lay out an [..., H, W] table as [..., 32, H × words], with a row for each bit of a word."""
+    beyond = [(0, 0)] * (table.ndim - 1) + [(0, -table.shape[-1] % WORD)]
+    padded = np.pad(table, beyond, constant_values=past_edge)
+    return padded.reshape(*table.shape[:-2], -1, WORD).swapaxes(-1, -2)
+
+
+def pack_bits(cells: jax.Array) -> jax.Array:
+    """Pack cells that are laid out as `by_bits` has them, to raveled words."""
+    return union(jnp.uint32(row) << bit for bit, row in enumerate(cells))
 
 
 def unpack(packed: jax.Array | np.ndarray, width: int) -> jax.Array:
@@ -100,7 +119,7 @@ def unpack_kinds(
         kinds = (bits(marked) << bits(double)).astype(jnp.uint8)
         return jnp.where((x == position[0]) & (y == position[1]), np.uint8(3), kinds)
 
-    if marked.shape[1] > 4:
+    if marked.shape[1] > _FEW_WORDS:
         return by_words(marked, double, position)
     return lax.platform_dependent(marked, double, position, cpu=by_words, default=by_columns)
 
@@ -130,29 +149,31 @@ def get_at(packed: jax.Array, addresses: Array) -> jax.Array:
     return (word >> (addresses & 31).astype(jnp.uint32)) & 1 != 0
 
 
-def runs_at(packed: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    """The 32 cells from each (x, y) on, as one word (uint32[...]). Off the map, none is set."""
-    rows, across = packed.shape
+def runs_at(packed: jax.Array, x: jax.Array, y: jax.Array, down: np.ndarray) -> jax.Array:
+    """Read the 32 cells from each (x, y + down) on as one word. Off the map, none is set.
 
-    def word_at(word: jax.Array) -> jax.Array:
-        on_map = (y.astype(jnp.uint32) < rows) & (word.astype(jnp.uint32) < across)
-        return jnp.where(on_map, _take(packed.ravel(), y * across + word), EMPTY)
-
-    bits = x & 31
-    return _shift(word_at(x >> 5), -bits) | _shift(word_at((x >> 5) + 1), WORD - bits)
+    Each x must lie within 32 columns of the map, and each y on it.
+    """
+    margin = int(abs(down).max())
+    padded = stored(jnp.pad(packed, ((margin, margin), (1, 2))).ravel())
+    across = packed.shape[1] + 3
+    first, bits = stored(((y + margin) * across + (x >> 5) + 1, jnp.uint32(x & 31)))
+    places = first + down * across
+    return _take(padded, places) >> bits | _take(padded, places + 1) << WORD - bits
 
 
 def bounds(packed: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Find the least and the greatest int32[2] (x, y) of the set cells. With none, they cross."""
-    rows = lax.reduce_or(packed, (1,)) != 0
-    columns = unpack(lax.reduce_or(packed, (0,))[None], WORD * packed.shape[1])[0]
-    least = []
-    greatest = []
-    for is_set in columns, rows:
-        places = np.arange(len(is_set), dtype=np.int32)
-        least.append(jnp.where(is_set, places, _FAR).min())
-        greatest.append(jnp.where(is_set, places, -_FAR).max())
-    return jnp.stack(least), jnp.stack(greatest)
+    y, word = np.indices(packed.shape, np.int32, sparse=True)
+    left = WORD * word + jnp.int32(lax.population_count(~packed & packed - 1))
+    right = WORD * word + WORD - 1 - jnp.int32(lax.clz(packed))
+    sides = tuple(jnp.where(packed != 0, side, _FAR) for side in (left, y, -right, -y))
+
+    def least(some: tuple, others: tuple) -> tuple:
+        return tuple(map(jnp.minimum, some, others))
+
+    found = jnp.stack(lax.reduce(sides, (np.int32(_FAR),) * 4, least, (0, 1)))
+    return found[:2], -found[2:]
 
 
 def get_on_host(maps: Array, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -336,6 +357,14 @@ def of_cells(places: jax.Array, is_set: jax.Array, shape: Shape) -> jax.Array:
     return jnp.zeros((shape[0], words(shape[1])), jnp.uint32).at[y, x // WORD].add(bits)
 
 
+def with_cells(packed: jax.Array, places: jax.Array) -> jax.Array:
+    """Set a few int32[n, 2] cells."""
+    for x, y in places:
+        word = y, x >> 5
+        packed = packed.at[word].set(packed[word] | np.uint32(1) << jnp.uint32(x & 31))
+    return packed
+
+
 def only_cell(packed: jax.Array) -> jax.Array:
     """Find the int32[2] (x, y) of the one cell that is set."""
     y, word = np.indices(packed.shape, np.int32).reshape(2, -1)
@@ -350,12 +379,15 @@ def nth_cell(packed: jax.Array, rank: jax.Array) -> jax.Array:
     y = (totals <= rank).sum(dtype=jnp.int32)
     row = _take(packed, y)
     rank = rank - _take(totals, y) + count(row[None])
-    x = jnp.int32(0)
-    starts = WORD * np.arange(len(row), dtype=np.int32)
-    for power in reversed(range((WORD * len(row) - 1).bit_length())):
-        before = count((row & _below(x + 2**power - starts))[None])
-        x = jnp.where(before <= rank, x + 2**power, x)
-    return jnp.stack([x, y])
+    word, rank = _holding(jnp.int32(lax.population_count(row)), rank)
+    up_to = lax.population_count(_take(row, word) << np.arange(WORD, dtype=np.uint32))
+    return jnp.stack([WORD * word + (jnp.int32(up_to) <= rank).sum(dtype=jnp.int32), y])
+
+
+def _holding(counts: jax.Array, rank: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Find which of a few int32[n] counts holds the cell of this rank, and its rank there."""
+    is_before = [total <= rank for total in itertools.accumulate(counts)]
+    return sum(map(jnp.int32, is_before)), rank - sum(map(operator.mul, is_before, counts))
 
 
 def full_row(width: int) -> np.ndarray:
@@ -369,7 +401,7 @@ def _take(packed: jax.Array, *index: Array) -> jax.Array:
 
 def _slide(packed: jax.Array, columns: jax.Array, width: int) -> jax.Array:
     """Move every row to the right by `columns`, into a map of this width."""
-    if packed.shape[1] > 4:  # Each word of the result comes from two, wherever they lie.
+    if packed.shape[1] > _FEW_WORDS:  # Each word of the result comes from two, wherever they lie.
         sources = np.arange(-1, words(width), dtype=np.int32) - (columns >> 5)
         inside = sources.astype(jnp.uint32) < packed.shape[1]
         both = jnp.where(inside, jnp.take(packed, sources, 1, mode="clip"), EMPTY)

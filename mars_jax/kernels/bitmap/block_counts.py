@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.kernels.bitmap import WORD, crop, pack_on_host, padding, unpack
+from mars_jax.kernels.bitmap import WORD, crop, pack_on_host, padding, union, unpack
 from mars_jax.kernels.fusion import stored
 
 _WORDS_WORTH_A_CROP = 128
@@ -56,12 +56,16 @@ def count_around(
 
 def any_in_blocks(packed: jax.Array, block: int, width: int) -> jax.Array:
     """Whether each block, of up to 32 cells a side, has a cell set (bool[h, w])."""
-    padded = jnp.pad(packed, ((0, -len(packed) % block), (0, 1)))
-    bands = stored(lax.reduce_or(padded.reshape(-1, block, padded.shape[1]), (1,)))
-    word, bit = np.divmod(np.arange(0, width, block, dtype=np.uint32), np.uint32(WORD))
+    rows = stored(jnp.pad(packed, ((0, -len(packed) % block), (0, 0))))
+    bands = stored(union(rows[row::block] for row in range(block)))
+    count = -(-width // block)
+    if WORD % block == 0:
+        columns = np.uint32(2**block - 1) << np.arange(0, WORD, block, dtype=np.uint32)
+        found = stored(bands.reshape(-1, 1) & columns != 0)
+        return found.reshape(len(bands), -1)[:, :count]
     # A block may begin in one word and end in the next.
+    word, bit = np.divmod(block * np.arange(count, dtype=np.uint32), np.uint32(WORD))
     columns = np.uint64(2**block - 1) << bit.astype(np.uint64)
-    found = bands[:, word] & columns.astype(np.uint32)
-    if WORD % block:
-        found |= bands[:, word + 1] & (columns >> np.uint64(WORD)).astype(np.uint32)
-    return found != 0
+    first = bands[:, word] & columns.astype(np.uint32)
+    second = jnp.pad(bands, ((0, 0), (0, 1)))[:, word + 1] & np.uint32(columns >> np.uint64(WORD))
+    return first | second != 0

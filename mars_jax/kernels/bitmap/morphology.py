@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mars_jax.kernels.bitmap import shifted
+from mars_jax.kernels.bitmap.flat import Flat
 
 
 def erode_by_disc(cells: jax.Array, radius: float) -> jax.Array:
@@ -23,11 +23,13 @@ def erode_by_disc(cells: jax.Array, radius: float) -> jax.Array:
         y += goes_up[-1]
         x -= not goes_up[-1]
 
+    shifted = Flat(cells.shape).shifted
+
     def walk(carry: tuple, up: jax.Array) -> tuple[tuple, None]:
         column, disc = carry
         column = jnp.where(up, column & shifted(column, 0, 1) & shifted(column, 0, -1), column)
         disc = jnp.where(up, disc, disc & shifted(disc, 1, 0) & shifted(disc, -1, 0))
         return (column, disc & column), None
 
-    (_, disc), _ = lax.scan(walk, (cells, cells), jnp.array(goes_up))
-    return disc
+    (_, disc), _ = lax.scan(walk, (cells.ravel(),) * 2, jnp.array(goes_up))
+    return disc.reshape(cells.shape)

@@ -1,11 +1,12 @@
 """The part of a large packed map that one scan can touch."""
 
-from typing import NamedTuple
+import dataclasses
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from mars_jax.host import pytree
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import WORD, Shape
 
@@ -16,11 +17,13 @@ def is_large(shape: Shape) -> bool:
     return shape[0] * bitmap.words(shape[1]) > _WORDS_WORTH_A_WINDOW
 
 
-class Window(NamedTuple):
+@pytree.register
+@dataclasses.dataclass(frozen=True)
+class Window:
     """Whole words of a packed map, which are a small map of their own."""
 
     first: tuple[jax.Array, jax.Array]
-    block: tuple[int, int]
+    block: tuple[int, int] = pytree.static()
 
     @classmethod
     def around(cls, place: jax.Array, reach: int, packed_shape: tuple[int, ...]) -> "Window":

@@ -4,6 +4,8 @@ There is a way for one window, and one for many at once. `python -m benchmarks.w
 shows that each is needed.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +13,7 @@ from jax import lax
 
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import layers
-from mars_jax.kernels.fusion import stored
+from mars_jax.kernels.fusion import stored, take
 from mars_jax.variants.waypoints.fans import Fan
 
 
@@ -19,27 +21,30 @@ def in_one(fan: Fan, walls: jax.Array, depth: int) -> jax.Array:
     """Show each line's free cells, and up to `depth` cells of the wall that it meets."""
     stops = stored(_stops(fan, walls, depth))
 
+    def doubled(furthest: jax.Array, count: Any) -> tuple[jax.Array, jax.Array]:
+        further_on = lax.dynamic_slice_in_dim(jnp.tile(furthest, 2), count, len(furthest))
+        return jnp.maximum(furthest, further_on), furthest
+
     # Row k has the furthest stop of each 2ᵏ neighbouring lines.
-    furthest = [stops]
-    for level in range(len(stops).bit_length() - 1):
-        furthest.append(stored(jnp.maximum(furthest[-1], jnp.roll(furthest[-1], -(2**level)))))
-    table = stored(jnp.concatenate(furthest))
-    first, second = fan.levels * len(stops) + fan.runs
-    reached = jnp.maximum(_take(table, first), _take(table, second))
-    return stored(bitmap.pack(stored(reached > fan.arrivals)))
+    _, table = lax.scan(doubled, stops, 2 ** np.arange(fan.levels.max() + 1, dtype=np.int32))
+    first, second = bitmap.by_bits(fan.levels * len(stops) + fan.runs)
+    reached = jnp.maximum(take(table.ravel(), first), take(table.ravel(), second))
+    is_seen = stored(reached > bitmap.by_bits(fan.arrivals, past_edge=len(fan.x)))
+    return stored(bitmap.pack_bits(is_seen)).reshape(walls.shape)
 
 
 def _stops(fan: Fan, walls: jax.Array, depth: int) -> jax.Array:
     """How many of its cells each line shows, as int32[lines]."""
     longest, count = fan.x.shape
     steps = np.arange(longest, dtype=np.int32)[:, None]
-    is_wall = stored(jnp.uint8(bitmap.get_at(walls, bitmap.address(fan.x, fan.y, len(walls)))))
-    first_wall = stored(jnp.where(is_wall, steps, longest).min(0))
+    is_wall = bitmap.get_at(walls, bitmap.address(fan.x, fan.y, len(walls)))
+    wall_steps = stored(jnp.where(is_wall, steps, longest))
+    first_wall = stored(wall_steps.min(0))
     if depth == 1:
         return jnp.minimum(first_wall + 1, fan.lengths)
     deeper = np.arange(depth, dtype=np.int32)[:, None]
     places = jnp.minimum(first_wall + deeper, longest - 1) * count + np.arange(count)
-    in_wall = _take(is_wall.ravel(), places)
+    in_wall = take(wall_steps.ravel(), places) < longest
     thickness = jnp.where(in_wall, depth, deeper).min(0)
     return jnp.minimum(first_wall + thickness, fan.lengths)
 
@@ -72,7 +77,7 @@ def _in_layers(fan: Fan, walls: jax.Array, is_cast: jax.Array) -> jax.Array:
     cells = layers.of_maps(walls)
 
     def step_on(going: jax.Array, places: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return going & ~_take(cells, places), going
+        return going & ~take(cells, places), going
 
     places = layers.place(fan.x, fan.y, shape)[: steps[0]]
     _, arrived = lax.scan(step_on, layers.of_flags(is_cast), places)
@@ -89,8 +94,4 @@ def _in_layers(fan: Fan, walls: jax.Array, is_cast: jax.Array) -> jax.Array:
     rows = np.cumsum([0, *steps])[levels] + arrivals
     entries[:, layers.place(x, y, shape)] = rows * len(fan.ends) + runs
     first, second = entries
-    return layers.to_maps(_take(table, first) | _take(table, second), len(walls), shape[0])
-
-
-def _take(values: jax.Array, places: jax.Array | np.ndarray) -> jax.Array:
-    return values.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return layers.to_maps(take(table, first) | take(table, second), len(walls), shape[0])
