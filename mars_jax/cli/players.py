@@ -114,7 +114,9 @@ def choices_of(players: list[Player], selection: Selection) -> list["Choice"]:
     """What each player plays."""
     from mars_jax.agents.networks.training import choices_for
 
-    choices = choices_for([player.training for player in players], selection.choice())
+    trainings = [player.training for player in players]
+    env_of_run = next((training.env_id for training in trainings if training), None)
+    choices = choices_for(trainings, selection.choice(env_of_run))
     if not selection.maps.paths:
         return choices
     # A run may bring its own env, which may start elsewhere on a map.

@@ -47,8 +47,9 @@ class Maps:
 
     def for_replay(self, env_ids: Iterable[str]) -> list["Level"]:
         """The maps in each form in which rows of these ids may have played them."""
-        usual = [{}, *map(_map_options, env_ids)]
-        return [x for each in usual for x in self._read({**each, "start": None}).values()]
+        usual = list(map(_map_options, [None, *env_ids]))
+        any_game = {"start": None, "max_side": max(each["max_side"] for each in usual)}
+        return [x for each in usual for x in self._read({**each, **any_game}).values()]
 
     def _read(self, usual: Mapping[str, Any]) -> dict[str, "Level"]:
         from mars_jax.maps.loading import load_maps
@@ -83,7 +84,8 @@ class Selection:
     task_ids: tuple[str, ...] = ()
     private_seeds: tuple[int, ...] = ()
 
-    def choice(self) -> "Choice":
+    def choice(self, env_of_run: str | None = None) -> "Choice":
+        """Maps are read for the id that the user gives, or else for that of a stored run."""
         from mars_jax.evaluation.playing.choice import Choice
 
         overrides = self.maps.keywords(self.overrides)
@@ -96,7 +98,7 @@ class Selection:
             task_ids=self.task_ids,
             private_seeds=self.private_seeds,
             env_id=self.env_id,
-            levels=self.maps.for_env(self.env_id) if self.maps.paths else None,
+            levels=self.maps.for_env(self.env_id or env_of_run) if self.maps.paths else None,
             levels_tier="maps",
             episodes=self.episodes,
             overrides=overrides,
@@ -105,8 +107,10 @@ class Selection:
 
 def _map_options(env_id: str | None) -> Mapping[str, Any]:
     from mars_jax import registry
+    from mars_jax.variants.config import BaseConfig
 
-    return {} if env_id is None else registry.configure(env_id).map_options
+    config = BaseConfig if env_id is None else registry.configure(env_id)
+    return {"max_side": config.max_side, **config.map_options}
 
 
 def _start(context: click.Context, option: click.Parameter, text: str | None) -> Any:

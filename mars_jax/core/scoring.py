@@ -82,7 +82,7 @@ def first_outcome(*cases: tuple[jax.Array, Outcome]) -> jax.Array:
 def cells_for_goal(
     goal: jax.typing.ArrayLike, cells: jax.Array | int, strictly: bool = False
 ) -> jax.Array:
-    """The fewest explored cells whose share of `cells` (at most 2²⁰) reaches, or passes, `goal`.
+    """The fewest explored cells whose share of `cells` (at most 2²²) reaches, or passes, `goal`.
 
     In float32, 0.6 × 25 is more than 15. So the goal is moved by its own rounding error, and
     multiplied as a 25-bit integer, nine bits at a time to stay within int32.

@@ -11,7 +11,7 @@ MOST_REACH = 400
 MOST_RADIUS = 32
 LEAST_SPACING = 2
 MOST_SPACING = 128
-MOST_NODES = 2**16
+MOST_NODES = 2**18
 
 BOUNDS = {"lidar_range_m": (1e-6, 1e9), "radius_m": (0, 1e9), "spacing_m": (1e-6, 1e9)}
 """What each length may be, before the size of a cell is known."""

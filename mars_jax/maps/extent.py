@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mars_jax.host import checks
-from mars_jax.variants.config import MAX_SIDE
+from mars_jax.variants.config import MAX_BUILDING_SIDE
 
 MAX_PIXELS = 8192**2
 
@@ -21,6 +21,7 @@ class Extent:
 
     cell_size: int
     window: tuple[int, ...] | None
+    max_side: int = MAX_BUILDING_SIDE
 
     def slices(self, height: int, width: int) -> tuple[slice, slice]:
         """The rows and columns to take from a file of this size, or `ValueError`."""
@@ -33,9 +34,9 @@ class Extent:
         _check_pixels(tall, wide, f"; cut a part with {window}")
         rows = math.ceil(tall / self.cell_size)
         columns = math.ceil(wide / self.cell_size)
-        problem = f"the map is {rows}×{columns}, but a side must be from 2 to {MAX_SIDE}"
-        if max(rows, columns) > MAX_SIDE:
-            coarser = checks.argument("cell_size", math.ceil(max(tall, wide) / MAX_SIDE))
+        problem = f"the map is {rows}×{columns}, but a side must be from 2 to {self.max_side}"
+        if max(rows, columns) > self.max_side:
+            coarser = checks.argument("cell_size", math.ceil(max(tall, wide) / self.max_side))
             raise ValueError(f"{problem}; try {coarser}, or {window}")
         if min(rows, columns) < 2:
             raise ValueError(problem)

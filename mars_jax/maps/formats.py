@@ -11,7 +11,7 @@ from mars_jax.maps import images, rasters, text_grids
 from mars_jax.maps.extent import MAX_PIXELS, Extent
 from mars_jax.maps.slopes import Heights, without_value
 
-MAX_MAP_BYTES = 16 * 2**20
+MAX_MAP_BYTES = 64 * 2**20
 MAX_IMAGE_BYTES = 512 * 2**20
 _NETPBM = (".pgm", ".pbm", ".ppm", ".pnm")
 _BINARY = (".png", *_NETPBM, ".bmp", ".gif", ".jpg", ".jpeg", ".tif", ".tiff", ".npy")

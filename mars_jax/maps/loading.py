@@ -18,6 +18,7 @@ from mars_jax.maps.extent import Extent, check_window
 from mars_jax.maps.ground import Spacing
 from mars_jax.maps.slopes import Heights
 from mars_jax.maps.text_grids import LABELS, START, WALL
+from mars_jax.variants.config import MAX_BUILDING_SIDE
 from mars_jax.variants.waypoints.buildings import DUNGEON_TILE
 from mars_jax.variants.waypoints.starts import ARIADNE_START
 
@@ -37,8 +38,9 @@ def load_map(
     no_data: float | None = None,
     height_unit: str | None = None,
     labels: str | None = None,
+    max_side: int = MAX_BUILDING_SIDE,
 ) -> Level:
-    """Read a map of 2 to 1024 cells a side. The content, not the name, tells the format.
+    """Read a map of 2 to 2048 cells a side. The content, not the name, tells the format.
 
     Args:
         start: (x, y) in cells. By default the file's own, or else the first cell of the largest
@@ -56,8 +58,13 @@ def load_map(
         height_unit: such as "ft". By default it is the file's, or metres if that names none.
         labels: whether a table has a "header" row, an "index" column, "both" or "none". It is
             needed only where those could be data.
+        max_side: a lower limit on the cells a side. Most games play up to 1024.
     """
-    extent = Extent(checks.integer("cell_size", cell_size, 1, 4096), check_window(window))
+    extent = Extent(
+        cell_size=checks.integer("cell_size", cell_size, 1, 4096),
+        window=check_window(window),
+        max_side=checks.integer("max_side", max_side, 2, MAX_BUILDING_SIDE),
+    )
     number = checks.optional(checks.number)
     threshold = number("threshold", threshold, 0, 255)
     max_slope = number("max_slope", max_slope, 0, 90)

@@ -8,7 +8,6 @@ import numpy as np
 from mars_jax.host import checks, reading
 from mars_jax.host.reading import TableRow
 from mars_jax.maps.extent import Extent
-from mars_jax.variants.config import MAX_SIDE
 
 FREE, WALL, START = range(3)
 LABELS = ("none", "header", "index", "both")
@@ -82,7 +81,9 @@ def _check_size(lines: list[str], extent: Extent) -> None:
     middle = filled[len(filled) // 2]
     delimiter = reading.delimiter_of([middle])
     fields = len(middle.split(None if delimiter == " " else delimiter) if delimiter else middle)
-    if max(len(filled), fields) > 2 * MAX_SIDE * extent.cell_size and not extent.window:
+    most = extent.max_side * extent.cell_size
+    is_far_past = max(len(filled), fields) > 2 * most or len(filled) * fields > 1.25 * most**2
+    if is_far_past and not extent.window:
         extent.check(len(filled), fields)
 
 

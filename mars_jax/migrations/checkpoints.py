@@ -29,7 +29,8 @@ def _header_7(header: Fields) -> Fields:
 
     No game had a default teacher, and the waypoint games' own network was always residual.
 
-    Those games also took the grid's keywords, as long as they had their default values.
+    Those games also took the grid's keywords, as long as they had their default values, and
+    played a user's maps at their own size.
     """
     settings = header["settings"] | ({} if header["teacher"] else {"imitation": 0})
     encoder = header["encoder"]
@@ -38,6 +39,8 @@ def _header_7(header: Fields) -> Fields:
         settings["residual"] = encoder["residual"]
     if str(header["env_id"]).startswith("MarsWaypoints"):
         kept = {name: x for name, x in header["overrides"].items() if name not in _OF_THE_GRID}
+        if header["env_id"] == "MarsWaypoints-v0" and header["levels"] == "maps":
+            kept.setdefault("grid_size", header["map_shape"])
         header = header | {"overrides": kept}
     return header | {"settings": settings, "encoder": encoder}
 

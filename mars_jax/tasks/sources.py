@@ -44,6 +44,7 @@ def map_rules(shape: tuple[int, int], /, **overrides: Any) -> HostedConfig:
     if "grid_size" in overrides:
         raise ValueError("grid_size cannot be set for a map, which has its own")
     refuse_terrain(overrides)
+    tasks.CONFIGS["large"].check_size(shape)
     return tasks.CONFIGS["large"].replace(grid_size=shape, **map_keywords(shape, overrides))
 
 

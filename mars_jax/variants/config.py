@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -13,12 +14,14 @@ from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
 from mars_jax.core.observations import OBSERVATION_TYPES, View
 from mars_jax.core.params import EnvParams
+from mars_jax.core.printing import dimensions
 from mars_jax.core.rules import Game
 from mars_jax.core.scoring import REWARDS
 from mars_jax.core.sensor import Sensor
 from mars_jax.host import checks, pytree
 
 MAX_SIDE = 1024
+MAX_BUILDING_SIDE = 2048
 ROVER_KEYWORDS = ("field_of_view", "ray_dropout", "num_rovers", "spread", "contact", "radio_range")
 TERRAIN_KEYWORDS = (
     *("num_obstacles", "obstacle_size", "terrain"),
@@ -57,7 +60,7 @@ def check_sides(name: str, value: Any) -> tuple[int, int]:
 def check_start(name: str, value: Any) -> tuple[int, int] | str | None:
     if isinstance(value, str):
         return checks.choice(name, value, ["random"])
-    return None if value is None else checks.pair(name, value, 0, MAX_SIDE - 1)
+    return None if value is None else checks.pair(name, value, 0, MAX_BUILDING_SIDE - 1)
 
 
 def check_terrain(name: str, value: Any) -> Any:
@@ -103,6 +106,7 @@ class BaseConfig(Checked):
     _digest: str | None = dataclasses.field(default=None, init=False, repr=False)
 
     steps_past_limit: ClassVar[int] = 0
+    max_side: ClassVar[int] = MAX_SIDE
     map_options: ClassVar[Mapping[str, Any]] = {}
     """The keywords of `load_map` with which the commands read maps for it, unless told others."""
 
@@ -154,6 +158,7 @@ class BaseConfig(Checked):
                 )
         if overrides.get("levels") is not None:
             overrides["levels"] = level_sets.as_set(overrides["levels"])
+            self.check_size(overrides["levels"].shape)
             overrides.setdefault("grid_size", self.size_for(overrides["levels"].shape))
         if "levels" in overrides:
             overrides.setdefault("level_weights", None)
@@ -180,8 +185,17 @@ class BaseConfig(Checked):
             if not field.compare or value != getattr(usual, field.name)
         }
 
+    def check_size(self, shape: tuple[int, int]) -> None:
+        """Refuse levels that are too large for this game."""
+        if max(shape) > self.max_side:
+            factor = math.ceil(max(shape) / self.max_side)
+            raise ValueError(
+                f"the map is {dimensions(shape)}, but in this game a side must be from 2 to "
+                f"{self.max_side}; read it with {factor} times the {checks.named('cell_size')}"
+            )
+
     def size_for(self, shape: tuple[int, int]) -> tuple[int, int]:
-        """The least grid that holds levels of this shape."""
+        """The grid on which levels of this shape are played."""
         return shape
 
     @property

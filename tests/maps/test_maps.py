@@ -79,7 +79,7 @@ def test_the_start(tmp_path, content, start):
         (MOVING_AI.replace("...W\n", ""), "its header says '3×4'"),
         ("##\n##", "no free cell"),
         ("", "no line looks like a row"),
-        (("." * 1025 + "\n") * 2, "2×1025, but a side must be from 2 to 1024"),
+        (("." * 2049 + "\n") * 2, "2×2049, but a side must be from 2 to 2048"),
         (b"\x89PNG\r\n\x1a\nhalf", "the PNG is damaged"),
     ],
     ids=lambda value: str(value)[:20],
@@ -92,11 +92,11 @@ def test_damage_gets_its_place_and_cause(tmp_path, content, cause):
 def test_huge_and_grey_files_are_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(2**34)  # Sparse, and far too large to read.
-    Image.new("1", (2000, 9)).save(tmp_path / "wide.png")
+    Image.new("1", (3000, 9)).save(tmp_path / "wide.png")
     Image.new("L", (4, 4), 128).save(tmp_path / "grey.png")
     for name, cause in (
-        ("huge", "limit of 16 MB"),
-        ("wide.png", "9×2000"),
+        ("huge", "limit of 64 MB"),
+        ("wide.png", "9×3000"),
         ("grey.png", "neither black"),
     ):
         with pytest.raises(ValueError, match=cause):

@@ -51,7 +51,7 @@ def test_a_floor_plan_with_a_margin_starts_inside():
 
 def test_a_text_map_far_past_the_limit_is_refused_before_its_cells_are_read(tmp_path):
     (tmp_path / "huge.txt").write_text("?" + ("." * 3500 + "\n") * 3500)
-    with pytest.raises(ValueError, match=r"1,?024"):
+    with pytest.raises(ValueError, match=r"2,?048"):
         load_map(tmp_path / "huge.txt")
 
 

@@ -123,7 +123,7 @@ def test_ros_maps(tmp_path, image, negate, free, walls):
         (YAML.format("absent.pgm", 0, 0.2).encode(), "nor beside the YAML"),
         (b"P5 9000 9000 255 ", "limit of 67,108,864 pixels"),
         (b"P5 90000 90000 255 ", "limit of 67,108,864 pixels"),
-        (b"P5 3000 9 255 ", "try cell_size=3"),
+        (b"P5 5000 9 255 ", "try cell_size=3"),
         (b"P5 9 9 255 short", "image is damaged"),
     ],
 )

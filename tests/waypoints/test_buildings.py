@@ -182,7 +182,8 @@ def test_a_map_needs_a_scale_and_the_envs_own(tmp_path):
     [
         ({"lidar_range_m": 50}, "lidar_range_m must be from 20 to 400 cells"),
         ({"radius_m": 4}, "radius_m must be from 0 to 32 cells"),
-        ({"spacing_m": 0.2, "grid_size": 1024}, "262,144 nodes"),
+        ({"spacing_m": 0.2, "grid_size": 2048}, "1,048,576 nodes"),
+        ({"grid_size": 2049}, "from 2 to 2048"),
         ({"spacing_m": 6}, "see no node"),
     ],
 )

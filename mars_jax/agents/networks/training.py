@@ -13,7 +13,7 @@ from mars_jax.evaluation.measures import Row
 from mars_jax.evaluation.playing.choice import Choice
 from mars_jax.host import checks
 from mars_jax.tasks.setups import MapId, Source
-from mars_jax.variants.config import MAP_KEYWORDS, MAX_SIDE, STEP_LIMITS
+from mars_jax.variants.config import MAP_KEYWORDS, MAX_BUILDING_SIDE, STEP_LIMITS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Training:
         if self.levels != "maps" or self.checkpoint.encoder.view == "map" or has_aperture:
             return None
         size = self.overrides.get("grid_size", header["map_shape"])
-        return checks.pair("grid_size", size, 2, MAX_SIDE)
+        return checks.pair("grid_size", size, 2, MAX_BUILDING_SIDE)
 
     def _own_maps(self) -> dict[str, Level]:
         if not self._stored_maps:

@@ -190,7 +190,7 @@ def _milestone_columns(game: BaseGame, episode: Episode, share: float, milestone
 
 
 def at_own_size(suite: Suite, places: Sequence[int]) -> Suite:
-    """Take some of a suite's episodes, on the least grid for their levels if it may change."""
+    """Take some of a suite's episodes, on the grid for their levels if it may change."""
     episodes: list[Any] = [suite.episodes[place] for place in places]
     if not suite.fits_levels:
         return suite.with_episodes(episodes)
@@ -218,7 +218,7 @@ def _at_own_sizes(suite: Suite, agent: Any) -> Iterator[tuple[Sequence[int], Sui
         [*_SIZE_CLASSES, *(policy.size_limits if isinstance(policy, IgnoresPadding) else ())]
     )
     for place, episode in enumerate(suite.episodes):
-        size = tuple(episode.level.size.tolist())  # type: ignore[union-attr]
+        size = suite.config.size_for(tuple(episode.level.size.tolist()))  # type: ignore[union-attr]
         group = bisect.bisect_left(classes, max(size)) if shares_loops else size
         scale = suite.config.scale_keywords(episode.level)  # type: ignore[arg-type]
         groups.setdefault((group, *scale.values()), []).append(place)

@@ -172,6 +172,7 @@ def suite_for_levels(
         return dataclasses.replace(suite, fits_levels=True, limits_by_area=by_area)
     sources.refuse_terrain(overrides)
     usual = registry.configure(env_id)
+    usual.check_size((height, width))
     config = usual.replace(**{"grid_size": usual.size_for((height, width)), **overrides})
     fits_levels = "grid_size" not in overrides
     fitted = config.replace(**config.scale_keywords(config.scaled(levels[0])))
@@ -210,7 +211,7 @@ def level_suite(
 
 
 def on_grid(suite: Suite, shape: tuple[int, int], **changes: Any) -> Suite:
-    """Fit a suite to the least grid that holds this shape, at the scale of its first level."""
+    """Fit a suite to the grid for levels of this shape, at the scale of its first level."""
     episodes = changes.get("episodes", suite.episodes)
     scale = suite.config.scale_keywords(episodes[0].level) if episodes else {}
     config = suite.config.replace(grid_size=suite.config.size_for(shape), **scale)

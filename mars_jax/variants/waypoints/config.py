@@ -15,7 +15,7 @@ from mars_jax.mapping.lattices import StartLattice
 from mars_jax.mapping.layouts import Lattice
 from mars_jax.mapping.metres import BOUNDS, USUAL, Lengths
 from mars_jax.variants import families
-from mars_jax.variants.config import MAX_SIDE, BaseConfig, check_start, option
+from mars_jax.variants.config import MAX_BUILDING_SIDE, MAX_SIDE, BaseConfig, check_start, option
 from mars_jax.variants.waypoints import scales
 from mars_jax.variants.waypoints.buildings import (
     DUNGEON_TILE,
@@ -32,6 +32,8 @@ from mars_jax.variants.waypoints.starts import OpenGround, Scattered, TileCorner
 
 _GENERATED_CELL_METRES = 0.1
 _TILE_METRES = 0.6
+_SMALL_SIDE = 256
+_PADDED_SIDE = 512
 _DRONE_CELL_METRES = 0.4
 _DEGREES_A_METRE = 35
 _TEAM_SIZES = 1, 16
@@ -92,7 +94,7 @@ class BuildingConfig(WaypointConfig):
         metres_per_cell: by default that of the maps that are played, or 0.1 for generated ones.
     """
 
-    grid_size: tuple[int, int] = option((312, 312), checks.pair, 2, MAX_SIDE)
+    grid_size: tuple[int, int] = option((312, 312), checks.pair, 2, MAX_BUILDING_SIDE)
     terrain: str = option("rooms", checks.choice, _TERRAINS)
     metres_per_cell: float | None = option(None, checks.optional(checks.number), 1e-6, 1e6)
     lidar_range_m: float = option(USUAL.lidar_range_m, checks.number, *BOUNDS["lidar_range_m"])
@@ -103,6 +105,14 @@ class BuildingConfig(WaypointConfig):
     coverage_goal: float = option(0.99, checks.number, 0, 1)
     num_rovers: int | None = option(None, _unless_usual, 1, *_TEAM_SIZES)
     field_of_view: int | None = option(None, _unless_usual, 360, *_FIELDS_OF_VIEW)
+
+    max_side: ClassVar[int] = MAX_BUILDING_SIDE
+
+    def size_for(self, shape: tuple[int, int]) -> tuple[int, int]:
+        """A map is padded, so that maps share compiled code and no array tells where one ends."""
+        step = _PADDED_SIDE if max(shape) > _SMALL_SIDE else _SMALL_SIDE
+        height, width = (step * math.ceil(side / step) for side in shape)
+        return height, width
 
     @property
     def cell_metres(self) -> tuple[float, float]:

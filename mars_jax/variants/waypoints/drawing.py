@@ -34,7 +34,9 @@ def _modes(game: WaypointGame) -> tuple[str, ...]:
 @render.as_text.register
 def _as_text(game: WaypointGame, state: WaypointState, params: EnvParams) -> str:
     """A character for each block, with + for a frontier."""
-    symbols = np.array([_SYMBOLS[kind] for kind in Block])[np.asarray(state.graph.blocks)]
+    rows, columns = np.ceil(np.asarray(state.size) / game.layout.block).astype(int)
+    blocks = np.asarray(state.graph.blocks)[:rows, :columns]
+    symbols = np.array([_SYMBOLS[kind] for kind in Block])[blocks]
     x, y = np.asarray(state.positions).T // game.layout.block
     symbols[y, x] = "@"
     status = f"Step: {state.time} | Explored: {state.coverage:.1%} | Path: {state.path:.1f} cells"
