@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -14,6 +15,9 @@ import pytest
 from PIL import Image
 
 import mars_jax
+from mars_jax.mapping import joining, patches, surveying
+from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.scanned import Scanned
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -147,3 +151,16 @@ def ros_map(path, wall=7, metres=0.5, shape=(12, 14)):
         "occupied_thresh: 0.65\nfree_thresh: 0.196\n"
     )
     return path
+
+
+def whole_roadmap(layout, state, origin, by_bearing=False):
+    """Build it in one patch that covers the map, so that no margin of a patch can matter."""
+    with mock.patch.object(patches, "_SIDE_IN_RANGES", max(layout.shape) / layout.reach):
+        scanned = Scanned.of_state(state)
+        return surveying.build(layout, scanned, state.trail_bits, state.size, origin, by_bearing)
+
+
+def whole_graph(layout, state, origin):
+    shared = joining.graph_for_one(layout, whole_roadmap(layout, state, origin))
+    _, graph = joining.join(layout, shared, Scanned.of_state(state), state.position)
+    return graph.with_map(KnownMap.of_state(state))

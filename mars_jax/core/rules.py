@@ -168,12 +168,8 @@ def uncover(state: EnvState, sensor: Sensor, place: jax.Array, fires: jax.Array)
     window = windows.Window.around(place, sensor.reach, state.explored_bits.shape)
     size = jnp.minimum(state.size - window.corner[::-1], np.array(window.shape, np.int32))
     seen = sensor.within(window.cut(state.obstacle_bits), place - window.corner, window.shape, size)
-    known = window.cut(state.explored_bits)
-    new = jnp.where(fires, seen & ~known, bitmap.EMPTY)
-    counted = new if state.counted_bits is None else new & window.cut(state.counted_bits)
-    explored = window.put(state.explored_bits, known | new)
-    tally = state.tally.at[0].add(bitmap.count(counted))
-    return dataclasses.replace(state, explored_bits=explored, tally=tally, trust_tally=True)
+    state, _ = state.with_seen(window, jnp.where(fires, seen, bitmap.EMPTY))
+    return state
 
 
 def first_state(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -122,14 +122,12 @@ class EnvState(GameState):
     tally: jax.Array | None = None
     trust_tally: dataclasses.InitVar[bool] = False
 
-    keeps_tally: ClassVar[bool] = True
-
     def __post_init__(self, trust_tally: bool) -> None:
         # A tally that was passed in could be stale, as after `dataclasses.replace`.
         if trust_tally or not pytree.is_array(self.explored_bits):
             return
         tally = None
-        if self.keeps_tally and windows.is_large(self.shape):
+        if windows.is_large(self.shape):
             tally = jnp.stack(self._count(), -1, dtype=jnp.int32)
         object.__setattr__(self, "tally", tally)
 
@@ -137,6 +135,17 @@ class EnvState(GameState):
         """A copy with some fields changed."""
         tally_holds = updates.keys().isdisjoint({"explored_bits", "counted_bits", "size", "tally"})
         return dataclasses.replace(self, **updates, trust_tally=tally_holds)
+
+    def with_seen(self, window: windows.Window, seen: jax.Array) -> tuple[Self, jax.Array]:
+        """Explore the packed cells of a window. Also return those of them that are new."""
+        known = window.cut(self.explored_bits)
+        new = seen & ~known
+        tally = self.tally
+        if tally is not None:
+            counted = new if self.counted_bits is None else new & window.cut(self.counted_bits)
+            tally = tally.at[0].add(bitmap.count(counted))
+        explored = window.put(self.explored_bits, known | new)
+        return dataclasses.replace(self, explored_bits=explored, tally=tally, trust_tally=True), new
 
     def on_level(self, level: Level) -> Self:
         explored = self.explored_bits & ~bitmap.padding(level.size, self.shape)

@@ -185,15 +185,24 @@ def _replace(
 
 
 def replace_in_chunks(
-    needed: jax.Array, build_for: Callable[[jax.Array], State], chunk: int, states: State
+    needed: jax.Array,
+    build_for: Callable[[jax.Array], State],
+    chunk: int,
+    states: State,
+    among: jax.Array | None = None,
 ) -> State:
-    """A batch of `states`, with those that are `needed` built anew, so many at a time."""
-    size = len(needed)
+    """A batch of `states`, with those that are `needed` built anew, so many at a time.
+
+    Args:
+        among: the int32 numbers of the states that `needed` speaks of; all of them by default.
+    """
+    size = len(jax.tree.leaves(states)[0])
+    numbers = jnp.arange(size, dtype=jnp.int32) if among is None else among
     rank = jnp.cumsum(needed, dtype=jnp.int32)
     # The episodes to replace come first. The rest of the list points past the batch.
-    queue = jnp.full(size + chunk, size, jnp.int32)
+    queue = jnp.full(len(needed) + chunk, size, jnp.int32)
     places = jnp.where(needed, rank - 1, len(queue))
-    queue = queue.at[places].set(jnp.arange(size, dtype=jnp.int32), mode="drop")
+    queue = queue.at[places].set(numbers, mode="drop")
 
     def replace_chunk(carry: tuple[jax.Array, State]) -> tuple[jax.Array, State]:
         first, states = carry

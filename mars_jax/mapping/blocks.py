@@ -45,7 +45,17 @@ def packed(blocks: jax.Array, margin: int) -> tuple[KnownMap, jax.Array]:
     """
     shape = blocks.shape[0] + margin, blocks.shape[1] + margin
     # Two packings do for all four kinds, whose values have two bits.
-    low, high = (bitmap.pack(blocks & bit != 0) for bit in (1, 2))
+    low, high = (stored(bitmap.pack(blocks & bit != 0)) for bit in (1, 2))
     low, high = (stored(jnp.asarray(bitmap.resized(x, shape))) for x in (low, high))
     unexplored = bitmap.complement(low | high, shape[1])
     return KnownMap(free=low, unexplored=unexplored, rover=None, shape=shape), low & high
+
+
+def count_removed(before: jax.Array, after: jax.Array) -> jax.Array:
+    """How many of some uint8[h, w] blocks were frontiers, and are no longer."""
+    return count_of((before == Block.FRONTIER) & (after != Block.FRONTIER))
+
+
+def count_of(chosen: jax.Array) -> jax.Array:
+    """Count bool[h, w] blocks. On a CPU, a product is several times as fast as `sum`."""
+    return chosen.ravel().astype(np.int32) @ np.ones(chosen.size, np.int32)

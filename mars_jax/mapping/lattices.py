@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -57,20 +57,16 @@ class StartLattice(Layout):
     def admits(self, places: Array, origin: Array) -> Array:
         return ((places - origin) % self.spacing == 0).all(-1)
 
-    def nodes(self, passable: jax.Array, origin: jax.Array) -> Nodes:
+    def first_places(self, origin: jax.Array) -> jax.Array:
         points = np.indices(self.points, np.int32)[::-1].reshape(2, -1).T
-        places = origin % self.spacing + self.spacing * points
-        return Nodes(places, bitmap.get(passable, places) & ~off_map(places, self.shape))
-
-    def nodes_after_scans(self, before: Nodes, passable: jax.Array, centres: jax.Array) -> Nodes:
-        return self.nodes(passable, origin=before.places[0])
+        return origin % self.spacing + self.spacing * points
 
     def moves_from(
-        self, nodes: Nodes, passable: jax.Array, places: jax.Array
+        self, nodes: Nodes, passable: jax.Array, places: jax.Array, corner: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
         table = _slots(self.spacing, self.span)
         impassable = bitmap.complement(passable, self.shape[1])
-        around = quadrants.cut(impassable, places, self.span * self.spacing)
+        around = quadrants.cut(impassable, places - corner, self.span * self.spacing)
         barred = jnp.stack(list(map(quadrants.touch, around, table.lines)))
         there, back = stored(jnp.uint8(barred)).reshape(2, 2, -1, len(places)).swapaxes(0, 1)
         is_barred = (there & back).reshape(-1, len(places))[table.places].T != 0

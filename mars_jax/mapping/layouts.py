@@ -2,15 +2,17 @@
 
 import abc
 import dataclasses
+import functools
 import math
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.kernels import bitmap, grid_search
+from mars_jax.core.contract import off_map
+from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import Array, Shape, morphology
 from mars_jax.mapping import doorways, frontiers, lines
 from mars_jax.mapping.graph import SLOTS
@@ -73,14 +75,14 @@ class Layout(abc.ABC):
         return REACH
 
     @property
-    def influence(self) -> int:
-        """How far from a cell that becomes known a node may appear or move."""
-        return 0
+    def sight_influence(self) -> int:
+        """How far from a cell that becomes known a node's count of frontiers may change."""
+        return (self.sight + 3) * self.block + math.ceil(self.radius)
 
     @property
     def overhang(self) -> int:
         """How far off the map a node that is not known may lie."""
-        return self.influence
+        return 0
 
     @property
     def slack(self) -> int:
@@ -90,6 +92,11 @@ class Layout(abc.ABC):
     @property
     def longest_move(self) -> float:
         return math.hypot(*self.shape)
+
+    @property
+    def longest_line(self) -> int | None:
+        """The most cells in a move's line; None if a move may cross the map."""
+        return None
 
     @property
     def nearby(self) -> float:
@@ -110,56 +117,65 @@ class Layout(abc.ABC):
         return np.ones(places.shape[:-1], bool)
 
     @abc.abstractmethod
-    def nodes(self, passable: jax.Array, origin: jax.Array) -> Nodes:
-        """Place the nodes on a whole map, whose exploration began at the int32[2] `origin`."""
+    def first_places(self, origin: jax.Array) -> jax.Array:
+        """Place the int32[N, 2] nodes of an unknown map that is explored from int32[2] `origin`."""
 
-    @abc.abstractmethod
-    def nodes_after_scans(self, before: Nodes, passable: jax.Array, centres: jax.Array) -> Nodes:
-        """Place the nodes again, as far as scans from the int32[n, 2] `centres` can affect them."""
+    def are_known(self, places: jax.Array, passable: jax.Array) -> jax.Array:
+        """Which of the nodes are in the graph, as bool[N]."""
+        return bitmap.get(passable, places) & ~off_map(places, self.shape)
 
     def moves_from(
-        self, nodes: Nodes, passable: jax.Array, places: jax.Array
+        self, nodes: Nodes, passable: jax.Array, places: jax.Array, corner: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
         """Find the int32[n, slots] nodes in a clear line from each of n places, and their spans.
 
         Of nodes that are equally near, the one with the lower number comes first.
+
+        Args:
+            corner: int32[2], the top left cell of `passable`, if that is a window.
         """
-        candidates = self.candidates(places)
-        among = slice(None) if candidates is None else candidates
-        counts = (
-            nodes.known[among] if candidates is None else nodes.known[among] & (candidates >= 0)
-        )
-        x, y = nodes.places.T
-        squares = jnp.square(x[among] - places[:, :1]) + jnp.square(y[among] - places[:, 1:])
-        closeness_of_all = jnp.where(counts, -jnp.float32(squares), -jnp.inf)
-        closeness, nearest = lax.top_k(closeness_of_all, self.slots)
-        if candidates is not None:
-            nearest = jnp.take_along_axis(candidates, nearest, 1)
+        closeness, nearest = self.nearest(nodes, places)
 
         # Neither a node on the place itself nor the last node is ever offered.
         is_move = (closeness < 0) & (closeness > -jnp.inf) & (nearest < self.count - 1)
         starts = jnp.broadcast_to(places[:, None], (*nearest.shape, 2))
         ends = jnp.where(is_move[..., None], nodes.places[nearest], starts)
-        is_clear = lines.are_clear(
-            passable, self.shape[1], starts.reshape(-1, 2), ends.reshape(-1, 2)
-        )
+        starts, ends = ((cells - corner).reshape(-1, 2) for cells in (starts, ends))
+        is_clear = lines.are_clear(passable, starts, ends, self.longest_line)
         spans = jnp.minimum(jnp.sqrt(-closeness.min(1)), self.longest_move)
         return jnp.where(is_move & is_clear.reshape(nearest.shape), nearest, -1), spans
 
-    def candidates(self, places: jax.Array) -> jax.Array | None:
-        """List the int32[n, m] nodes that may be among the nearest to each of n places.
+    def nearest(self, nodes: Nodes, places: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Find the known nodes that are nearest to each of n places, one for each slot.
 
-        An entry of -1 is no node, and None stands for all of them.
+        Returns:
+            Their float32[n, slots] negated squares of distance, which are infinite if there are
+            too few, and their int32[n, slots] numbers.
         """
-        return None
+        return self._nearest_among(nodes, places, self.candidates(places))
+
+    def candidates(self, places: jax.Array) -> Array:
+        """List the int32[n or 1, m] nodes that may lie within a move of each of n places.
+
+        An entry of -1 is no node.
+        """
+        return np.arange(self.count, dtype=np.int32)[None]
+
+    def _nearest_among(
+        self, nodes: Nodes, places: jax.Array, candidates: Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """Do as `nearest`, among some nodes that are listed as by `candidates`."""
+        counts = nodes.known[candidates] & (candidates >= 0)
+        x, y = (axis[candidates] for axis in nodes.places.T)
+        squares = jnp.square(x - places[:, :1]) + jnp.square(y - places[:, 1:])
+        closeness, chosen = lax.top_k(
+            jnp.where(counts, -jnp.float32(squares), -jnp.inf), self.slots
+        )
+        return closeness, jnp.take_along_axis(candidates, chosen, 1)
 
     @abc.abstractmethod
     def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
         """The uint8[h, w] kind of each block, on a map of int32[2] `size` without its padding."""
-
-    def visited(self, trail: jax.Array) -> jax.Array:
-        """Find the packed cells whose nodes count as visited, from those that were stood on."""
-        return grid_search.spread(trail, bitmap.full_row(self.shape[1]), self.slack)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,14 +190,21 @@ class Lattice(Layout):
     def count(self) -> int:
         return self.points_a_side**2 + 1
 
-    def nodes(self, passable: jax.Array, origin: jax.Array) -> Nodes:
+    def first_places(self, origin: jax.Array) -> jax.Array:
         y, x = (np.linspace(0, side - 1, self.points_a_side).round() for side in self.shape)
         points = np.stack(np.meshgrid(x, y), -1).reshape(-1, 2).astype(np.int32)
-        known = bitmap.get(passable, jnp.asarray(points)) & (points != origin).any(1)
-        return Nodes(jnp.concatenate([points, origin[None]]), jnp.append(known, True))
+        return jnp.concatenate([points, origin[None]])
 
-    def nodes_after_scans(self, before: Nodes, passable: jax.Array, centres: jax.Array) -> Nodes:
-        return self.nodes(passable, origin=before.places[-1])
+    def are_known(self, places: jax.Array, passable: jax.Array) -> jax.Array:
+        is_off_origin = (places != places[-1]).any(1)
+        return (bitmap.get(passable, places) & is_off_origin).at[-1].set(True)
+
+    def nearest(self, nodes: Nodes, places: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Most of a dungeon is rock, so a short list nearly always holds all the known nodes."""
+        (listed,) = jnp.nonzero(nodes.known, size=self.count // 3, fill_value=-1)
+        among_all = functools.partial(super().nearest, nodes, places)
+        among_few = functools.partial(self._nearest_among, nodes, places, jnp.int32(listed)[None])
+        return lax.cond(nodes.known.sum() > len(listed), among_all, among_few)
 
     def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
         return frontiers.by_neighbours(known, size, self.block)
@@ -221,7 +244,12 @@ class Tiles(Layout):
 
     @property
     def influence(self) -> int:
-        return math.ceil(self.radius) + self._doorways.influence + self.spacing
+        """How far from a cell that becomes known a node may appear or move."""
+        return math.ceil(self.radius) + self.placer.influence + self.spacing
+
+    @property
+    def overhang(self) -> int:
+        return self.influence
 
     @property
     def nearby(self) -> float:
@@ -236,29 +264,18 @@ class Tiles(Layout):
     def longest_move(self) -> float:
         return math.sqrt(2) * (self.span + 1) * self.spacing
 
-    def nodes(self, passable: jax.Array, origin: jax.Array) -> Nodes:
-        corner = jnp.zeros(2, jnp.int32)
-        return self._with_spares(*self._doorways.choose(passable, corner, self.tiles))
+    @property
+    def longest_line(self) -> int:
+        return 2 * ((self.span + 1) * self.spacing - 1)
 
-    def nodes_after_scans(self, before: Nodes, passable: jax.Array, centres: jax.Array) -> Nodes:
-        around = math.ceil((self.reach + self.influence) / self.spacing)
-        window = min(self.tiles[0], 2 * around + 1), min(self.tiles[1], 2 * around + 1)
-        if len(centres) * math.prod(window) >= self.stone:
-            return self.nodes(passable, centres[0])
-        furthest = np.subtract(self.tiles, window, dtype=np.int32)[::-1]
+    def first_places(self, origin: jax.Array) -> jax.Array:
+        places = self.placer.corners(self.tiles) + self.placer.preferred[-1]
+        return jnp.pad(places, ((0, self.spare_nodes), (0, 0)))
 
-        def place_round(tiles: tuple, centre: jax.Array) -> tuple[tuple, None]:
-            first = jnp.clip(centre // self.spacing - around, 0, furthest)
-            places, known = self._doorways.choose(passable, first, window)
-            return (
-                lax.dynamic_update_slice(tiles[0], places, (first[1], first[0], np.int32(0))),
-                lax.dynamic_update_slice(tiles[1], known, (first[1], first[0])),
-            ), None
-
-        old_places = before.places[: self.stone].reshape(*self.tiles, 2)
-        old_known = before.known[: self.stone].reshape(self.tiles)
-        (places, known), _ = lax.scan(place_round, (old_places, old_known), centres)
-        return self._with_spares(places, known)
+    def numbers(self, first: jax.Array, tiles: Shape) -> jax.Array:
+        """Number the nodes of a window of tiles, which begins at an int32[2] column and row."""
+        rows, columns = np.indices(tiles, np.int32).reshape(2, -1)
+        return (first[1] + rows) * self.tiles[1] + first[0] + columns
 
     def candidates(self, places: jax.Array) -> jax.Array:
         rows, columns = self.tiles
@@ -272,11 +289,5 @@ class Tiles(Layout):
         return frontiers.by_room(known, size, self.block, self.radius)
 
     @property
-    def _doorways(self) -> doorways.Placer:
+    def placer(self) -> doorways.Placer:
         return doorways.Placer(self.spacing, math.ceil(self.radius))
-
-    def _with_spares(self, places: jax.Array, known: jax.Array) -> Nodes:
-        """List the tiles' int32[rows, columns, 2] places and bool `known`, and then the spares."""
-        spares = 0, self.spare_nodes
-        listed = jnp.pad(places.reshape(-1, 2), (spares, (0, 0)))
-        return Nodes(listed, jnp.pad(known.ravel(), spares))

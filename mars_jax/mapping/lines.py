@@ -26,17 +26,29 @@ def offsets(dx: Any, dy: Any, step: Any) -> tuple[Any, Any]:
     return xp.sign(dx) * along_x, xp.sign(dy) * (step - along_x)
 
 
-def are_clear(passable: jax.Array, width: int, starts: jax.Array, ends: jax.Array) -> jax.Array:
-    """Whether each line between int32[n, 2] cells holds only packed `passable` ones, as bool[n]."""
+def are_clear(
+    passable: jax.Array, starts: jax.Array, ends: jax.Array, longest: int | None = None
+) -> jax.Array:
+    """Whether each line between int32[n, 2] cells holds only packed `passable` ones, as bool[n].
+
+    Args:
+        longest: the most cells in a line, if that is few enough to look at them all at once.
+    """
     x, y, dx, dy = stored(jnp.concatenate([starts, ends - starts], 1).T)
     lengths = abs(dx) + abs(dy)
+    width = bitmap.WORD * passable.shape[1]
+
+    def are_open(steps: Any) -> jax.Array:
+        right, down = offsets(dx, dy, jnp.minimum(steps[:, None], jnp.maximum(lengths - 1, 0)))
+        return bitmap.get_at(passable, stored(bitmap.address(x + right, y + down, width))).all(0)
+
+    if longest is not None:
+        return are_open(np.arange(longest, dtype=np.int32))
 
     def look_further(carry: tuple) -> tuple:
         first, clear = carry
-        steps = first + np.arange(_STEPS_AT_ONCE, dtype=np.int32)[:, None]
-        right, down = offsets(dx, dy, jnp.minimum(steps, jnp.maximum(lengths - 1, 0)))
-        is_open = bitmap.get_at(passable, stored(bitmap.address(x + right, y + down, width)))
-        return first + _STEPS_AT_ONCE, clear & is_open.all(0)
+        steps = first + np.arange(_STEPS_AT_ONCE, dtype=np.int32)
+        return first + _STEPS_AT_ONCE, clear & are_open(steps)
 
     def undecided(carry: tuple) -> jax.Array:
         first, clear = carry

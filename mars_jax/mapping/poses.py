@@ -23,11 +23,6 @@ class Poses(NamedTuple):
     positions: jax.Array
     headings: jax.Array
 
-    @classmethod
-    def at(cls, positions: jax.Array) -> "Poses":
-        """Rovers at int32[R, 2] positions that face along +x, as they do at the start."""
-        return cls(positions, jnp.zeros(len(positions), jnp.float32))
-
 
 def bearings(offsets: ArrayLike) -> jax.Array:
     """The float32[...] heading along each of [..., 2] offsets, from 0 to under 360."""

@@ -1,16 +1,16 @@
-"""The graph of a known map, made without any rover. Nothing here reads an unseen cell."""
+"""The graph of a known map, with no rover on it."""
 
-import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 
 from mars_jax.kernels import batching, bitmap
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping import blocks
-from mars_jax.mapping.blocks import Block
-from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping.blocks import Block, opaque
 from mars_jax.mapping.layouts import Layout, Nodes
 from mars_jax.mapping.poses import HEADINGS
 from mars_jax.mapping.sight import Sight
@@ -38,78 +38,86 @@ class Roadmap(NamedTuple):
     """The nodes of a known map, the moves between them, and the frontiers that each has in sight.
 
     Attributes:
+        visited: bool[N], the known nodes within the layout's slack of where a rover has stood.
         blocks: uint8[h, w] of `Block` values.
         size: int32[2], the map's height and width without any padding.
     """
 
     nodes: Nodes
+    visited: jax.Array
     rows: Rows
     blocks: jax.Array
     size: jax.Array
 
+    @classmethod
+    def blank(
+        cls, layout: Layout, size: jax.Array, origin: jax.Array, by_bearing: bool
+    ) -> "Roadmap":
+        """Make the roadmap of a map of which nothing is known."""
+        rows = Rows(
+            neighbours=jnp.full((layout.count, layout.slots), -1, jnp.int32),
+            utility=jnp.zeros(layout.count, jnp.int32),
+            spans=jnp.zeros(layout.count, jnp.float32),
+            directions=jnp.zeros((layout.count, HEADINGS), jnp.uint8) if by_bearing else None,
+        )
+        nodes = Nodes(layout.first_places(origin), jnp.zeros(layout.count, bool))
+        blocks = jnp.full(layout.block_shape, Block.UNEXPLORED, jnp.uint8)
+        return cls(nodes, nodes.known, rows, blocks, size)
 
-def build(
-    layout: Layout, known: KnownMap, size: jax.Array, origin: jax.Array, by_bearing: bool = False
-) -> Roadmap:
-    """Make the roadmap of a whole map. A layout may keep a node on the int32[2] `origin`.
+    def with_visits(self, layout: Layout, positions: jax.Array) -> "Roadmap":
+        """Mark the nodes on which rovers at int32[R, 2] positions stand."""
+        near = layout.candidates(positions)
+        offsets = self.nodes.places[near] - positions[:, None]
+        is_visited = self.nodes.known[near] & (abs(offsets).sum(2) <= layout.slack)
+        marked = jnp.where(is_visited, near, layout.count)
+        return self._replace(visited=self.visited.at[marked].set(True, mode="drop"))
 
-    Args:
-        by_bearing: its rows have `directions`, and will keep them.
-    """
-    passable = layout.passable(known.free)
-    nodes = layout.nodes(passable, origin)
-    blank = Rows(
-        neighbours=jnp.full((layout.count, layout.slots), -1, jnp.int32),
-        utility=jnp.zeros(layout.count, jnp.int32),
-        spans=jnp.zeros(layout.count, jnp.float32),
-        directions=jnp.zeros((layout.count, HEADINGS), jnp.uint8) if by_bearing else None,
-    )
-    rows = batching.vary_with(passable[0, 0], blank)
-    roadmap = Roadmap(nodes, rows, stored(layout.blocks(known, size)), size)
-    return _rebuild(layout, roadmap, passable, nodes.known)
+    def with_moves(
+        self, layout: Layout, stale: "Stale", passable: jax.Array, corner: Any = 0
+    ) -> "Roadmap":
+        """Find the moves of some nodes anew.
+
+        Args:
+            passable: the packed cells of a window that holds those moves.
+            corner: int32[2], the window's top left cell.
+        """
+
+        def moves_of(chosen: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return layout.moves_from(self.nodes, passable, self.nodes.places[chosen], corner)
+
+        neighbours, spans = stale.refreshed(moves_of, (self.rows.neighbours, self.rows.spans))
+        return self._replace(rows=self.rows._replace(neighbours=neighbours, spans=spans))
+
+    def with_utility(
+        self, layout: Layout, stale: "Stale", blocks: jax.Array, corner: Any = 0
+    ) -> "Roadmap":
+        """Count the frontiers in sight from some nodes anew.
+
+        Args:
+            blocks: uint8[h, w], a window that holds all that they may have in sight.
+            corner: int32[2], the window's top left block.
+        """
+        blocking = stored(opaque(blocks))
+        frontiers = stored(bitmap.pack(blocks == Block.FRONTIER))
+
+        def counts_of(chosen: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+            places = lax.div(self.nodes.places[chosen], np.int32(layout.block)) - corner
+            sight = Sight.of(blocking, places, layout.sight)
+            if self.rows.directions is None:
+                return sight.count(frontiers), None
+            directions = sight.count_by_bearing(frontiers)
+            return directions.sum(1, dtype=jnp.int32), directions
+
+        utility, directions = stale.refreshed(counts_of, (self.rows.utility, self.rows.directions))
+        return self._replace(rows=self.rows._replace(utility=utility, directions=directions))
 
 
-def update(
-    layout: Layout, before: Roadmap, known: KnownMap, revealed: jax.Array, centres: jax.Array
-) -> Roadmap:
-    """Give what `build` would, but work only near what has changed.
+class Stale(NamedTuple):
+    """Those of some int32[n] `nodes` of which bool[n] `is_stale` holds."""
 
-    Args:
-        revealed: uint32[R, H, words], the cells that each rover has made known since `before`.
-        centres: int32[n, 2], the places of the scans that revealed them.
-    """
-    passable = layout.passable(known.free)
-    nodes = layout.nodes_after_scans(before.nodes, passable, centres)
+    nodes: jax.Array
+    is_stale: jax.Array
 
-    sight = (layout.sight + 3) * layout.block + layout.radius
-    affected_within = jnp.maximum(before.rows.spans + 2 * layout.influence, sight)
-    is_near = _gaps(nodes.places, revealed) <= affected_within
-    is_new = ~before.nodes.known | (nodes.places != before.nodes.places).any(1)
-
-    roadmap = before._replace(nodes=nodes, blocks=stored(layout.blocks(known, before.size)))
-    return _rebuild(layout, roadmap, passable, nodes.known & (is_near | is_new))
-
-
-def _gaps(places: jax.Array, revealed: jax.Array) -> jax.Array:
-    """How far each place is from the nearest of the boxes round some packed maps' cells."""
-    low, high = (stored(corners)[..., None] for corners in jax.vmap(bitmap.bounds)(revealed))
-    gaps = jnp.float32(jnp.maximum(jnp.maximum(low - places.T, places.T - high), 0))
-    return jnp.sqrt(functools.reduce(jnp.minimum, [x**2 + y**2 for x, y in gaps]))
-
-
-def _rebuild(layout: Layout, roadmap: Roadmap, passable: jax.Array, stale: jax.Array) -> Roadmap:
-    """Make the rows of the bool[N] `stale` nodes anew."""
-    opaque = blocks.opaque(roadmap.blocks)
-    frontiers = bitmap.pack(roadmap.blocks == Block.FRONTIER)
-
-    def rows_of(chosen: jax.Array) -> Rows:
-        places = roadmap.nodes.places[chosen]
-        neighbours, spans = layout.moves_from(roadmap.nodes, passable, places)
-        sight = Sight.of(opaque, places // layout.block, layout.sight)
-        if roadmap.rows.directions is None:
-            return Rows(neighbours, sight.count(frontiers), spans)
-        directions = sight.count_by_bearing(frontiers)
-        return Rows(neighbours, directions.sum(1, dtype=jnp.int32), spans, directions)
-
-    rows = batching.replace_in_chunks(stale, rows_of, _NODES_AT_ONCE, roadmap.rows)
-    return roadmap._replace(rows=rows)
+    def refreshed(self, rows_of: Callable[[jax.Array], Any], rows: Any) -> Any:
+        """Replace their entries in a pytree of rows, by what a function gives for a few nodes."""
+        return batching.replace_in_chunks(self.is_stale, rows_of, _NODES_AT_ONCE, rows, self.nodes)

@@ -4,6 +4,7 @@ It is in the graph only while no node in reach has a frontier in sight, but one 
 Each stone is nearer to that one than any node in reach, so a rover that follows them gets through.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -11,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.host import pytree
 from mars_jax.kernels import bitmap, grid_search
 from mars_jax.mapping import lines, routes
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.layouts import Tiles
+from mars_jax.mapping.scanned import Scanned
 
 
 class Stone(NamedTuple):
@@ -42,32 +43,47 @@ class Stone(NamedTuple):
         )
 
 
-def useful_nodes(graph: Graph) -> jax.Array:
-    """The bool[N] nodes that have utility. The rover's own counts only if it can move, to turn."""
-    is_useful = graph.utility > 0
-    return is_useful.at[graph.current].min((graph.moves >= 0).any())
+def find(layout: Tiles, graph: Graph, scanned: Scanned) -> Stone:
+    """Find a place for a stone, if the rover needs one."""
+    is_unsettled = ~_has_useful_at_hand(graph)
+    no = jnp.zeros_like(is_unsettled)
+    no_stone = Stone(no, no, graph.nodes[layout.stone], 0 * graph.current)
+
+    def search() -> Stone:
+        is_useful = (graph.utility > 0) & (np.arange(layout.count) != graph.current)
+        in_reach = routes.to_any(graph, is_useful).distances < jnp.inf
+        is_stuck = ~(is_useful & in_reach).any() & is_unsettled
+        lay = functools.partial(_lay, layout, graph, scanned, in_reach, is_useful & is_stuck)
+        return lax.cond(is_stuck, lay, lambda: no_stone)
+
+    return lax.cond(is_unsettled, search, lambda: no_stone)
 
 
-def find(layout: Tiles, graph: Graph, free: jax.Array) -> Stone:
-    """Find a place for a stone on the packed `free` cells, if the rover needs one."""
-    is_useful = useful_nodes(graph)
-    is_reached = routes.to_any(graph, is_useful).distances < jnp.inf
-    in_reach = is_reached.at[graph.current].set(True)
-    is_stuck = ~(is_useful & in_reach).any()
-    no_stone = Stone(is_stuck, is_stuck & False, graph.nodes[layout.stone], 0 * graph.current)
+def _has_useful_at_hand(graph: Graph) -> jax.Array:
+    """Whether a node within two moves has utility. The rover's own counts if it can leave it."""
+    moves = graph.moves
+    onward = jnp.where(moves[:, None] >= 0, graph.neighbours[moves], -1)
+    own = jnp.where((moves >= 0).any(), graph.current, -1)
+    near = jnp.concatenate([own[None], moves, onward.ravel()])
+    return ((near >= 0) & (graph.utility[near] > 0)).any()
 
-    def lay_stone() -> Stone:
-        passable = layout.passable(free)
-        # An accelerator takes both branches, so with no goals it is spared the searches.
-        goals = passable & bitmap.of_cells(graph.nodes, is_useful & is_stuck, layout.shape)
-        source, has_way = _nearest(layout, passable, goals, graph.nodes, in_reach)
-        places, is_clear = _cells_around(layout, passable, graph.nodes[source])
-        nearest, _ = _nearest(layout, passable, goals, places, is_clear)
-        return pytree.select(
-            has_way, Stone(is_stuck, has_way, places[nearest], jnp.int32(source)), no_stone
-        )
 
-    return lax.cond(is_stuck, lay_stone, lambda: no_stone)
+def _lay(
+    layout: Tiles, graph: Graph, scanned: Scanned, in_reach: jax.Array, is_goal: jax.Array
+) -> Stone:
+    """Place a stone beside one of the bool[N] nodes in reach, on the way to one of the goals.
+
+    An accelerator takes every branch, and with no goals it is spared the searches.
+    """
+    passable = layout.passable(scanned.known.free)
+    goals = passable & bitmap.of_cells(graph.nodes, is_goal, layout.shape)
+    source, has_way = _nearest(
+        layout, passable, goals, graph.nodes, in_reach.at[graph.current].set(True)
+    )
+    places, is_clear = _cells_around(layout, passable, graph.nodes[source])
+    nearest, _ = _nearest(layout, passable, goals, places, is_clear)
+    place = jnp.where(has_way, places[nearest], graph.nodes[layout.stone])
+    return Stone(jnp.ones_like(has_way), has_way, place, jnp.int32(source) * has_way)
 
 
 def _nearest(
@@ -93,4 +109,4 @@ def _cells_around(
     places = centre + offsets
     on_map = ((places >= 0) & (places < np.array(layout.shape[::-1], np.int32))).all(1)
     starts = jnp.broadcast_to(centre, places.shape)
-    return places, on_map & lines.are_clear(passable, layout.shape[1], starts, places)
+    return places, on_map & lines.are_clear(passable, starts, places, 2 * layout.spacing)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +19,8 @@ from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Layout, Tiles
 from mars_jax.mapping.poses import COMPASS, Poses, bearings, faced, turns
 from mars_jax.mapping.roadmap import Roadmap
+from mars_jax.mapping.scanned import Scanned
 from mars_jax.mapping.sight import REACH, Sight
-from mars_jax.mapping.stepping_stones import Stone
 
 
 class TeamCache(NamedTuple):
@@ -48,14 +48,13 @@ class TeamCache(NamedTuple):
         cls,
         layout: Layout,
         roadmap: Roadmap,
-        known: KnownMap,
-        trail: jax.Array,
+        scanned: Scanned,
         poses: Poses,
         field_of_view: float,
         faced_before: jax.Array | bool = False,
     ) -> Self:
-        """Join rovers to a roadmap with directions. They have stood on the packed `trail`."""
-        shared = joining.shared_graph(layout, roadmap, trail)
+        """Join rovers to a roadmap with directions."""
+        shared = joining.shared_graph(layout, roadmap)
         now = _faced_now(layout, shared.nodes, poses, field_of_view)
         has_faced = stored(shared.visited[:, None] & (faced_before | now))
         is_open = shared.known[:, None] & ~has_faced
@@ -63,8 +62,8 @@ class TeamCache(NamedTuple):
 
         def joined(shown: jax.Array) -> tuple[Graph, Joint]:
             graph = shared._replace(utility=_totals(shown))
-            join = functools.partial(joining.joint_at, layout, graph, known.free)
-            return graph, lax.map(join, poses.positions)
+            join = functools.partial(joining.join, layout, graph, scanned)
+            return graph, lax.map(lambda position: join(position)[0], poses.positions)
 
         graph, joints = joined(directions)
         cache = cls(graph, roadmap.rows.spans, directions, has_faced, None, joints)
@@ -76,9 +75,9 @@ class TeamCache(NamedTuple):
             graph, joints = joined(directions + hints)
             return cache._replace(graph=graph, hints=hints, joints=joints)
 
-        stones = cast(Stone, joints.stone)
-        are_stuck = (stones.is_needed & ~stones.is_laid).all()
-        return lax.cond(are_stuck, with_hints, lambda: cache._replace(hints=0 * directions))
+        return lax.cond(
+            joints.is_stranded.all(), with_hints, lambda: cache._replace(hints=0 * directions)
+        )
 
     def roadmap(self, layout: Layout, size: jax.Array) -> Roadmap:
         """What was faced stays out of it, which no graph would show until that node moves."""

@@ -95,11 +95,12 @@ def upgrade_encoder(fields: Fields) -> Fields:
 
 
 def upgrade_states(arrays: Fields, like: Any) -> Fields:
-    """A run's arrays, with the fields that its episodes' states, which are `like` this, gained."""
+    """A run's arrays, with the fields that its game's states, which are `like` this, gained."""
     arrays = {_SURVEY.sub(".cache.", name): array for name, array in arrays.items()}
-    prefix = "episodes.states."
-    if f"{prefix}explored_bits" not in arrays:
+    explored = [name for name in arrays if name.endswith(".explored_bits")]
+    if not explored:
         return arrays
+    prefix = explored[0].removesuffix("explored_bits")
     stored = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
     state = object.__new__(type(like))
     set_state(state, stored | {"width": like.width})

@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.kernels import bitmap
-from mars_jax.mapping import roadmap
+from mars_jax.mapping import surveying
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.joining import place_rover
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Tiles
 from mars_jax.mapping.metres import check_nodes
+from mars_jax.mapping.scanned import Scanned
 from mars_jax.robots.frontiers import Frontiers
 from mars_jax.robots.ground import MAX_SIDE, Ground
 from mars_jax.robots.occupancy import Frame
@@ -95,9 +96,9 @@ def _game_graph(
 ) -> Graph:
     """Make the graph as the game would, from packed layers. No node or move touches `barred`."""
     known = KnownMap(floor, bitmap.complement(floor | walls, layout.shape[1]), None, layout.shape)
-    usable = known.replace(free=floor & ~barred)
-    built = roadmap.build(layout, usable, jnp.array(layout.shape, jnp.int32), position)
-    return place_rover(layout, built, usable, position, trail).with_map(known)
+    usable = Scanned(floor | walls, ~floor | barred, layout.shape)
+    built = surveying.build(layout, usable, trail, jnp.array(layout.shape, jnp.int32), position)
+    return place_rover(layout, built, usable, position).with_map(known)
 
 
 def _with_live_frontiers(

@@ -5,16 +5,14 @@ import itertools
 import jax
 import numpy as np
 import pytest
-from helpers import DRONES, KEY, small_building
+from helpers import DRONES, KEY, small_building, whole_roadmap
 from waypoint_oracle import line
 
 import mars_jax
 from mars_jax import Level, agents
 from mars_jax.host import pytree
 from mars_jax.kernels import bitmap
-from mars_jax.mapping import roadmap
 from mars_jax.mapping.blocks import Block
-from mars_jax.mapping.known_map import KnownMap
 from mars_jax.variants.waypoints import Graph, TeamGraph
 
 pytestmark = pytest.mark.slow
@@ -76,15 +74,14 @@ def test_directions_count_the_frontiers_in_sight_but_for_those_that_a_visitor_ha
 def test_updates_near_the_rovers_give_what_a_whole_build_would(env):
     @jax.jit
     def whole(state):
-        return roadmap.build(
-            env.game.layout, KnownMap.of_state(state), state.size, state.origin, True
-        )
+        return whole_roadmap(env.game.layout, state, state.origin, by_bearing=True)
 
     for _, state in played(env, 25):
-        nodes, rows, _, _ = jax.device_get(whole(state))
+        nodes, visited, rows, _, _ = jax.device_get(whole(state))
         cache = jax.device_get(state.cache)
         known = nodes.known
         np.testing.assert_array_equal(cache.graph.known, known)
+        np.testing.assert_array_equal(cache.graph.visited, visited)
         np.testing.assert_array_equal(cache.graph.nodes[known], nodes.places[known])
         np.testing.assert_array_equal(cache.graph.neighbours[known], rows.neighbours[known])
         np.testing.assert_array_equal(cache.directions, rows.directions * ~cache.faced)
@@ -141,10 +138,11 @@ def test_a_camera_is_sent_to_look_at_a_frontier_that_no_node_has_in_sight():
     y, x = np.indices(walls.shape)
     explored = bitmap.pack((x < 43) | (x < 46) & (y >= 21) & (y < 23))
     state = state.replace(explored_bits=explored)
-    made = roadmap.build(env.game.layout, KnownMap.of_state(state), state.size, state.origin, True)
+    made = whole_roadmap(env.game.layout, state, state.origin, by_bearing=True)
     assert not made.rows.utility.any()
 
-    graph = env.get_obs(state.joined(env.game.layout, made, state.poses, 90))
+    state, _ = state.joined(env.game.layout, made, state.poses, 90)
+    graph = env.get_obs(state)
     nodes, sectors = np.nonzero(graph.directions)
     assert (
         len(nodes)

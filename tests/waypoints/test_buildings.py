@@ -6,7 +6,15 @@ import chex
 import jax
 import numpy as np
 import pytest
-from helpers import BUILDING, DUNGEON, KEY, rooms_with_a_tight_passage, ros_map, small_building
+from helpers import (
+    BUILDING,
+    DUNGEON,
+    KEY,
+    rooms_with_a_tight_passage,
+    ros_map,
+    small_building,
+    whole_graph,
+)
 from scipy import ndimage
 from test_compilations import compilations
 from waypoint_oracle import line
@@ -15,8 +23,6 @@ import mars_jax
 from mars_jax import Outcome, agents
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import morphology
-from mars_jax.mapping import joining, roadmap
-from mars_jax.mapping.known_map import KnownMap
 from mars_jax.variants.waypoints.scanner import Scanner
 
 slow = pytest.mark.slow
@@ -61,17 +67,12 @@ def test_utility_wins_keeps_its_radius_clear_and_sees_the_whole_maps_graph(seed)
     _, before = env.reset_level(level)
     passable = with_room(~np.asarray(level.obstacles), 2)
 
-    @jax.jit
-    def whole_graph(state):
-        layout, known = env.game.layout, KnownMap.of_state(state)
-        whole = roadmap.build(layout, known, state.size, state.position)
-        return joining.join(layout, whole, known, state.position, state.trail_bits).with_map(known)
-
+    whole = jax.jit(lambda state: whole_graph(env.game.layout, state, state.position))
     stones = 0
     for state in play(env, before):
         known = with_room(np.asarray(env.known_map(before)) == mars_jax.Cell.FREE, 2)
         assert all(known[y, x] for x, y in line(before.position.tolist(), state.position.tolist()))
-        chex.assert_trees_all_equal(whole_graph(state), state.graph)
+        chex.assert_trees_all_equal(whole(state), state.graph)
         stones += state.graph.known[env.game.layout.stone]
         before = state
     assert stones or not is_tight

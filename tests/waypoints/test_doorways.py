@@ -8,9 +8,9 @@ import pytest
 from scipy.sparse import coo_array, csgraph
 
 from mars_jax.kernels import bitmap
-from mars_jax.mapping import joining, roadmap
-from mars_jax.mapping.known_map import KnownMap
+from mars_jax.mapping import joining, surveying
 from mars_jax.mapping.layouts import Tiles
+from mars_jax.mapping.scanned import Scanned
 
 pytestmark = pytest.mark.slow
 
@@ -18,9 +18,9 @@ pytestmark = pytest.mark.slow
 @functools.partial(jax.jit, static_argnums=0)
 def graph_of(layout, free, position):
     nothing = bitmap.pack(free & ~free)
-    known = KnownMap(bitmap.pack(free), nothing, None, layout.shape)
-    whole = roadmap.build(layout, known, np.int32(free.shape), position)
-    return joining.join(layout, whole, known, position, nothing)
+    scanned = Scanned(bitmap.pack(free | ~free), bitmap.pack(~free), layout.shape)
+    whole = surveying.build(layout, scanned, nothing, np.int32(free.shape), position)
+    return joining.place_rover(layout, whole, scanned, position)
 
 
 def is_lost(layout, random, degrees):

@@ -5,7 +5,7 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from helpers import DUNGEON, KEY, cells, read_jsonl
+from helpers import DUNGEON, KEY, cells, read_jsonl, whole_graph
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.sharding import Mesh, PartitionSpec
@@ -14,9 +14,8 @@ from waypoint_oracle import Dungeon, line
 
 import mars_jax
 from mars_jax import Outcome, agents
-from mars_jax.mapping import joining, lines, roadmap
+from mars_jax.mapping import lines
 from mars_jax.mapping.blocks import Block
-from mars_jax.mapping.known_map import KnownMap
 
 slow = pytest.mark.slow
 env = mars_jax.make(DUNGEON)
@@ -99,9 +98,7 @@ def test_a_batch_restarts_and_equals_single_steps_and_a_whole_roadmap():
     last, steps = jax.tree.map(lambda leaf: leaf[1], jax.jit(jax.vmap(play))(keys))
     chex.assert_trees_all_close((last, steps), jax.jit(play)(keys[1]), atol=1e-5)
     assert steps[2].tolist() == [False] * 6 + [True] + [False] * 5
-    layout, known = short.game.layout, KnownMap.of_state(last)
-    whole = jax.jit(roadmap.build, static_argnums=0)(layout, known, last.size, last.graph.nodes[-1])
-    joined = joining.join(layout, whole, known, last.position, last.trail_bits).with_map(known)
+    joined = jax.jit(whole_graph, static_argnums=0)(short.game.layout, last, last.graph.nodes[-1])
     chex.assert_trees_all_equal(joined, last.graph)
 
 

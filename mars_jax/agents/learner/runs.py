@@ -22,6 +22,7 @@ from mars_jax.agents.settings import Settings
 from mars_jax.core.level import Level, stack_levels
 from mars_jax.env import MarsExplorer
 from mars_jax.evaluation.playing.suites import named_levels
+from mars_jax.evaluation.playing.wrapped import game_state
 from mars_jax.host import checks, devices, files, pytree
 from mars_jax.migrations.checkpoints import upgrade_states
 from mars_jax.tasks import sources
@@ -143,7 +144,7 @@ class Run:
         )
         if saved:
             like = jax.eval_shape(self._init, *arguments)
-            arrays = upgrade_states(saved.arrays, like.episodes.states)
+            arrays = upgrade_states(saved.arrays, game_state(like.episodes.states))
             state = dataclasses.replace(saved, arrays=arrays).restore(like)
             self.metrics = saved.header["metrics"]
         else:

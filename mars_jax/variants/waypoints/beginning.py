@@ -11,12 +11,15 @@ from mars_jax.core import scoring
 from mars_jax.core.level import Level
 from mars_jax.core.state import Outcome
 from mars_jax.host import checks, pytree
-from mars_jax.kernels import bitmap
-from mars_jax.mapping import roadmap
-from mars_jax.mapping.known_map import KnownMap
+from mars_jax.kernels import batching, bitmap
+from mars_jax.mapping import joining, surveying
+from mars_jax.mapping.joining import GraphCache
 from mars_jax.mapping.layouts import Layout
 from mars_jax.mapping.poses import Poses
+from mars_jax.mapping.roadmap import Roadmap
+from mars_jax.mapping.scanned import Scanned
 from mars_jax.variants.waypoints.driving import Direct, Driver
+from mars_jax.variants.waypoints.exploring import explore
 from mars_jax.variants.waypoints.goals import Goal
 from mars_jax.variants.waypoints.scanner import Scanner
 from mars_jax.variants.waypoints.starts import Starts, is_invalid
@@ -71,24 +74,26 @@ class Beginning:
         invalid = is_invalid(level)
         size = jnp.asarray(level.size)
         free = bitmap.complement(level.bits, self.layout.shape[1])
-        trail = bitmap.single(level.start, self.layout.shape)
-        poses = Poses.at(level.start[None])
-        seen = self.sensor.all_round.standing(level.bits, poses, self.layout.shape, size)
+        start = bitmap.single(level.start, self.layout.shape)
+        blank = Roadmap.blank(self.layout, size, level.start, by_bearing=False)
+        nothing = jnp.zeros_like(level.bits)
         state = WaypointState(
             obstacle_bits=level.bits,
-            explored_bits=jnp.where(invalid, bitmap.EMPTY, seen),
+            explored_bits=nothing,
             position=level.start,
             time=jnp.int32(0),
             outcome=scoring.first_outcome((invalid, Outcome.INVALID_RESET)),
             width=self.layout.shape[1],
             size=size,
             level=level.index,
-            counted_bits=self.goal.counted(self.layout, free, trail),
-            trail_bits=trail,
+            counted_bits=self.goal.counted(self.layout, free, start),
+            cache=GraphCache(joining.shared_graph(self.layout, blank), blank.rows.spans),
+            trail_bits=nothing,
             path=jnp.float32(0),
         )
-        made = roadmap.build(self.layout, KnownMap.of_state(state), size, level.start)
-        return state.joined(self.layout, made, poses, 360)
+        state = batching.vary_with(level.bits[0, 0], state)
+        way = Poses(level.start[None, None], jnp.zeros((1, 1), jnp.float32))
+        return explore(self.layout, self.sensor.all_round, state, way, ~invalid[None]).state
 
     def _team(self, level: Level, alone: WaypointState, places: jax.Array) -> WaypointTeamState:
         """Replace a lone rover with a team on these places, and let each scan."""
@@ -98,9 +103,7 @@ class Beginning:
         invalid = alone.done | is_wrong.any()
         poses = Poses(places, jnp.full(len(places), _FIRST_HEADING, jnp.float32))
         sensor = self.sensor.all_round if self.starts.is_a_rovers else self.sensor
-        seen = alone.explored_bits | sensor.standing(
-            level.bits, poses, self.layout.shape, alone.size
-        )
+        seen = sensor.standing(alone, poses)
 
         state = WaypointTeamState(**pytree.fields_of(alone)).replace(
             explored_bits=jnp.where(invalid, bitmap.EMPTY, seen),
@@ -110,6 +113,9 @@ class Beginning:
             paths=jnp.zeros(len(places), jnp.float32),
             origin=alone.position,
         )
-        known = KnownMap.of_state(state)
-        made = roadmap.build(self.layout, known, state.size, state.origin, by_bearing=True)
-        return state.joined(self.layout, made, poses, self.sensor.field_of_view)
+        scanned = Scanned.of_state(state)
+        made = surveying.build(
+            self.layout, scanned, state.trail_bits, state.size, state.origin, by_bearing=True
+        )
+        state, _ = state.joined(self.layout, made, poses, self.sensor.field_of_view)
+        return state

@@ -80,7 +80,8 @@ def _as_picture(
 
 @jit_method
 def _in_sight(game: WaypointGame, state: WaypointState) -> jax.Array:
-    return game.sensor.standing(state.obstacle_bits, state.poses, game.shape, state.size)
+    blind = state.replace(explored_bits=0 * state.explored_bits)
+    return game.sensor.standing(blind, state.poses)
 
 
 def _draw_graph(pen: Any, graph: Graph, scale: int) -> None:

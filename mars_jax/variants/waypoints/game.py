@@ -18,16 +18,14 @@ from mars_jax.core.params import EnvParams
 from mars_jax.core.state import Outcome
 from mars_jax.core.terrain import Terrain
 from mars_jax.host import pytree
-from mars_jax.kernels import batching, bitmap
+from mars_jax.kernels import batching
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.fusion import stored
-from mars_jax.mapping import roadmap
-from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import SLOTS, Graph
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Layout
-from mars_jax.mapping.poses import COMPASS, HEADINGS, Poses
-from mars_jax.variants.waypoints import driving, spaces
+from mars_jax.mapping.poses import COMPASS, HEADINGS
+from mars_jax.variants.waypoints import driving, exploring, spaces
 from mars_jax.variants.waypoints.beginning import Beginning
 from mars_jax.variants.waypoints.driving import DIRECT, Driver, Steered
 from mars_jax.variants.waypoints.goals import Goal
@@ -92,17 +90,25 @@ class WaypointGame(BaseGame):
         acts = valid & ~state.done
 
         moves = self.driver.choose(state.graphs(), slots)
+        covered, _ = state.progress()
+        # With all reading of the old state behind it, XLA writes the new one over it.
+        state, moves, covered = stored((state, moves, covered))
         is_too_far = moves.exists & (state.paths + moves.lengths > self.max_path)
         drives = acts & moves.exists & ~is_too_far
         way = self.driver.drive(state.poses, moves, headings, drives)
         lengths = jnp.where(drives, moves.lengths, 0)
 
-        after, removed = batching.one_at_a_time(self._explore)(state, way, drives)
+        explore = batching.one_at_a_time(
+            functools.partial(exploring.explore, self.layout, self.sensor)
+        )
+        after, are_stranded, removed = explore(state, way, drives)
+        # A batch would otherwise copy the terrain, one episode at a time.
+        after = after.replace(obstacle_bits=state.obstacle_bits)
 
         wins = self._is_won(after, params)
         outcome = scoring.first_outcome(
             (wins, Outcome.EXPLORATION_COMPLETE),
-            (jax.vmap(self.goal.has_nothing_left)(after.graphs()).all(), Outcome.NOTHING_LEFT),
+            (are_stranded, Outcome.NOTHING_LEFT),
             (is_too_far.any(), Outcome.MAX_PATH),
             (state.time + 1 >= params.max_steps_in_episode, Outcome.MAX_STEPS),
         )
@@ -112,7 +118,7 @@ class WaypointGame(BaseGame):
         reward = self._reward(removed, lengths.sum(), moves.is_offered.all())
         reward += wins * jnp.asarray(params.bonus_reward, jnp.float32)
 
-        info = rules.report(after, after.progress()[0] - state.progress()[0], valid, params)
+        info = rules.report(after, after.progress()[0] - covered, valid, params)
         return after, jnp.where(acts, reward, 0), info | self._paths(state, after, lengths, acts)
 
     def _decode(self, action: Any, headings: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -127,30 +133,6 @@ class WaypointGame(BaseGame):
         if self.sensor.sees_all_round:
             return whole, headings, valid
         return whole // HEADINGS, jnp.asarray(COMPASS)[whole % HEADINGS], valid
-
-    def _explore(
-        self, state: WaypointState, way: Poses, scans: jax.Array
-    ) -> tuple[WaypointState, jax.Array]:
-        """Scan from the [R, n] poses of the rovers that bool[R] `scans`, and update the graphs.
-
-        Returns:
-            The state with each rover in its last pose, and how many frontiers the scans removed.
-        """
-        seen = self.sensor.scan(state.obstacle_bits, way, self.shape, state.size)
-        revealed = stored(jnp.where(scans[:, None, None], seen & ~state.explored_bits, 0))
-        poses = pytree.take(way, np.s_[:, -1])
-        stood_on = bitmap.union(bitmap.single(x, self.shape) for x in poses.positions)
-        state = state.replace(
-            explored_bits=state.explored_bits | bitmap.union(revealed),
-            trail_bits=state.trail_bits | stood_on,
-        )
-
-        before = state.cache.roadmap(self.layout, state.size)
-        known = KnownMap.of_state(state)
-        after = roadmap.update(self.layout, before, known, revealed, way.positions.reshape(-1, 2))
-        removed = (before.blocks == Block.FRONTIER) & (after.blocks != Block.FRONTIER)
-        joined = state.joined(self.layout, after, poses, self.sensor.field_of_view)
-        return joined, bitmap.count(bitmap.pack(removed))
 
     def _is_won(self, state: WaypointState, params: EnvParams) -> jax.Array:
         covered, cells = state.progress()

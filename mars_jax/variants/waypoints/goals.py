@@ -1,4 +1,4 @@
-"""What a waypoint game asks the rover to see, and when it stops asking."""
+"""What a waypoint game asks the rover to see."""
 
 import dataclasses
 
@@ -8,8 +8,6 @@ from jax.typing import ArrayLike
 
 from mars_jax.core import scoring
 from mars_jax.kernels import grid_search
-from mars_jax.mapping import routes, stepping_stones
-from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.layouts import Layout
 
 
@@ -34,10 +32,6 @@ class Goal:
         """The cells that coverage counts, from the packed free cells and the packed start."""
         return free
 
-    def has_nothing_left(self, graph: Graph) -> jax.Array:
-        """Whether a rover has nothing to see. The episode ends when none has."""
-        return jnp.bool_(False)
-
 
 @dataclasses.dataclass(frozen=True)
 class ReachableFloor(Goal):
@@ -47,7 +41,3 @@ class ReachableFloor(Goal):
         passable = layout.passable(free)
         way_out = grid_search.spread_until(start, free, passable, layout.leeway)
         return grid_search.flood(way_out.reached, passable)
-
-    def has_nothing_left(self, graph: Graph) -> jax.Array:
-        is_useful = stepping_stones.useful_nodes(graph)
-        return ~is_useful[graph.current] & ~routes.reaches_any(graph, is_useful)

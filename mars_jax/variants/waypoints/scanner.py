@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,16 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from mars_jax.core.sensor import Sensor
+from mars_jax.core.state import EnvState
 from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap import Shape
+from mars_jax.kernels.bitmap.windows import Window
 from mars_jax.kernels.fusion import stored
+from mars_jax.mapping.bounds import Bounds
 from mars_jax.mapping.poses import Poses, in_view
 from mars_jax.variants.waypoints import casting, fans
+
+State = TypeVar("State", bound=EnvState)
 
 # A camera's rays turn with it, in steps of this part of the angle between two of them.
 _PHASES = 3
@@ -52,47 +57,69 @@ class Scanner(Sensor):
     def all_round(self) -> "Scanner":
         return dataclasses.replace(self, field_of_view=360)
 
-    def scan(self, obstacles: jax.Array, poses: Poses, shape: Shape, size: jax.Array) -> jax.Array:
-        """Find what each of R rovers sees from [R, n] poses, on a map of this `size`.
+    def reveal(
+        self, state: State, way: Poses, scans: jax.Array, stride: int = 0
+    ) -> tuple[State, Bounds]:
+        """Scan from the [R, n] poses of the rovers that bool[R] `scans`.
+
+        Args:
+            stride: how far from its last pose a rover's others may lie.
 
         Returns:
-            The packed cells, as uint32[R, H, words].
+            The state with all that they see explored, and a box round each rover's new cells.
         """
-        rovers, scans = poses.headings.shape
-        positions, headings = (lax.collapse(each, 0, 2) for each in poses)
-        _, by_pose = _fan(self)
-        if rovers * scans == 1 and self.sees_all_round and by_pose is None:
-            seen = self(obstacles, positions[0], shape)[None]
-        else:
-            each = self._from_many(obstacles, positions, headings, shape)
-            by_scan = stored(each).reshape(rovers, scans, -1).swapaxes(0, 1)
-            seen = stored(bitmap.union(by_scan)).reshape(rovers, *obstacles.shape)
-        return seen & ~bitmap.padding(size, shape)
+        reach = self.reach + stride
+        windows = jax.vmap(lambda at: Window.around(at, reach, state.explored_bits.shape))(
+            way.positions[:, -1]
+        )
 
-    def standing(
-        self, obstacles: jax.Array, poses: Poses, shape: Shape, size: jax.Array
-    ) -> jax.Array:
-        """The packed cells that any of R rovers sees from where it stands."""
+        def look() -> jax.Array:
+            squares = self._squares(state.obstacle_bits, way)
+            sizes = scans[:, None] * state.size
+            return jax.vmap(self._in_window)(windows, squares, way.positions, sizes)
+
+        nothing = jnp.broadcast_to(0 * state.explored_bits[0, 0], (len(scans), *windows.block))
+        seen = lax.cond(scans.any(), look, lambda: nothing)
+        state, new = lax.scan(lambda state, each: state.with_seen(*each), state, (windows, seen))
+        return state, jax.vmap(lambda cells, window: Bounds.of(cells, window.corner))(
+            stored(new), windows
+        )
+
+    def standing(self, state: EnvState, poses: Poses) -> jax.Array:
+        """Add what R rovers see from where they stand to a state's packed explored cells."""
         once_each = Poses(*(part[:, None] for part in poses))
-        return bitmap.union(self.scan(obstacles, once_each, shape, size))
+        state, _ = self.reveal(state, once_each, jnp.ones(len(poses.positions), bool))
+        return state.explored_bits
+
+    def _in_window(
+        self, window: Window, squares: jax.Array, positions: jax.Array, size: jax.Array
+    ) -> jax.Array:
+        """Join the squares of one rover's scans, and leave out what lies past the map's size."""
+        corners = positions - self.reach - window.corner
+        each = jax.vmap(bitmap.place, (0, 0, None))(squares, corners, window.shape)
+        return bitmap.union(stored(each)) & ~bitmap.padding(
+            size - window.corner[::-1], window.shape
+        )
 
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
         """Scan all round."""
-        fan, _ = _fan(self)
-        corner = position - self.reach
-        walls = stored(bitmap.crop(obstacles, corner, fan.arrivals.shape))
-        seen = casting.in_one(fan, walls, self.depth)
-        return bitmap.place(self._with_faces(seen, walls), corner, shape)
+        return bitmap.place(self._square(obstacles, position), position - self.reach, shape)
 
-    def _from_many(
-        self, obstacles: jax.Array, positions: jax.Array, headings: jax.Array, shape: Shape
-    ) -> jax.Array:
-        fan, _ = _fan(self)
+    def _squares(self, obstacles: jax.Array, way: Poses) -> jax.Array:
+        """Find what is seen in the square round each of [R, n] poses: uint32[R, n, side, words]."""
+        positions, headings = (lax.collapse(each, 0, 2) for each in way)
+        fan, by_pose = _fan(self)
+        if len(positions) == 1 and self.sees_all_round and by_pose is None:
+            return self._square(obstacles, positions[0])[None, None]
         corners = positions - self.reach
         walls = stored(jax.vmap(lambda at: bitmap.crop(obstacles, at, fan.arrivals.shape))(corners))
         seen = casting.in_many(fan, walls, self._is_cast(positions, headings))
-        seen = self._with_faces(seen, walls, headings)
-        return jax.vmap(lambda window, at: bitmap.place(window, at, shape))(seen, corners)
+        return self._with_faces(seen, walls, headings).reshape(*way.headings.shape, *seen.shape[1:])
+
+    def _square(self, obstacles: jax.Array, position: jax.Array) -> jax.Array:
+        fan, _ = _fan(self)
+        walls = stored(bitmap.crop(obstacles, position - self.reach, fan.arrivals.shape))
+        return self._with_faces(casting.in_one(fan, walls, self.depth), walls)
 
     def _is_cast(self, positions: jax.Array, headings: jax.Array) -> jax.Array:
         """Which lines go out from each of n poses, as bool[n, lines]."""

@@ -1,7 +1,7 @@
 """The states of the waypoint games: of a lone rover that sees all round, and of a team."""
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Layout
 from mars_jax.mapping.poses import Poses
 from mars_jax.mapping.roadmap import Roadmap
+from mars_jax.mapping.scanned import Scanned
 from mars_jax.mapping.teams import TeamCache
 
 
@@ -34,8 +35,6 @@ class WaypointState(EnvState):
     cache: Any = None
     trail_bits: Any = None
     path: Any = None
-
-    keeps_tally: ClassVar[bool] = False
 
     @property
     def graph(self) -> Graph:
@@ -72,11 +71,19 @@ class WaypointState(EnvState):
         """Add float32[R] cells to the rovers' paths."""
         return self.replace(path=self.path + lengths.sum())
 
-    def joined(self, layout: Layout, made: Roadmap, poses: Poses, field_of_view: float) -> Self:
-        """Put the rovers in these poses, and join them to the roadmap."""
+    def joined(
+        self, layout: Layout, made: Roadmap, poses: Poses, field_of_view: float
+    ) -> tuple[Self, jax.Array]:
+        """Put the rovers in these poses, and join them to the roadmap.
+
+        Returns:
+            The state, and whether every rover `is_stranded`.
+        """
         (position,) = poses.positions
-        graph = joining.join(layout, made, KnownMap.of_state(self), position, self.trail_bits)
-        return self.replace(position=position, cache=GraphCache(graph, made.rows.spans))
+        shared = joining.graph_for_one(layout, made)
+        joint, graph = joining.join(layout, shared, Scanned.of_state(self), position)
+        cache = GraphCache(graph, made.rows.spans)
+        return self.replace(position=position, cache=cache), joint.is_stranded
 
     def __repr__(self) -> str:
         if not pytree.has_values(self) or np.ndim(self.explored_bits) != 2:
@@ -113,9 +120,12 @@ class WaypointTeamState(WaypointState):
     def with_driven(self, lengths: jax.Array) -> Self:
         return super().with_driven(lengths).replace(paths=self.paths + lengths)
 
-    def joined(self, layout: Layout, made: Roadmap, poses: Poses, field_of_view: float) -> Self:
-        known = KnownMap.of_state(self)
+    def joined(
+        self, layout: Layout, made: Roadmap, poses: Poses, field_of_view: float
+    ) -> tuple[Self, jax.Array]:
         faced = self.cache is not None and self.cache.faced
-        cache = TeamCache.of(layout, made, known, self.trail_bits, poses, field_of_view, faced)
+        cache = TeamCache.of(layout, made, Scanned.of_state(self), poses, field_of_view, faced)
         position = poses.positions if len(poses.positions) > 1 else poses.positions[0]
-        return self.replace(position=position, headings=poses.headings, cache=cache)
+        return self.replace(
+            position=position, headings=poses.headings, cache=cache
+        ), cache.joints.is_stranded.all()
