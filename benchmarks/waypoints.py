@@ -15,9 +15,8 @@ from mars_jax import agents
 from mars_jax.core.policy import bind
 from mars_jax.evaluation import throughput
 from mars_jax.evaluation.tables import text_table
-from mars_jax.host import pytree
 from mars_jax.kernels import bitmap
-from mars_jax.mapping import routes
+from mars_jax.mapping import distance_fields, routes
 from mars_jax.variants.waypoints import casting, fans
 
 DUNGEON = "MarsWaypoints-Dungeon-v0"
@@ -120,11 +119,11 @@ def searches() -> Figures:
 
     def to_rover(case: tuple) -> Any:
         graph, _ = case
-        return routes.distances_to_node(graph, graph.current)
+        return distance_fields.to_node(graph, graph.current)
 
     def to_each_goal(case: tuple) -> Any:
         graph, goals = case
-        return routes.distances_to(graph, np.arange(len(graph.nodes))[:, None] == goals)
+        return distance_fields.to_goals(graph, np.arange(len(graph.nodes))[:, None] == goals)
 
     def from_each_goal(case: tuple) -> Any:
         graph, goals = case

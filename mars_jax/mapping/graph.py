@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from mars_jax.host import checks, pytree
-from mars_jax.mapping import routes
-from mars_jax.mapping.blocks import Block
+from mars_jax.mapping import distance_fields, routes
+from mars_jax.mapping.blocks import Block, count_of
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.poses import HEADINGS
 
@@ -20,7 +20,7 @@ SLOTS = 20
 
 _SCALARS = {"current", "block", "lidar_range", "heading", "path", "field_of_view", "turn_rate"}
 _distances_from_rover = jax.jit(routes.distances_from_rover)
-_first_move_to = jax.jit(routes.first_move_to)
+_first_move_to = jax.jit(distance_fields.first_move_to)
 _pack = jax.jit(KnownMap.of)
 
 
@@ -68,7 +68,7 @@ class Graph(_Fields):
     @property
     def free_blocks(self) -> jax.Array:
         """The number of known free blocks, which tells a planner whether it is making progress."""
-        return (self.blocks == Block.FREE).sum(dtype=jnp.int32)
+        return count_of(self.blocks == Block.FREE)
 
     @property
     def actions_a_slot(self) -> Any:

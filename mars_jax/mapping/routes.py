@@ -1,8 +1,7 @@
-"""Shortest routes on a graph, from the rover or to sets of goals.
+"""Shortest routes from the rover.
 
-There is a search for each direction, and `python -m benchmarks.waypoints searches` shows why. The
-one from the rover stops once nothing further off could win, which makes it several times as fast
-for a planner's move. The one to goals serves many sets of them in one pass.
+This search stops once nothing further off could win, which makes it several times as fast for a
+planner's move as the one in `distance_fields`: see `python -m benchmarks.waypoints searches`.
 """
 
 from collections.abc import Callable
@@ -14,16 +13,14 @@ import numpy as np
 from jax import lax
 
 from mars_jax.kernels import batching
+from mars_jax.kernels.fusion import stored
+from mars_jax.mapping.waiting import Waiting, in_lanes
 
 # A GPU's roots and quotients may be off in the last place. So that every device finds the same
 # routes, lengths are whole numbers of this part of a cell, and rates are compared as products.
 _PARTS = 8
 _LABELS = 32
 _UNREACHED = 2**30
-_NODES_AT_ONCE = 16
-_CHUNK = 64
-# Routes whose float32 lengths differ by less than this share are equally short.
-_ROUNDING = 2e-6
 
 
 class Graph(Protocol):
@@ -44,11 +41,9 @@ class Routes(NamedTuple):
 
     Attributes:
         labels: int32[N]. Each holds the length of the best route so far, and its first move.
-        pending: bool[N], the nodes whose moves have yet to be tried.
     """
 
     labels: jax.Array
-    pending: jax.Array
 
     @property
     def distances(self) -> jax.Array:
@@ -63,11 +58,6 @@ class Routes(NamedTuple):
     def first_moves(self) -> jax.Array:
         """The action with which each route begins, as int32[N]."""
         return self.labels % _LABELS
-
-    @property
-    def horizon(self) -> jax.Array:
-        """The distances up to this one are final."""
-        return jnp.where(self.pending, self.distances, jnp.inf).min()
 
 
 class Target(NamedTuple):
@@ -84,95 +74,52 @@ def most_for_the_distance(graph: Graph, worth: jax.Array) -> Target:
 
     The search stops as soon as no node further off could win.
     """
-    most = worth.max()
+    x, y = jnp.float32(graph.nodes - graph.nodes[graph.current]).T
+    worths = in_lanes(worth, 0)
+    straight = in_lanes(jnp.sqrt(x**2 + y**2), 0)
 
-    def has_the_best(routes: Routes) -> jax.Array:
-        is_unbeatable = worth * routes.horizon >= most * routes.distances
-        return is_unbeatable.any()
+    def has_the_best(rate: jax.Array, horizon: jax.Array) -> jax.Array:
+        """No route that is yet to be found is shorter than the horizon, or than a straight line."""
+        rivals = jnp.where(worths >= rate * straight, worths, 0)
+        return _greatest(stored(_greatest(rivals))) < rate * horizon
 
-    routes = _search(graph, _first_moves(graph), _costs, until=has_the_best)
+    routes = _search(graph, worth, until=has_the_best)
     distances = routes.distances
     rates = worth / distances
-    best = rates.argmax()
+    best = _first(rates == _greatest(rates))
     exists = rates[best] > 0
     is_as_good = worth * distances[best] >= worth[best] * distances
-    goal = (exists & is_as_good).argmax().astype(jnp.int32)
+    goal = _first(is_as_good) * exists
     return Target(goal, jnp.where(exists, routes.first_moves[goal], 0), exists)
-
-
-def reaches_any(graph: Graph, wanted: jax.Array) -> jax.Array:
-    """Whether a route leads to any of the bool[N] wanted nodes, other than the rover's own."""
-    return (wanted & (to_any(graph, wanted).distances < jnp.inf)).any()
 
 
 @batching.one_at_a_time
 def to_any(graph: Graph, wanted: jax.Array) -> Routes:
     """A search that stops once it has found a way to one of the bool[N] wanted nodes."""
-
-    def has_one(routes: Routes) -> jax.Array:
-        return (wanted & (routes.distances < jnp.inf)).any()
-
-    return _search(graph, _first_moves(graph), _costs, until=has_one)
+    return _search(graph, jnp.float32(wanted), until=lambda rate, _: rate > 0)
 
 
 @batching.one_at_a_time
 def to_all(graph: Graph) -> Routes:
-    return _search(graph, _first_moves(graph), _costs)
+    return _search(graph, jnp.zeros(len(graph.nodes), jnp.float32), until=lambda *_: np.False_)
 
 
 @batching.one_at_a_time
 def distances_from_rover(graph: Graph) -> jax.Array:
     """The shortest route to each node, without the rounding of `to_all` (float32[N])."""
     is_here = np.arange(len(graph.nodes)) == graph.current
-    first = Routes(jnp.where(is_here, np.float32(0), np.float32(_UNREACHED)), is_here)
-    last = _search(graph, first, lengths_from)
-    return jnp.where(last.labels < _UNREACHED, last.labels, jnp.inf)
+    first = jnp.where(is_here, np.float32(0), np.float32(np.inf))
 
+    def goes_on(carry: tuple) -> jax.Array:
+        _, waiting = carry
+        return waiting.horizon < jnp.inf
 
-@batching.one_at_a_time
-def first_move_to(graph: Graph, node: jax.Array) -> jax.Array:
-    """The slot with which a shortest route to a node begins, or else the first on offer.
+    def advance(carry: tuple) -> tuple:
+        distances, waiting = carry
+        return _advanced(graph, distances, waiting, lengths_from, in_cells=lambda labels: labels)
 
-    Of equally short routes it takes the one with the longest first move, to spare moves.
-    """
-    lengths = lengths_from(graph, graph.current)
-    totals = lengths + distances_to_node(graph, node)[graph.neighbours[graph.current]]
-    has_route = (totals.min() < jnp.inf) & (node != graph.current)
-    is_shortest = totals <= totals.min() * (1 + _ROUNDING)
-    preference = jnp.where(has_route, jnp.where(is_shortest, lengths, 0), lengths < jnp.inf)
-    return preference.argmax().astype(jnp.int32)
-
-
-def distances_to_node(graph: Graph, node: jax.Array) -> jax.Array:
-    """The length of each node's shortest route to one node, as float32[N]."""
-    is_goal = np.arange(len(graph.nodes)) == node
-    return distances_to(graph, is_goal[:, None])[:, 0]
-
-
-def distances_to(graph: Graph, goals: jax.Array) -> jax.Array:
-    """Find each node's float32[N, G] shortest route to each of bool[N, G] sets of goals.
-
-    It goes round the known nodes a chunk at a time, until a whole round shortens nothing.
-    """
-    room = len(graph.nodes) + -len(graph.nodes) % _CHUNK
-    (known,) = jnp.nonzero(graph.known, size=room, fill_value=graph.current)
-    chunks = jnp.int32(known).reshape(-1, _CHUNK)
-    used = -(-graph.known.sum(dtype=jnp.int32) // _CHUNK)
-    lengths = lengths_from(graph, chunks)
-    targets = jnp.maximum(graph.neighbours[chunks], 0)
-
-    def relax(carry: tuple) -> tuple:
-        distances, turn, unchanged = carry
-        before = distances[chunks[turn]]
-        onward = distances.at[targets[turn]].get(mode="clip", wrap_negative_indices=False)
-        after = jnp.minimum(before, (onward + lengths[turn, ..., None]).min(1))
-        unchanged = jnp.where((after < before).any(), 0, unchanged + 1)
-        return distances.at[chunks[turn]].set(after), (turn + 1) % used, unchanged
-
-    zero = 0 * used  # Under `shard_map`, it must vary between devices as later counts do.
-    first = jnp.where(goals, np.float32(0), np.float32(np.inf)), zero, zero
-    found, _, _ = lax.while_loop(lambda carry: carry[2] < used, relax, first)
-    return found
+    distances, _ = lax.while_loop(goes_on, advance, (first, Waiting.of(first)))
+    return distances
 
 
 def lengths_from(graph: Graph, sources: jax.Array) -> jax.Array:
@@ -193,29 +140,56 @@ def _first_moves(graph: Graph) -> Routes:
     moves = graph.neighbours[graph.current]
     labels = _costs(graph, graph.current) + np.arange(len(moves), dtype=np.int32)
     blank = jnp.full(count, _UNREACHED, jnp.int32).at[graph.current].set(0)
-    found = blank.at[moves].min(labels, mode="drop", wrap_negative_indices=False)
-    return Routes(found, found < blank)
+    return Routes(blank.at[moves].min(labels, mode="drop", wrap_negative_indices=False))
 
 
-def _search(graph: Graph, first: Routes, costs: Callable, until: Callable | None = None) -> Routes:
-    """Search outwards while any node is pending, or `until` that holds of the routes so far."""
+def _search(graph: Graph, worth: jax.Array, until: Callable) -> Routes:
+    """Search outwards while any node is waiting.
 
-    def goes_on(routes: Routes) -> jax.Array:
-        is_pending = routes.pending.any()
-        return is_pending if until is None else is_pending & ~until(routes)
+    Args:
+        until: (the most worth for the distance so far, the horizon) -> whether to stop early.
+    """
 
-    return lax.while_loop(goes_on, lambda routes: _advanced(graph, routes, costs), first)
+    def in_cells(labels: jax.Array) -> jax.Array:
+        return Routes(labels).distances
+
+    def goes_on(carry: tuple) -> jax.Array:
+        _, waiting, rate = carry
+        return (waiting.horizon < jnp.inf) & ~until(rate, waiting.horizon)
+
+    def advance(carry: tuple) -> tuple:
+        labels, waiting, rate = carry
+        rates = worth[waiting.next] / in_cells(labels[waiting.next])
+        labels, rate = stored((labels, jnp.maximum(rate, rates.max())))
+        return *_advanced(graph, labels, waiting, _costs, in_cells), rate
+
+    first = _first_moves(graph)
+    start = first.labels, Waiting.of(first.distances), 0 * worth[0]
+    labels, _, _ = lax.while_loop(goes_on, advance, start)
+    return Routes(labels)
 
 
-def _advanced(graph: Graph, routes: Routes, costs: Callable) -> Routes:
-    """Try the moves from the nearest few pending nodes. `costs` is like `lengths_from`."""
-    closeness = jnp.where(routes.pending, -jnp.float32(routes.labels), -jnp.inf)
-    _, sources = lax.top_k(closeness, min(_NODES_AT_ONCE, len(closeness)))
-    so_far = jnp.where(routes.pending, routes.labels, _UNREACHED)[sources]
-    offers = so_far[:, None] + costs(graph, sources)
+def _advanced(
+    graph: Graph, labels: jax.Array, waiting: Waiting, costs: Callable, in_cells: Callable
+) -> tuple[jax.Array, Waiting]:
+    """Try the moves from the next few nodes. `costs` is like `lengths_from`."""
+    sources = waiting.next
     targets = graph.neighbours[sources]
-    labels = routes.labels.at[targets].min(offers, mode="drop", wrap_negative_indices=False)
-    return Routes(labels, routes.pending.at[sources].set(False) | (labels < routes.labels))
+    offers = labels[sources][:, None] + costs(graph, sources)
+    is_better = waiting.has_next[:, None] & (targets >= 0) & (offers < labels[targets])
+    labels, bettered, offers = stored((labels, jnp.where(is_better, targets, -1), offers))
+    labels = labels.at[bettered].min(offers, mode="drop", wrap_negative_indices=False)
+    return labels, waiting.after_next(bettered, in_cells(offers))
+
+
+def _greatest(values: jax.Array) -> jax.Array:
+    """Do as `max(0)` for float32 values of 0 or more. A CPU is quicker to compare their bits."""
+    return values.view(jnp.int32).max(0).view(jnp.float32)
+
+
+def _first(holds: jax.Array) -> jax.Array:
+    """Do as `argmax` for bool[N], but sooner."""
+    return jnp.where(holds, np.arange(len(holds), dtype=np.int32), len(holds) - 1).min()
 
 
 def _costs(graph: Graph, sources: jax.Array) -> jax.Array:

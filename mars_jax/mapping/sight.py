@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mars_jax.kernels.fusion import stored
+from mars_jax.kernels.fusion import stored, take
 from mars_jax.mapping import lines, quadrants
 from mars_jax.mapping.poses import HEADINGS
 
@@ -65,13 +65,14 @@ class Sight:
         return jnp.zeros_like(by_quadrant[:HEADINGS]).at[tables.headings].add(by_quadrant).T
 
     def shows(self, targets: jax.Array) -> jax.Array:
-        """Whether each of int32[m, 2] blocks is in sight from each place, as bool[m, n]."""
+        """Whether each of int32[m, 2] blocks is in sight from each place, as bool[n, m]."""
         count = len(self.places)
-        dx, dy = (targets[:, None] - self.places).transpose(2, 0, 1)
-        column = np.arange(count, dtype=np.int32) + count * (dy >= 0)
-        rows = stored(self.seen).at[jnp.int32(dx >= 0), abs(dy), column].get(mode="clip")
+        dx, dy = stored(targets.T)[:, None] - stored(self.places.T)[..., None]
+        row = (dx >= 0) * (self.reach + 1) + jnp.minimum(abs(dy), self.reach)
+        column = np.arange(count, dtype=np.int32)[:, None] + count * (dy >= 0)
+        words = stored(take(stored(self.seen).ravel(), stored(row * 2 * count + column)))
         bit = jnp.uint32(jnp.where(dx >= 0, dx, self.reach + dx))
-        return (abs(dy) <= self.reach) & (rows >> bit & 1 != 0)
+        return stored((abs(dy) <= self.reach) & (words >> bit & 1 != 0))
 
 
 class _Tables(NamedTuple):

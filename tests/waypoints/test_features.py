@@ -11,7 +11,7 @@ import mars_jax
 from mars_jax.agents.waypoints import features
 from mars_jax.agents.waypoints.groups import groups_of
 from mars_jax.agents.waypoints.nearby import Nearby
-from mars_jax.mapping import routes
+from mars_jax.mapping import distance_fields, routes
 from mars_jax.mapping.blocks import Block, packed
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.sight import Sight
@@ -93,4 +93,6 @@ def test_routes_to_sets_of_goals_are_dijkstras():
     sets = known[:3], known[-1:]
     goals = np.stack([np.isin(np.arange(count), each) for each in sets], 1)
     expected = [csgraph.dijkstra(edges.T, indices=each, min_only=True) for each in sets]
-    np.testing.assert_allclose(routes.distances_to(graph, goals).T, expected, rtol=1e-5)
+    np.testing.assert_allclose(distance_fields.to_goals(graph, goals).T, expected, rtol=1e-5)
+    roughly = distance_fields.roughly_to_goals(graph, goals, np.float32(2400)).T
+    np.testing.assert_allclose(2400 * roughly, np.minimum(expected, 2400), rtol=5e-3)

@@ -40,3 +40,17 @@ def test_of_two_equal_rates_the_first_wins_even_if_a_quotient_favours_the_second
         )
         assert (worth / routes._first_moves(graph).distances).argmax() == 2
         assert routes.most_for_the_distance.__wrapped__(graph, worth).goal == 1
+
+
+def test_a_search_that_stops_early_finds_what_a_whole_one_does():
+    random = np.random.default_rng(0)
+    nodes = random.integers(300, size=(400, 2), dtype=np.int32)
+    nearest = np.square(nodes[:, None] - nodes).sum(2).argsort(1)[:, 1:21].astype(np.int32)
+    neighbours = np.where(random.random(nearest.shape) < 0.2, nearest, -1)
+    graph = star([(1, 0)])._replace(nodes=nodes, neighbours=neighbours, known=np.ones(400, bool))
+    graph = jax.device_put(graph)
+    distances = np.asarray(routes.to_all(graph).distances)
+    assert np.isfinite(distances).sum() > 300
+    for share in 0.01, 0.05, 0.3:
+        worth = np.float32(random.integers(1, 50, 400) * (random.random(400) < share))
+        assert routes.most_for_the_distance(graph, worth).goal == (worth / distances).argmax()

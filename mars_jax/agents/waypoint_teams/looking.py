@@ -61,7 +61,7 @@ def _swept(graph: TeamGraph, start: jax.Array, end: jax.Array, headings: jax.Arr
     kinds = graph.blocks.at[y, x].get(mode="fill", fill_value=0, wrap_negative_indices=False)
     walls = bitmap.pack(graph.blocks == Block.WALL)
     is_new = (kinds == Block.UNEXPLORED) | (kinds == Block.FRONTIER)
-    is_wanted = is_new & Sight.of(walls, here[None]).shows(around)[:, 0]
+    is_wanted = is_new & Sight.of(walls, here[None]).shows(around)[0]
 
     middles = (jnp.float32(around) + 0.5) * graph.block - 0.5
     offsets = middles - (start + _PARTS_OF_A_MOVE[:, None] * (end - start))[:, None]

@@ -18,7 +18,7 @@ from mars_jax.agents.waypoint_teams.prospects import Rate
 from mars_jax.agents.waypoints import nearest
 from mars_jax.host import pytree
 from mars_jax.kernels import batching
-from mars_jax.mapping import routes
+from mars_jax.mapping import distance_fields, routes
 from mars_jax.mapping.graph import TeamGraph
 from mars_jax.mapping.poses import COMPASS
 
@@ -99,7 +99,7 @@ def _together(graphs: TeamGraph, rate: Rate) -> jax.Array:
         rates, claimed, actions = carry
         rover, goal = jnp.unravel_index(rates.argmax(), rates.shape)
         graph = pytree.take(graphs, rover)
-        to_goal = routes.distances_to_node(graph, goal)
+        to_goal = distance_fields.to_node(graph, goal)
         slot = _slot_towards(graph, to_goal, claimed, longest)
 
         node = graph.moves[slot]

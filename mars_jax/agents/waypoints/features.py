@@ -10,9 +10,10 @@ from mars_jax.agents.waypoints.feature_table import OF_GROUPS, OF_MOVES, OF_PAIR
 from mars_jax.agents.waypoints.groups import DEPTHS, GROUPS, PATCH, Groups, groups_of
 from mars_jax.agents.waypoints.nearby import Nearby
 from mars_jax.agents.waypoints.nearest import head_for
-from mars_jax.agents.waypoints.ordering import nearest_first
+from mars_jax.agents.waypoints.ordering import nearest_first_lengths
 from mars_jax.kernels import batching, grid_search
-from mars_jax.mapping import blocks, routes
+from mars_jax.kernels.fusion import stored
+from mars_jax.mapping import blocks, distance_fields, routes
 from mars_jax.mapping.graph import SLOTS, Graph
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.sight import REACH, Sight
@@ -49,6 +50,7 @@ class GraphFeatures(NamedTuple):
         progress: [20, G], how much nearer a move comes to a group, for each unit of its length.
         pairs: [20, CLOSE_GROUPS, n], about what a move does for each of the first few groups.
         advice: [20], high for the moves towards the goal that `utility` has.
+        is_offered: bool[20], the slots that hold a move.
     """
 
     moves: jax.Array
@@ -57,6 +59,7 @@ class GraphFeatures(NamedTuple):
     progress: jax.Array
     pairs: jax.Array
     advice: jax.Array
+    is_offered: jax.Array
 
 
 @batching.one_at_a_time
@@ -109,7 +112,8 @@ def features_of(graph: Graph) -> GraphFeatures:
         is_group=jnp.float32(is_group),
         progress=progress[:, :-1] * is_group,
         pairs=stacked(OF_PAIRS, of_pairs) * is_group[close, None],
-        advice=_advice(planned, to_goal),
+        advice=_advice(of_moves["is_utilitys_move"], to_goal),
+        is_offered=graph.moves >= 0,
     )
 
 
@@ -119,11 +123,17 @@ def advice_for(graph: Graph) -> jax.Array:
     planned = head_for(graph, graph.utility)
     is_goal = np.arange(len(graph.nodes)) == planned.goal
     _, progress = _towards(graph, is_goal[:, None])
-    return _advice(planned, progress[:, 0])
+    return _advice(planned.action == np.arange(SLOTS), progress[:, 0])
 
 
-def _advice(planned: routes.Target, to_goal: jax.Array) -> jax.Array:
-    return (np.arange(SLOTS) == planned.action) + _ADVICE_FOR_PROGRESS * to_goal
+def advice_in(features: GraphFeatures) -> jax.Array:
+    """Read the `advice` off the features of the moves, where no `residual` has scaled it."""
+    of_moves = dict(zip(OF_MOVES, features.moves.T, strict=True))
+    return _advice(of_moves["is_utilitys_move"], of_moves["progress_to_utilitys_goal"])
+
+
+def _advice(is_utilitys_move: jax.Array, to_goal: jax.Array) -> jax.Array:
+    return is_utilitys_move + _ADVICE_FOR_PROGRESS * to_goal
 
 
 def _moves(graph: Graph) -> tuple[jax.Array, jax.Array]:
@@ -137,7 +147,7 @@ def _moves(graph: Graph) -> tuple[jax.Array, jax.Array]:
 def _towards(graph: Graph, goals: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Find each node's distance to each of bool[N, G] sets of goals, and each move's `progress`."""
     targets, lengths = _moves(graph)
-    fields = jnp.minimum(routes.distances_to(graph, goals) / jnp.float32(graph.lidar_range), _FAR)
+    fields = _FAR * distance_fields.roughly_to_goals(graph, goals, _FAR * graph.lidar_range)
     return fields, jnp.clip((fields[graph.current] - fields[targets]) / lengths[:, None], -1, 1)
 
 
@@ -147,8 +157,8 @@ def _in_sight(coarse: KnownMap, frontiers: jax.Array, sight: Sight, lengths: jax
     The last place in `sight` is the rover's own.
     """
     shallow = grid_search.spread(frontiers, coarse.unexplored, _SHALLOW)
-    kinds = jnp.stack([coarse.unexplored, coarse.obstacles, coarse.free & ~frontiers, shallow])
-    *counts, just_behind = jnp.float32(jax.vmap(sight.count)(kinds))
+    kinds = coarse.unexplored, coarse.obstacles, coarse.free & ~frontiers, shallow
+    *counts, just_behind = (jnp.float32(sight.count(stored(kind))) for kind in kinds)
     unexplored, walls, floor = (count / _AREA_IN_SIGHT for count in counts)
     gain = unexplored[:-1] - unexplored[-1]
     return {
@@ -186,12 +196,12 @@ def _of_places(graph: Graph, middles: jax.Array) -> Named:
 def _of_routes(groups: Groups, fields: jax.Array, is_group: jax.Array, current: jax.Array) -> Named:
     """Relate the groups, as float32[G], by the float32[N, G] distances of the nodes to them."""
     distances = fields[current]
-    between = fields[groups.at_node.argmax(0)]
+    between = fields[groups.first_nodes]
     between = jnp.minimum(between, between.T)
     others = is_group & ~np.eye(GROUPS, dtype=bool)
     apart = (between * others).sum(1) / jnp.maximum(others.sum(1), 1)
     usual_apart = (apart * is_group).sum() / jnp.maximum(is_group.sum(), 1)
-    _, onward = jax.vmap(nearest_first, (0, None, 0))(between, between, others)
+    onward = nearest_first_lengths(between, is_group)
 
     # Two groups with the same ground behind them may be the ends of one loop.
     ground = jnp.diagonal(groups.behind, axis1=1, axis2=2)

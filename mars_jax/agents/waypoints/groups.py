@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mars_jax.kernels import bitmap
 from mars_jax.kernels.bitmap.block_counts import any_in_blocks
 from mars_jax.kernels.fusion import stored
 from mars_jax.mapping.graph import Graph
@@ -22,6 +23,7 @@ PATCH = 4
 DEPTHS = 2, 5
 """How many patches behind a group its unexplored ground is measured."""
 
+_NONE = np.int32(2**30)
 _BITS = np.uint32(1) << np.arange(GROUPS, dtype=np.uint32)
 
 
@@ -43,6 +45,14 @@ class Groups(NamedTuple):
     behind: jax.Array
     middles: jax.Array
 
+    @property
+    def first_nodes(self) -> jax.Array:
+        """The int32[G] first node beside each group, or 0 if it has none."""
+        count = len(self.at_node)
+        return (
+            jnp.where(self.at_node, np.arange(count, dtype=np.int32)[:, None], count).min(0) % count
+        )
+
     def of_blocks(self, places: jax.Array) -> jax.Array:
         """The group of each of int32[n, 2] frontiers, as bool[n, G]."""
         return _bits_at(self.patches, places // PATCH)
@@ -54,7 +64,7 @@ def groups_of(graph: Graph, coarse: KnownMap, frontier_blocks: jax.Array) -> Gro
         stored(any_in_blocks(cells, PATCH, coarse.shape[1]))
         for cells in (frontier_blocks, coarse.obstacles, coarse.unexplored)
     )
-    places = graph.nodes // (PATCH * graph.block)
+    places = lax.div(graph.nodes, PATCH * graph.block)
     patches = _nearest(_labelled(frontiers), places[graph.current])
 
     beside = _widened(patches, jnp.bitwise_or)
@@ -69,23 +79,34 @@ def groups_of(graph: Graph, coarse: KnownMap, frontier_blocks: jax.Array) -> Gro
         return reached, reached * is_open
 
     _, by_depth = lax.scan(deepen, patches, length=max(DEPTHS))
-    behind = [_flat_members(by_depth[depth - 1]) for depth in DEPTHS]
+    behind = [_in_both(by_depth[depth - 1]) for depth in DEPTHS]
     return Groups(
         patches=patches,
-        sizes=jnp.dot(
-            _flat_members(patches), np.ones(patches.size, np.float32), precision="highest"
-        ),
+        sizes=jnp.float32(bitmap.count(_packed_members(patches)[:, None])),
         at_node=jnp.where(near.any(0), near, further),
-        behind=jnp.stack([jnp.dot(members, members.T, precision="highest") for members in behind]),
+        behind=jnp.float32(jnp.stack(behind)),
         middles=PATCH * graph.block * _middles(patches | by_depth[-1]),
     )
+
+
+def _in_both(patches: jax.Array) -> jax.Array:
+    """Count the patches that have the bits of both of two groups, as int32[G, G]."""
+    members = _packed_members(patches)
+    return lax.population_count(members[:, None] & members).sum(-1, dtype=jnp.int32)
+
+
+def _packed_members(patches: jax.Array) -> jax.Array:
+    """Pack the patches that have each group's bit, in no useful order (uint32[G, words])."""
+    listed = stored(jnp.pad(patches.ravel(), (0, -patches.size % bitmap.WORD)))
+    return stored(bitmap.pack_bits(listed.reshape(bitmap.WORD, 1, -1) & _BITS[:, None] != 0))
 
 
 def _middles(patches: jax.Array) -> jax.Array:
     """The mean (x, y) of the patches that have each group's bit, as float32[G, 2]."""
     y, x = np.indices(patches.shape, np.float32).reshape(2, -1)
     columns = np.stack([x, y, np.ones_like(x)], 1)
-    sums = jnp.dot(_flat_members(patches), columns, precision="highest")
+    members = jnp.float32(patches.ravel() & _BITS[:, None] != 0)
+    sums = jnp.dot(members, columns, precision="highest")
     return sums[:, :2] / jnp.maximum(sums[:, 2:], 1) + 0.5
 
 
@@ -105,11 +126,23 @@ def _labelled(patches: jax.Array) -> jax.Array:
 def _nearest(labels: jax.Array, rover: jax.Array) -> jax.Array:
     """The regions nearest to the rover, each with a bit of its own (uint32[rows, columns])."""
     y, x = np.indices(labels.shape, np.int32)
-    distances = jnp.float32(jnp.square(x - rover[0]) + jnp.square(y - rover[1]))
-    nearest = jnp.full(labels.size + GROUPS + 1, jnp.inf, jnp.float32).at[labels].min(distances)
-    closeness, chosen = lax.top_k(-nearest[1:], GROUPS)
-    bits = jnp.zeros(len(nearest), jnp.uint32).at[chosen + 1].set(_BITS * jnp.isfinite(closeness))
-    return stored(bits[labels])
+    squares = jnp.square(x - rover[0]) + jnp.square(y - rover[1])
+
+    def take_nearest(carry: tuple) -> tuple:
+        bit, bits, distances, least = carry
+        label = jnp.where(distances == least, labels.ravel(), _NONE).min()
+        is_taken = labels.ravel() == label
+        distances = jnp.where(is_taken, _NONE, distances)
+        return bit << 1, bits | bit * is_taken, distances, distances.min()
+
+    def goes_on(carry: tuple) -> jax.Array:
+        bit, _, _, least = carry
+        return (bit <= _BITS[-1]) & (least < _NONE)
+
+    distances = jnp.where(labels > 0, squares, _NONE).ravel()
+    first = _BITS[0], jnp.uint32(0 * distances), distances, distances.min()
+    _, bits, _, _ = lax.while_loop(goes_on, take_nearest, first)
+    return bits.reshape(labels.shape)
 
 
 def _widened(patches: jax.Array, combine: Callable) -> jax.Array:
@@ -124,8 +157,3 @@ def _bits_at(patches: jax.Array, places: jax.Array) -> jax.Array:
     """The groups whose bits are set in int32[n, 2] patches, as bool[n, G]."""
     x, y = places.T
     return stored(stored(patches).at[y, x].get(mode="clip"))[:, None] & _BITS != 0
-
-
-def _flat_members(patches: jax.Array) -> jax.Array:
-    """Mark each group's patches with 1, as float32[G, patches]."""
-    return jnp.float32(patches.ravel() & _BITS[:, None] != 0)

@@ -73,12 +73,12 @@ class Nearby(NamedTuple):
 
     def prospects(self, sight: Sight, reach: jax.Array) -> dict[str, jax.Array]:
         """Say, as float32[n, G], what scans from n places would show, `reach` blocks far."""
-        offsets = jnp.float32(self.places[:, None] - sight.places)
-        distances = jnp.sqrt(jnp.square(offsets[..., 0]) + jnp.square(offsets[..., 1]))
+        dx, dy = jnp.float32(stored(self.places.T)[:, None] - stored(sight.places.T)[..., None])
+        distances = jnp.sqrt(jnp.square(dx) + jnp.square(dy))
         shows = sight.shows(self.places)
 
         def total(values: jax.Array) -> jax.Array:
-            return jnp.dot(self.members, jnp.float32(values), precision="highest").T
+            return jnp.dot(jnp.float32(values), self.members.T, precision="highest")
 
         shown = total(shows)
         left = self.sizes - shown

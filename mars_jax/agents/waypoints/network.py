@@ -39,7 +39,7 @@ class MoveScorer(ActorCritic):
         of_group = nn.Dense(_PAIR_WIDTH)(groups[..., None, :CLOSE_GROUPS, :])
         pairs = nn.relu(nn.Dense(_PAIR_WIDTH, use_bias=False)(seen.pairs) + of_group)
         # Only what a move changes counts, so that groups far away add nothing.
-        effects = (pairs - nn.relu(of_group)).sum(-2) / 2
+        effects = sum(jnp.unstack(pairs - nn.relu(of_group), axis=-2)) / 2  # Quicker than `.sum`.
         moves = [seen.moves, progress, effects]
 
         offered = features.safe[..., None]

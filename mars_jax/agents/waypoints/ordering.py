@@ -33,6 +33,21 @@ def nearest_first(
     return order, length
 
 
+def nearest_first_lengths(between: jax.Array, is_stop: jax.Array) -> jax.Array:
+    """Find the float32[n] length of `nearest_first` from each stop, through all the others."""
+    places = np.arange(len(is_stop), dtype=np.int32)[:, None]
+
+    def go_on(_: jax.Array, carry: tuple) -> tuple:
+        here, is_left, lengths = carry
+        ahead = jnp.where(is_left, between[here].T, _LAST)
+        there = ahead.argmin(0).astype(jnp.int32)
+        return there, is_left & (places != there), lengths + ahead.min(0)
+
+    first = places[:, 0] + 0 * is_stop, is_stop[:, None] & (places != places.T), 0 * between[0]
+    _, _, lengths = lax.fori_loop(1, is_stop.sum(), go_on, first)
+    return lengths
+
+
 def short_tour(
     from_start: jax.Array, between: jax.Array, is_stop: jax.Array
 ) -> tuple[jax.Array, jax.Array]:

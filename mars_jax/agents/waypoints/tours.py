@@ -15,7 +15,7 @@ from mars_jax.agents.waypoints.ordering import short_tour
 from mars_jax.core.policy import Policy
 from mars_jax.kernels import batching
 from mars_jax.kernels.noise import Noise
-from mars_jax.mapping import blocks, routes
+from mars_jax.mapping import blocks, distance_fields, routes
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.sight import Sight
@@ -69,10 +69,10 @@ def _first_stop(
     are_frontiers = graph.blocks.ravel() == Block.FRONTIER
     frontiers, is_frontier = _some_of(frontiers_key, all_blocks, are_frontiers, _FRONTIERS)
     sight = Sight.of(blocks.opaque(graph.blocks), graph.nodes[viewpoints] // graph.block)
-    shows = sight.shows(all_blocks[frontiers]) & is_frontier[:, None] & is_viewpoint
+    shows = sight.shows(all_blocks[frontiers]).T & is_frontier[:, None] & is_viewpoint
 
     is_goal = np.arange(len(graph.nodes))[:, None] == viewpoints
-    between = jnp.minimum(routes.distances_to(graph, is_goal)[viewpoints], _FAR)
+    between = jnp.minimum(distance_fields.to_goals(graph, is_goal)[viewpoints], _FAR)
     from_rover = jnp.minimum(distances[viewpoints], _FAR)
 
     def sample(key: jax.Array) -> tuple[jax.Array, jax.Array]:
