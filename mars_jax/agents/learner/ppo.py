@@ -14,14 +14,14 @@ from mars_jax.agents.learner import optimizers
 from mars_jax.agents.learner.model import Model, of_policy
 from mars_jax.agents.learner.objective import Metrics
 from mars_jax.agents.learner.presets import default_settings
-from mars_jax.agents.learner.rollouts import Actor, Carry
+from mars_jax.agents.learner.rollouts import Actor, ByFeatures, Carry
 from mars_jax.agents.learner.updates import ExtraLoss, Learned, Learner
 from mars_jax.agents.networks.actor_critic import Features
 from mars_jax.agents.networks.catalogue import encoder_named
 from mars_jax.agents.networks.encoders import Request
 from mars_jax.agents.networks.reader import Reader, layout_of
 from mars_jax.agents.settings import FLOATS, Filled, Settings
-from mars_jax.agents.waypoints.network import MoveScorer
+from mars_jax.agents.waypoints.network import MoveScorer, loose_utility_from
 from mars_jax.core.params import check_params
 from mars_jax.core.policy import Policy, Reads, bind
 from mars_jax.evaluation.playing.wrapped import Stepper, WithHistory, stepper_of, with_history
@@ -158,7 +158,7 @@ class PPO:
             stepper=self.stepper,
             params=self.params,
             model=Model(self.reader),
-            teacher=self._bound_teacher(),
+            teacher=self._quickest_teacher(),
             settings=self.settings,
             score_levels=self.score_levels,
             axis=self.axis,
@@ -181,6 +181,13 @@ class PPO:
         teacher = bind(teacher, self.env.game)
         if not isinstance(teacher, Policy) or teacher.reads is Reads.HISTORY:
             raise ValueError("a teacher must be compiled, and read the observation or the state")
+        return teacher
+
+    def _quickest_teacher(self) -> Policy | ByFeatures | None:
+        teacher = self._bound_teacher()
+        are_ours = self.teacher is None and self.features is None
+        if teacher is not None and are_ours and isinstance(self.reader.module, MoveScorer):
+            return loose_utility_from
         return teacher
 
     def _init(self, key: jax.Array, weights: Any) -> TrainState:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from jax import lax
 from mars_jax.agents.learner.level_scores import level_scores
 from mars_jax.agents.learner.model import Inputs, Model
 from mars_jax.agents.learner.objective import Metrics, Sample, advantages, means, pick
+from mars_jax.agents.networks.actor_critic import Features
 from mars_jax.agents.networks.reader import Reader
 from mars_jax.agents.settings import Filled
 from mars_jax.core.contract import BaseGame, Transition
@@ -20,6 +22,9 @@ from mars_jax.core.state import is_success
 from mars_jax.evaluation.playing.wrapped import Stepper, game_state
 from mars_jax.host import checks, devices
 from mars_jax.kernels import batching
+
+ByFeatures = Callable[[jax.Array, Features], jax.Array]
+"""A teacher that reads the network's own features: (key, features) -> action."""
 
 
 class Carry(NamedTuple):
@@ -70,7 +75,7 @@ class Actor:
     stepper: Stepper
     params: EnvParams
     model: Model
-    teacher: Policy | None
+    teacher: Policy | ByFeatures | None
     settings: Filled
     score_levels: bool
     axis: str | None
@@ -150,7 +155,7 @@ class Actor:
 
         step = _Step(
             inputs=inputs,
-            taught=self._taught(action_key, episodes.states),
+            taught=self._taught(action_key, episodes.states, inputs.seen),
             memory=episodes.memory,
             action=action,
             log_prob=pick(jax.nn.log_softmax(logits), action),
@@ -161,7 +166,7 @@ class Actor:
         memory = self.reader.forget(self._for_each_agent(made.done), memory)
         return Carry(made.state, returns * ~made.done, memory), step
 
-    def _taught(self, key: jax.Array, states: Any) -> jax.Array | None:
+    def _taught(self, key: jax.Array, states: Any, features: Features) -> jax.Array | None:
         """Ask the teacher for its int32[num_envs × agents] actions.
 
         A teacher with memory is asked as if its episode began here.
@@ -169,14 +174,16 @@ class Actor:
         teacher = self.teacher
         if teacher is None:
             return None
+        own_states = game_state(states)
+        keys = jax.random.split(jax.random.fold_in(key, 1), len(own_states.time))
+        if not isinstance(teacher, Policy):
+            return jnp.int32(jax.vmap(teacher)(keys, features))
 
         def ask(key: jax.Array, state: Any) -> jax.Array:
             seen = state if teacher.reads is Reads.STATE else self.game.observe(state)
             action, _ = teacher.step(key, seen, teacher.memory)
             return jnp.int32(action)
 
-        own_states = game_state(states)
-        keys = jax.random.split(jax.random.fold_in(key, 1), len(own_states.time))
         return jax.vmap(ask)(keys, own_states).ravel()
 
     def _learned_reward(self, made: Transition) -> jax.Array:

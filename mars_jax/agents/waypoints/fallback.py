@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax import lax
 from jax.tree_util import Partial
 
 from mars_jax.agents.waypoint_teams import planners as on_waypoint_teams
@@ -27,6 +28,7 @@ from mars_jax.core.policy import (
     bind_without_game,
 )
 from mars_jax.host import checks
+from mars_jax.kernels import batching
 from mars_jax.mapping.graph import Graph, TeamGraph, as_graph
 from mars_jax.variants.waypoints import WaypointGame, WaypointState, WaypointTeamState
 
@@ -95,15 +97,21 @@ def guarded(graph: Graph, proposal: jax.Array, watch: Watch) -> tuple[jax.Array,
     is_lost = (target < 0) | (recent == target).any() | (idle > graph.known.sum())
     is_valid = rules.is_action(proposal, _action_count(graph))  # A fault must not be covered up.
     taken_over = is_valid & (is_stalled & watch.taken_over | is_lost)
-    action = jnp.where(taken_over, _utilitys_action(graph), proposal)
+    action = jnp.where(taken_over, _utilitys_action(graph.with_map(None), taken_over), proposal)
     recent = jnp.append(graph.moves[jnp.int32(action) // graph.actions_a_slot], recent[:-1])
     return action, Watch(jnp.maximum(free_blocks, watch.free_blocks), recent, idle, taken_over)
 
 
-def _utilitys_action(graph: Graph) -> jax.Array:
-    if isinstance(graph, TeamGraph):
-        return on_waypoint_teams.utility(jax.random.key(0), graph)
-    return head_for(graph, graph.utility).action
+@batching.one_at_a_time
+def _utilitys_action(graph: Graph, is_needed: jax.Array) -> jax.Array:
+    """It is seldom needed, and then its search is spared."""
+
+    def plan() -> jax.Array:
+        if isinstance(graph, TeamGraph):
+            return on_waypoint_teams.utility(jax.random.key(0), graph)
+        return head_for(graph, graph.utility).action
+
+    return lax.cond(is_needed, plan, lambda: 0 * graph.current)
 
 
 def _action_count(graph: Graph) -> Any:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from mars_jax.agents.dispatch import shipped
 from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
-from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, features_of
+from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, advice_in, features_of
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, Policy, PythonPolicy, bind
 from mars_jax.host import checks
@@ -66,8 +66,17 @@ def _loose_utility(key: jax.Array, graph: Graph) -> jax.Array:
 
     A network that imitated `utility` itself would grow too sure of its moves to find better ones.
     """
-    logits = jnp.where(graph.moves >= 0, _TRUST_IN_ADVICE * advice_for(graph), FORBIDDEN)
-    return jax.random.categorical(key, logits)
+    return _as_advised(key, advice_for(graph), graph.moves >= 0)
+
+
+def loose_utility_from(key: jax.Array, features: Features) -> jax.Array:
+    """Be the default teacher, without searching again for what the default network is told."""
+    seen: Any = features.vector
+    return _as_advised(key, advice_in(seen), seen.is_offered)
+
+
+def _as_advised(key: jax.Array, advice: jax.Array, is_offered: jax.Array) -> jax.Array:
+    return jax.random.categorical(key, jnp.where(is_offered, _TRUST_IN_ADVICE * advice, FORBIDDEN))
 
 
 def _teacher_in(game: BaseGame) -> Policy | PythonPolicy:
