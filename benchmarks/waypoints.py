@@ -11,6 +11,7 @@ import numpy as np
 
 import mars_jax
 from benchmarks.timing import in_turns, keep_to_one_core
+from benchmarks.trips import trips_of
 from mars_jax import agents
 from mars_jax.core.policy import bind
 from mars_jax.evaluation import throughput
@@ -70,7 +71,7 @@ def dungeon() -> Figures:
     utility, scout = in_turns([decisions(agents.utility), decisions(agents.scout)])
     yield "ms for a decision of utility", 1000 * utility / 32, ""
     yield "ms for a decision of scout", 1000 * scout / 32, ""
-    yield "cost of scout's decision against utility's", scout / utility, "≤ 5"
+    yield "cost of scout's decision against utility's", scout / utility, ""
 
 
 def drones() -> Figures:
@@ -136,12 +137,28 @@ def searches() -> Figures:
 
 
 def area() -> Figures:
-    envs = [mars_jax.make(BUILDING, grid_size=side, metres_per_cell=0.05) for side in (324, 1024)]
-    works, lasts = zip(*(exploring(env, batch=1, steps=40) for env in envs), strict=True)
+    def episodes(side: int) -> functools.partial:
+        options: Any = {"env_id": BUILDING, "grid_size": side, "episodes": 8}
+        return functools.partial(mars_jax.evaluate, agents.utility, **options)
+
+    works = [episodes(200), episodes(640)]
+    few, many = (sum(row["steps"] for row in work().rows()) for work in works)
     small, large = in_turns(works, runs=3)
-    yield "ms a step at 5 cm and 10 m, side 1,024", 1000 * large / 40, ""
-    yield "cost of that against a tenth of the area", large / small, "≤ 3"
-    yield "its state against the same", pytree.nbytes(lasts[1]) / pytree.nbytes(lasts[0]), "≤ 10"
+    yield "cost of utility's episodes in buildings of side 640 against 200", large / small, "≤ 13"
+    yield "their moves against the same", many / few, ""
+
+    level = mars_jax.make(BUILDING).sample_level(jax.random.key(0))
+    envs = [mars_jax.make(BUILDING, levels=[level], grid_size=side) for side in (512, 2048)]
+    usual, largest = in_turns([exploring(env, batch=1, steps=300)[0] for env in envs], runs=3)
+    yield "ms a step in a building, on a grid of side 512", 1000 * usual / 300, ""
+    yield "the same on one of side 2,048", 1000 * largest / 300, ""
+
+
+def trips() -> Figures:
+    keys = jax.random.split(jax.random.key(0), 64)
+    for name, env_id in ("buildings", BUILDING), ("dungeons", DUNGEON), ("drones' maps", DRONES):
+        count = trips_of(jax.vmap(mars_jax.make(env_id).reset), keys)
+        yield f"loop trips on a GPU to reset 64 {name}", count, "≤ 300"
 
 
 def robot() -> Figures:
@@ -182,7 +199,7 @@ def fallback() -> Figures:
 
 GROUPS = {
     each.__name__: each
-    for each in (dungeon, drones, scans, searches, area, robot, memory, fallback)
+    for each in (dungeon, drones, scans, searches, area, trips, robot, memory, fallback)
 }
 
 

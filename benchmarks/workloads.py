@@ -81,6 +81,42 @@ def playing(name: str, env_id: str, **options: Any) -> Work:
     return play, sum(row["steps"] for row in play().rows())
 
 
+def first_evaluation() -> Work:
+    """`utility` on a building of a user's own, compiling included."""
+    import jax
+
+    import mars_jax
+
+    env_id = GRAPHS["building"]
+    level = mars_jax.make(env_id, grid_size=(325, 428)).sample_level(jax.random.key(0))
+
+    def run() -> None:
+        jax.clear_caches()
+        mars_jax.evaluate(mars_jax.agents.utility, env_id=env_id, levels=[level])
+
+    return run, 1
+
+
+def decisions(name: str, env_id: str) -> Work:
+    """An agent's choices, on the graphs of eight episodes that `utility` drives."""
+    import jax
+
+    import mars_jax
+
+    env = mars_jax.make(env_id)
+    keys = jax.random.split(jax.random.key(0), (64, 8))
+
+    def advance(carry: tuple, keys: jax.Array) -> tuple:
+        graphs, states = carry
+        actions = jax.vmap(mars_jax.agents.utility)(keys, graphs)
+        return jax.vmap(env.step)(keys, states, actions)[:2], graphs
+
+    _, graphs = jax.jit(lambda: jax.lax.scan(advance, jax.vmap(env.reset)(keys[0]), keys))()
+    agent = jax.vmap(getattr(mars_jax.agents, name))
+    decide = jax.jit(lambda inputs: jax.lax.map(lambda each: agent(*each), inputs))
+    return functools.partial(decide, (keys, graphs)), keys.size
+
+
 def compiling(env_id: str) -> Work:
     """A user's own `jit` of a reset and a scan of steps, for a batch."""
     import jax
@@ -104,12 +140,12 @@ def compiling(env_id: str) -> Work:
     return run, 1
 
 
-def ppo() -> Work:
+def ppo(env_id: str = LARGE) -> Work:
     import jax
 
     import mars_jax
 
-    trainer = mars_jax.agents.PPO(mars_jax.make(LARGE))
+    trainer = mars_jax.agents.PPO(mars_jax.make(env_id))
     run = jax.jit(lambda state: trainer.run(state, 2))
     return functools.partial(
         run, trainer.init(jax.random.key(0))
@@ -188,6 +224,16 @@ WORKLOADS: dict[str, tuple[Callable[[], Work], int]] = {
         for agent in ("utility", "scout")
         for name, x in GRAPHS.items()
     },
+    "decision-dungeon": (functools.partial(decisions, "scout", GRAPHS["dungeon"]), 15),
+    **{
+        f"episodes-{side}": (
+            functools.partial(playing, "utility", GRAPHS["building"], episodes=4, grid_size=side),
+            3,
+        )
+        for side in (200, 640)
+    },
+    "first-building": (first_evaluation, 3),
+    **{f"ppo-{name}": (functools.partial(ppo, x), 5) for name, x in GRAPHS.items()},
     "search": (functools.partial(playing, "search_oracle", WORLD, episodes=4, max_steps=5000), 9),
     "ppo": (ppo, 11),
     **{name: (functools.partial(moves, name), 7) for name in ("frontier", "utility", "scout")},
