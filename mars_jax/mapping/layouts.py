@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from mars_jax.core.contract import off_map
-from mars_jax.kernels import bitmap
+from mars_jax.kernels import batching, bitmap
 from mars_jax.kernels.bitmap import Array, Shape, morphology
 from mars_jax.mapping import doorways, frontiers, lines
 from mars_jax.mapping.graph import SLOTS
@@ -204,7 +204,7 @@ class Lattice(Layout):
         (listed,) = jnp.nonzero(nodes.known, size=self.count // 3, fill_value=-1)
         among_all = functools.partial(super().nearest, nodes, places)
         among_few = functools.partial(self._nearest_among, nodes, places, jnp.int32(listed)[None])
-        return lax.cond(nodes.known.sum() > len(listed), among_all, among_few)
+        return lax.cond(batching.anywhere(nodes.known.sum() > len(listed)), among_all, among_few)
 
     def blocks(self, known: KnownMap, size: jax.Array) -> jax.Array:
         return frontiers.by_neighbours(known, size, self.block)

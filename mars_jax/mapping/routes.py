@@ -164,7 +164,7 @@ def _search(graph: Graph, worth: jax.Array, until: Callable) -> Routes:
         return *_advanced(graph, labels, waiting, _costs, in_cells), rate
 
     first = _first_moves(graph)
-    start = first.labels, Waiting.of(first.distances), 0 * worth[0]
+    start = first.labels, Waiting.of(first.distances), jnp.float32(0 * graph.current)
     labels, _, _ = lax.while_loop(goes_on, advance, start)
     return Routes(labels)
 

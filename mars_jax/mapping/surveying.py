@@ -47,7 +47,7 @@ def update(
     if isinstance(layout, Tiles):
         return patches.update(layout, before, scanned, trail, revealed)
     anew = functools.partial(_update_lattice, layout, before, scanned, trail, revealed)
-    is_any_revealed = (revealed.low <= revealed.high).any()
+    is_any_revealed = batching.anywhere(revealed.low <= revealed.high)
     return lax.cond(is_any_revealed, anew, lambda: (before, 0 * before.size[0]))
 
 

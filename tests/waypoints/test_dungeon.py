@@ -185,3 +185,15 @@ def test_a_step_runs_under_a_users_shard_map():
     mesh, split = Mesh(jax.devices()[:1], ("i",)), PartitionSpec("i")
     sharded = jax.shard_map(first_reward, mesh=mesh, in_specs=split, out_specs=split)
     np.testing.assert_array_equal(jax.jit(sharded)(keys), jax.jit(first_reward)(keys))
+
+
+@slow
+@pytest.mark.parametrize("name", ["utility", "scout"])
+def test_a_planner_is_traced_under_a_users_shard_map(name):
+    env = mars_jax.make(DUNGEON)
+    keys = jax.random.split(KEY, 2 * jax.device_count())
+    graphs, _ = jax.eval_shape(jax.vmap(env.reset), keys)
+    mesh, split = Mesh(jax.devices(), ("i",)), PartitionSpec("i")
+    decide = jax.vmap(getattr(agents, name))
+    sharded = jax.shard_map(decide, mesh=mesh, in_specs=split, out_specs=split)
+    assert jax.eval_shape(sharded, keys, graphs).shape == keys.shape

@@ -111,7 +111,7 @@ def _utilitys_action(graph: Graph, is_needed: jax.Array) -> jax.Array:
             return on_waypoint_teams.utility(jax.random.key(0), graph)
         return head_for(graph, graph.utility).action
 
-    return lax.cond(is_needed, plan, lambda: 0 * graph.current)
+    return lax.cond(batching.anywhere(is_needed), plan, lambda: 0 * graph.current)
 
 
 def _action_count(graph: Graph) -> Any:

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from mars_jax.core.sensor import Sensor
 from mars_jax.core.state import EnvState
-from mars_jax.kernels import bitmap
+from mars_jax.kernels import batching, bitmap
 from mars_jax.kernels.bitmap import Shape
 from mars_jax.kernels.bitmap.windows import Window
 from mars_jax.kernels.fusion import stored
@@ -79,7 +79,7 @@ class Scanner(Sensor):
             return jax.vmap(self._in_window)(windows, squares, way.positions, sizes)
 
         nothing = jnp.broadcast_to(0 * state.explored_bits[0, 0], (len(scans), *windows.block))
-        seen = lax.cond(scans.any(), look, lambda: nothing)
+        seen = lax.cond(batching.anywhere(scans), look, lambda: nothing)
         state, new = lax.scan(lambda state, each: state.with_seen(*each), state, (windows, seen))
         return state, jax.vmap(lambda cells, window: Bounds.of(cells, window.corner))(
             stored(new), windows
