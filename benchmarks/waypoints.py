@@ -137,15 +137,15 @@ def searches() -> Figures:
 
 
 def area() -> Figures:
-    def episodes(side: int) -> functools.partial:
-        options: Any = {"env_id": BUILDING, "grid_size": side, "episodes": 8}
+    def episode(side: int) -> functools.partial:
+        options: Any = {"env_id": BUILDING, "grid_size": side, "episodes": 1}
         return functools.partial(mars_jax.evaluate, agents.utility, **options)
 
-    works = [episodes(200), episodes(640)]
+    works = [episode(200), episode(640)]
     few, many = (sum(row["steps"] for row in work().rows()) for work in works)
-    small, large = in_turns(works, runs=3)
-    yield "cost of utility's episodes in buildings of side 640 against 200", large / small, "≤ 13"
-    yield "their moves against the same", many / few, ""
+    small, large = in_turns(works)
+    yield "cost of utility's episode in a building of side 640 against 200", large / small, "≤ 13"
+    yield "its moves against the same", many / few, ""
 
     level = mars_jax.make(BUILDING).sample_level(jax.random.key(0))
     envs = [mars_jax.make(BUILDING, levels=[level], grid_size=side) for side in (512, 2048)]

@@ -226,9 +226,9 @@ WORKLOADS: dict[str, tuple[Callable[[], Work], int]] = {
     },
     "decision-dungeon": (functools.partial(decisions, "scout", GRAPHS["dungeon"]), 15),
     **{
-        f"episodes-{side}": (
-            functools.partial(playing, "utility", GRAPHS["building"], episodes=4, grid_size=side),
-            3,
+        f"episode-{side}": (
+            functools.partial(playing, "utility", GRAPHS["building"], episodes=1, grid_size=side),
+            5,
         )
         for side in (200, 640)
     },
