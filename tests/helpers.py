@@ -7,7 +7,6 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
-from unittest import mock
 
 import jax
 import numpy as np
@@ -15,7 +14,7 @@ import pytest
 from PIL import Image
 
 import mars_jax
-from mars_jax.mapping import joining, patches, surveying
+from mars_jax.mapping import joining, surveying
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.scanned import Scanned
 
@@ -154,10 +153,8 @@ def ros_map(path, wall=7, metres=0.5, shape=(12, 14)):
 
 
 def whole_roadmap(layout, state, origin, by_bearing=False):
-    """Build it in one patch that covers the map, so that no margin of a patch can matter."""
-    with mock.patch.object(patches, "_SIDE_IN_RANGES", max(layout.shape) / layout.reach):
-        scanned = Scanned.of_state(state)
-        return surveying.build(layout, scanned, state.trail_bits, state.size, origin, by_bearing)
+    scanned = Scanned.of_state(state)
+    return surveying.build(layout, scanned, state.trail_bits, state.size, origin, by_bearing)
 
 
 def whole_graph(layout, state, origin):

@@ -1,11 +1,10 @@
 """Updating a roadmap on tiles a patch at a time, so that the map's area costs nothing.
 
-A patch is a box of revealed cells, no longer than `_side`. All that it can change lies in windows
-of fixed sizes round it.
+A patch is a box of revealed cells. All that it can change lies in windows of fixed sizes round it.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +26,23 @@ from mars_jax.mapping.scanned import Scanned
 _SIDE_IN_RANGES = 1.25
 
 
+class _Patch(NamedTuple):
+    """A box, and the most cells that it may have a side."""
+
+    box: Bounds
+    side: int
+
+
 def update(
-    layout: Tiles, before: Roadmap, scanned: Scanned, trail: jax.Array, revealed: Bounds
+    layout: Tiles,
+    before: Roadmap,
+    scanned: Scanned,
+    trail: jax.Array,
+    revealed: Bounds,
+    side: int | None,
 ) -> tuple[Roadmap, jax.Array]:
     """Do as `surveying.update`. Each box is cut into as few patches as cover it."""
-    side = _side(layout)
+    side = side or math.ceil(_SIDE_IN_RANGES * layout.reach)
     across, down = stored(_whole(revealed.high - revealed.low + side, side)).T
     ends = jnp.cumsum(across * down, dtype=jnp.int32)
 
@@ -46,15 +57,12 @@ def update(
     return lax.fori_loop(0, ends[-1], update_next, (before, 0 * ends[-1]))
 
 
-def _patch_of(box: Bounds, number: jax.Array, across: jax.Array, side: int) -> Bounds:
+def _patch_of(box: Bounds, number: jax.Array, across: jax.Array, side: int) -> _Patch:
     """Cut a patch out of a box that is so many patches across."""
     row = _whole(number, across)
     corner = box.low + side * jnp.stack([number - row * across, row])
-    return Bounds(*stored(jnp.stack([corner, jnp.minimum(corner + side - 1, box.high)])))
-
-
-def _side(layout: Tiles) -> int:
-    return math.ceil(_SIDE_IN_RANGES * layout.reach)
+    low, high = stored(jnp.stack([corner, jnp.minimum(corner + side - 1, box.high)]))
+    return _Patch(Bounds(low, high), side)
 
 
 def _margin(layout: Tiles) -> int:
@@ -64,11 +72,11 @@ def _margin(layout: Tiles) -> int:
 
 
 def _with_graph(
-    layout: Tiles, roadmap: Roadmap, scanned: Scanned, trail: jax.Array, patch: Bounds
+    layout: Tiles, roadmap: Roadmap, scanned: Scanned, trail: jax.Array, patch: _Patch
 ) -> Roadmap:
     """Bring the nodes and the moves near a patch up to date."""
-    half = _side(layout) // 2
-    window, free = scanned.free_around(patch.low + half, half + _margin(layout))
+    half = patch.side // 2
+    window, free = scanned.free_around(patch.box.low + half, half + _margin(layout))
     passable = stored(layout.passable(free))
     roadmap, changed = _with_nodes(layout, roadmap, patch, window, passable, trail)
     stale = _near_tiles(layout, roadmap, patch, changed)
@@ -78,7 +86,7 @@ def _with_graph(
 def _with_nodes(
     layout: Tiles,
     roadmap: Roadmap,
-    patch: Bounds,
+    patch: _Patch,
     window: Window,
     passable: jax.Array,
     trail: jax.Array,
@@ -98,7 +106,7 @@ def _with_nodes(
     numbers = stored(layout.numbers(first, tiles))
     old = roadmap.nodes
     has_changed = (is_known != old.known[numbers]) | (places != old.places[numbers]).any(1)
-    changed = patch.grown(math.ceil(layout.radius)).including(places, has_changed)
+    changed = patch.box.grown(math.ceil(layout.radius)).including(places, has_changed)
     # With the old nodes read, XLA writes the new ones over them.
     old, changed = stored((old, changed))
 
@@ -107,7 +115,7 @@ def _with_nodes(
     return roadmap._replace(nodes=nodes, visited=visited), changed
 
 
-def _near_tiles(layout: Tiles, roadmap: Roadmap, patch: Bounds, changed: Bounds) -> Stale:
+def _near_tiles(layout: Tiles, roadmap: Roadmap, patch: _Patch, changed: Bounds) -> Stale:
     """Find the nodes whose moves may lead into the tiles of a box."""
     numbers = _nodes_round(layout, patch)
     tiles = Bounds(*_whole(jnp.stack(changed), layout.spacing))
@@ -116,7 +124,7 @@ def _near_tiles(layout: Tiles, roadmap: Roadmap, patch: Bounds, changed: Bounds)
 
 
 def _with_blocks(
-    layout: Tiles, roadmap: Roadmap, scanned: Scanned, patch: Bounds
+    layout: Tiles, roadmap: Roadmap, scanned: Scanned, patch: _Patch
 ) -> tuple[Roadmap, jax.Array]:
     """Sort the blocks near a patch anew, and count the frontiers that are gone."""
     influence = math.ceil(layout.radius) + 1
@@ -126,7 +134,7 @@ def _with_blocks(
     kinds = layout.blocks(part, roadmap.size - corner[::-1])
 
     # The blocks on the window's rim were sorted without their surroundings.
-    low, high = _whole(jnp.stack(patch.grown(influence)), layout.block) - first
+    low, high = _whole(jnp.stack(patch.box.grown(influence)), layout.block) - first
     y, x = np.indices(shape, np.int32, sparse=True)
     is_near = (x >= low[0]) & (x <= high[0]) & (y >= low[1]) & (y <= high[1])
     old = stored(lax.dynamic_slice(roadmap.blocks, first[::-1], shape))
@@ -135,13 +143,13 @@ def _with_blocks(
     return roadmap._replace(blocks=blocks), count_removed(old, new)
 
 
-def _with_utility(layout: Tiles, roadmap: Roadmap, patch: Bounds) -> Roadmap:
+def _with_utility(layout: Tiles, roadmap: Roadmap, patch: _Patch) -> Roadmap:
     """Count anew for the nodes that may have moved, or may have a changed block in sight."""
     reach = _reach(layout)
     numbers = _nodes_round(layout, patch)
     places = roadmap.nodes.places[numbers]
-    is_near = patch.distances(places) <= layout.sight_influence
-    may_have_moved = jnp.maximum(*patch.gaps(places)) <= layout.influence
+    is_near = patch.box.distances(places) <= layout.sight_influence
+    may_have_moved = jnp.maximum(*patch.box.gaps(places)) <= layout.influence
     stale = Stale(numbers, roadmap.nodes.known[numbers] & (is_near | may_have_moved))
 
     first, shape = _squares_round(layout, patch, reach + layout.sight * layout.block, layout.block)
@@ -157,21 +165,21 @@ def _reach(layout: Tiles) -> int:
     return max(layout.sight_influence, layout.influence + (layout.span + 1) * layout.spacing)
 
 
-def _nodes_round(layout: Tiles, patch: Bounds) -> jax.Array:
+def _nodes_round(layout: Tiles, patch: _Patch) -> jax.Array:
     return stored(layout.numbers(*_squares_round(layout, patch, _reach(layout), layout.spacing)))
 
 
-def _squares_round(layout: Tiles, patch: Bounds, margin: int, side: int) -> tuple[jax.Array, Shape]:
+def _squares_round(layout: Tiles, patch: _Patch, margin: int, side: int) -> tuple[jax.Array, Shape]:
     """Find a window of the map's squares of this side, which holds all within a patch's margin.
 
     Returns:
         The int32[2] column and row of its first square, and its shape in squares.
     """
-    needed = math.ceil((_side(layout) + 2 * margin - 1) / side) + 1
+    needed = math.ceil((patch.side + 2 * margin - 1) / side) + 1
     rows, columns = (math.ceil(cells / side) for cells in layout.shape)
     shape = min(needed, rows), min(needed, columns)
     furthest = np.array([columns - shape[1], rows - shape[0]], np.int32)
-    return stored(jnp.minimum(_whole(patch.low - margin, side), furthest)), shape
+    return stored(jnp.minimum(_whole(patch.box.low - margin, side), furthest)), shape
 
 
 def _whole(cells: jax.Array, side: Any) -> jax.Array:

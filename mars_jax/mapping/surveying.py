@@ -32,20 +32,26 @@ def build(
     """
     blank = batching.vary_with(trail[0, 0], Roadmap.blank(layout, size, origin, by_bearing))
     explored = jax.vmap(Bounds.of)(scanned.explored[None])
-    roadmap, _ = update(layout, blank, scanned, trail, explored)
+    roadmap, _ = update(layout, blank, scanned, trail, explored, side=max(layout.shape))
     return roadmap
 
 
 def update(
-    layout: Layout, before: Roadmap, scanned: Scanned, trail: jax.Array, revealed: Bounds
+    layout: Layout,
+    before: Roadmap,
+    scanned: Scanned,
+    trail: jax.Array,
+    revealed: Bounds,
+    side: int | None = None,
 ) -> tuple[Roadmap, jax.Array]:
     """Bring a roadmap up to date, but for any new visits, and count the frontiers that are gone.
 
     Args:
         revealed: boxes along a leading axis, which hold all that has become known since `before`.
+        side: of the patches in which tiles are updated; by default it suits one scan.
     """
     if isinstance(layout, Tiles):
-        return patches.update(layout, before, scanned, trail, revealed)
+        return patches.update(layout, before, scanned, trail, revealed, side)
     anew = functools.partial(_update_lattice, layout, before, scanned, trail, revealed)
     is_any_revealed = batching.anywhere(revealed.low <= revealed.high)
     return lax.cond(is_any_revealed, anew, lambda: (before, 0 * before.size[0]))
