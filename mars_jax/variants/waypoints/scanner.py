@@ -68,10 +68,8 @@ class Scanner(Sensor):
         Returns:
             The state with all that they see explored, and a box round each rover's new cells.
         """
-        reach = self.reach + stride
-        windows = jax.vmap(lambda at: Window.around(at, reach, state.explored_bits.shape))(
-            way.positions[:, -1]
-        )
+        around = jax.vmap(Window.around, (0, None, None))
+        windows = around(way.positions[:, -1], self.reach + stride, state.explored_bits.shape)
 
         def look() -> jax.Array:
             squares = self._squares(state.obstacle_bits, way)
@@ -81,9 +79,8 @@ class Scanner(Sensor):
         nothing = jnp.broadcast_to(0 * state.explored_bits[0, 0], (len(scans), *windows.block))
         seen = lax.cond(batching.anywhere(scans), look, lambda: nothing)
         state, new = lax.scan(lambda state, each: state.with_seen(*each), state, (windows, seen))
-        return state, jax.vmap(lambda cells, window: Bounds.of(cells, window.corner))(
-            stored(new), windows
-        )
+        corners = jax.vmap(lambda window: window.corner)(windows)
+        return state, jax.vmap(Bounds.of)(stored(new), corners)
 
     def standing(self, state: EnvState, poses: Poses) -> jax.Array:
         """Add what R rovers see from where they stand to a state's packed explored cells."""
@@ -97,9 +94,8 @@ class Scanner(Sensor):
         """Join the squares of one rover's scans, and leave out what lies past the map's size."""
         corners = positions - self.reach - window.corner
         each = jax.vmap(bitmap.place, (0, 0, None))(squares, corners, window.shape)
-        return bitmap.union(stored(each)) & ~bitmap.padding(
-            size - window.corner[::-1], window.shape
-        )
+        padding = bitmap.padding(size - window.corner[::-1], window.shape)
+        return bitmap.union(stored(each)) & ~padding
 
     def __call__(self, obstacles: jax.Array, position: jax.Array, shape: Shape) -> jax.Array:
         """Scan all round."""
