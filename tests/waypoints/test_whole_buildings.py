@@ -129,3 +129,29 @@ def test_the_default_teacher_moves_alike_by_the_features_and_by_the_graph():
     by_features = jax.vmap(network.loose_utility_from, (0, None))(keys, features)
     by_graph = jax.vmap(network._loose_utility, (0, None))(keys, graph)
     assert by_features.tolist() == by_graph.tolist() and len(set(by_graph.tolist())) > 3
+
+
+@pytest.mark.slow
+def test_a_gpus_branches_play_a_batch_as_the_cpus(monkeypatch):
+    env = small_building(max_steps=9)
+
+    def last_graphs():
+        def advance(carry, key):
+            graph, state = carry
+            return env.step(key, state, agents.utility(key, graph))[:2], None
+
+        def run(key):
+            (graph, _), _ = jax.lax.scan(advance, env.reset(key), jax.random.split(key, 14))
+            return graph
+
+        jax.clear_caches()
+        return jax.jit(jax.vmap(run))(jax.random.split(KEY, 3))
+
+    def branch(*arguments, **branches):
+        return branches.get("cuda", branches["default"])(*arguments)
+
+    expected = last_graphs()
+    monkeypatch.setattr(jax.lax, "platform_dependent", branch)
+    found = last_graphs()
+    jax.clear_caches()
+    chex.assert_trees_all_equal(found, expected)
