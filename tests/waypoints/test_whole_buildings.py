@@ -1,5 +1,7 @@
 """Large maps, the sizes that they are padded to, and the work that a step or a reset may do."""
 
+from types import SimpleNamespace
+
 import chex
 import jax
 import numpy as np
@@ -10,6 +12,7 @@ from PIL import Image
 import mars_jax
 from benchmarks.trips import trips_of
 from mars_jax import agents
+from mars_jax.agents.networks.training import Training
 from mars_jax.agents.waypoints import network
 from mars_jax.core import scoring
 from mars_jax.evaluation.playing import play
@@ -56,6 +59,16 @@ def test_a_run_of_the_release_keeps_the_size_of_its_maps():
     header = {"version": 6, "settings": {}, "teacher": None, "encoder": {"name": "plain"}}
     header |= {"env_id": BUILDING, "levels": "maps", "overrides": {}, "map_shape": [60, 80]}
     assert upgrade_header(header)["overrides"] == {"grid_size": [60, 80]}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "grid"), [({"grid_size": [60, 80]}, (60, 80)), ({}, (256, 256))]
+)
+def test_a_flat_network_plays_on_the_grid_that_it_was_trained_on(overrides, grid):
+    header = {"env_id": BUILDING, "levels": "maps", "overrides": overrides, "map_shape": [60, 80]}
+    checkpoint = SimpleNamespace(header=header, encoder=SimpleNamespace(view="flat"))
+    (suite,) = Training(checkpoint).choice(Choice(levels=[hall((60, 80))])).suites()
+    assert suite.game.shape == grid
 
 
 @pytest.mark.parametrize("suffix", [".png", ".pgm", ".npy", ".txt"])

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from mars_jax import tasks
+from mars_jax import registry, tasks
 from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.networks.checkpoints import Checkpoint
 from mars_jax.core.level import Level
@@ -102,7 +102,10 @@ class Training:
         if self.levels != "maps" or self.checkpoint.encoder.view == "map" or has_aperture:
             return None
         size = self.overrides.get("grid_size", header["map_shape"])
-        return checks.pair("grid_size", size, 2, MAX_BUILDING_SIDE)
+        size = checks.pair("grid_size", size, 2, MAX_BUILDING_SIDE)
+        if "grid_size" in self.overrides or self.env_id is None:
+            return size
+        return registry.configure(self.env_id).size_for(size)
 
     def _own_maps(self) -> dict[str, Level]:
         if not self._stored_maps:

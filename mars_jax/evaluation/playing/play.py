@@ -197,7 +197,7 @@ def at_own_size(suite: Suite, places: Sequence[int]) -> Suite:
     trimmed = {id(each.level): each.level.trimmed() for each in episodes}
     height, width = np.max([level.shape for level in trimmed.values()], 0).tolist()
     episodes = [each._replace(level=trimmed[id(each.level)]) for each in episodes]
-    return on_grid(suite, (height, width), episodes=episodes)
+    return on_grid(suite, suite.config.size_for((height, width)), episodes=episodes)
 
 
 def _at_own_sizes(suite: Suite, agent: Any) -> Iterator[tuple[Sequence[int], Suite]]:

@@ -211,10 +211,10 @@ def level_suite(
 
 
 def on_grid(suite: Suite, shape: tuple[int, int], **changes: Any) -> Suite:
-    """Fit a suite to the grid for levels of this shape, at the scale of its first level."""
+    """Put a suite on a grid of this shape, at the scale of its first level."""
     episodes = changes.get("episodes", suite.episodes)
     scale = suite.config.scale_keywords(episodes[0].level) if episodes else {}
-    config = suite.config.replace(grid_size=suite.config.size_for(shape), **scale)
+    config = suite.config.replace(grid_size=shape, **scale)
     game = config.game()
     return dataclasses.replace(suite, config=config, game=game, stepper=game, **changes)
 
