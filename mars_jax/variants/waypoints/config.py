@@ -25,13 +25,16 @@ from mars_jax.variants.waypoints.buildings import (
     Warren,
 )
 from mars_jax.variants.waypoints.driving import DIRECT, Steered
+from mars_jax.variants.waypoints.floor_plans.drafting import TILE_METRES, FloorPlan
+from mars_jax.variants.waypoints.floor_plans.offices import Offices
+from mars_jax.variants.waypoints.floor_plans.warehouses import Warehouse
 from mars_jax.variants.waypoints.game import BONUS_REWARD, WaypointGame
 from mars_jax.variants.waypoints.goals import Goal, ReachableFloor
 from mars_jax.variants.waypoints.scanner import Scanner
 from mars_jax.variants.waypoints.starts import OpenGround, Scattered, TileCorners
 
 _GENERATED_CELL_METRES = 0.1
-_TILE_METRES = 0.6
+_COARSE_TILE_METRES = 0.6
 _SMALL_SIDE = 256
 _PADDED_SIDE = 512
 _DRONE_CELL_METRES = 0.4
@@ -46,6 +49,14 @@ _TERRAINS: dict[str, Terrain] = {
     "maze": families.Maze(corridor=3),
 }
 _TERRAINS |= {"mixed": families.Mixed(tuple(_TERRAINS.values())), "dungeon": Dungeon()}
+_TERRAINS |= {"offices": Offices(), "warehouse": Warehouse()}
+
+
+def _in_cells(terrain: Terrain, cell_metres: float) -> Terrain:
+    """Enlarge a terrain's tiles to their size in metres, though never to less than a cell."""
+    if isinstance(terrain, FloorPlan):
+        return Enlarged(terrain, max(1, TILE_METRES / cell_metres))
+    return Enlarged(terrain, max(1, round(_COARSE_TILE_METRES / cell_metres)))
 
 
 def _unless_usual(name: str, value: Any, usual: int, low: int, high: int) -> int | None:
@@ -130,7 +141,7 @@ class BuildingConfig(WaypointConfig):
         steered = Steered(self.num_rovers or 1, 2, _DEGREES_A_METRE * metres)
         return WaypointGame(
             layout=layout,
-            terrain=Enlarged(_TERRAINS[self.terrain], max(1, round(_TILE_METRES / metres))),
+            terrain=_in_cells(_TERRAINS[self.terrain], metres),
             sensor=Scanner(
                 layout.reach, field_of_view=self.field_of_view or 360, shows_rim=is_team
             ),

@@ -1,0 +1,1 @@
+"""Terrains like real buildings. Their lengths are in tiles of `drafting.TILE_METRES`."""
