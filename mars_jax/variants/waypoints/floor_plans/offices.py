@@ -22,12 +22,13 @@ from mars_jax.variants.waypoints.floor_plans.drafting import (
 )
 
 # The least and the most of each length.
-_WING = 105, 220
+_WING = 100, 180
 _SECTION = 80, 450
-_CORRIDOR = 15, 28
+_CORRIDOR = 14, 27
 _BAY = 22, 42
-_WALL = 2, 4
-_DOOR = 8, 12
+_WALL = 2, 3
+_CORRIDORS_WALL = 2, 7
+_DOOR = 6, 11
 _FURNITURE = 2, 16
 # A row this deep has more halls, and rooms behind rooms.
 _DEEP = 62
@@ -42,7 +43,6 @@ _SIDE_DOOR = 15
 _BACK_DOOR = 10
 _INNER_ROOM = 45
 _OPEN_FRONT = 8
-_FURNISHED = 50
 _NOTCHED = 50
 
 
@@ -70,7 +70,9 @@ class _Bays(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Offices(FloorPlan):
-    """Half of these buildings are bare, as a floor plan is, and half lack a corner."""
+    """So many in a hundred of these buildings are `furnished`. Half of them lack a corner."""
+
+    furnished: int = 50
 
     def walls(self, dice: Dice, shape: Shape) -> jax.Array:
         bays = _bays(dice, shape)
@@ -80,7 +82,9 @@ class Offices(FloorPlan):
             for x, y, drawn in doors
         ]
         built = painted(shape, *walls) & ~painted(shape, *doors)
-        furniture = painted(shape, _furniture(dice, bays)) & ~painted(shape, *aprons)
+        furniture = painted(shape, _furniture(dice, bays, self.furnished)) & ~painted(
+            shape, *aprons
+        )
         return built | furniture | painted(shape, _notch(dice, shape))
 
 
@@ -111,6 +115,7 @@ def _bays(dice: Dice, shape: Shape) -> _Bays:
 def _walls_and_doors(dice: Dice, bays: _Bays) -> tuple[list[Boxes], list[Boxes]]:
     x, y, _ = bays
     wall = dice.between(*_WALL)
+    front_wall = bays.front(dice.between(*_CORRIDORS_WALL))
     exists = (x.length > 0) & (y.length > 0)
     is_deep = y.length > _DEEP
     is_first = np.arange(bays.shape[-1]) == 0
@@ -132,14 +137,14 @@ def _walls_and_doors(dice: Dice, bays: _Bays) -> tuple[list[Boxes], list[Boxes]]
     back_wall = bays.back(wall // 2)
 
     walls = [
-        Boxes(x, bays.front(wall), ~happens(_OPEN_FRONT)),
+        Boxes(x, front_wall, ~happens(_OPEN_FRONT)),
         Boxes(x, back_wall),
         Boxes(x.first(wall), y, begins_room),
         Boxes(x.last(wall), y, is_last),
         Boxes(x, inner_wall, has_inner_room),
     ]
     doors = [
-        Boxes(door_in(x), bays.front(wall), begins_room | happens(_MORE_DOORS)),
+        Boxes(door_in(x), front_wall, begins_room | happens(_MORE_DOORS)),
         Boxes(door_in(x), back_wall.grown(wall // 2), happens(_BACK_DOOR) & _is_indoors(back_wall)),
         Boxes(x.first(wall), door_in(y), begins_room & (x.low > 0) & happens(_SIDE_DOOR)),
         Boxes(door_in(x), inner_wall, has_inner_room),
@@ -151,9 +156,9 @@ def _is_indoors(back_walls: Spans) -> jax.Array:
     return (back_walls.low > 0) & (back_walls.high < back_walls.high.max())
 
 
-def _furniture(dice: Dice, bays: _Bays) -> Boxes:
+def _furniture(dice: Dice, bays: _Bays, furnished: int) -> Boxes:
     shape = _PIECES_A_BAY, *bays.shape
-    percent = dice.between(20, 100) * dice.chance(_FURNISHED)
+    percent = dice.between(20, 100) * dice.chance(furnished)
     x, y = (side.somewhere(dice, dice.between(*_FURNITURE, shape)) for side in (bays.x, bays.y))
     return Boxes(x, y, dice.chance(percent, shape))
 
