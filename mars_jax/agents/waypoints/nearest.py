@@ -33,5 +33,9 @@ def _action(graph: Graph, by_utility: bool) -> jax.Array:
 
 def head_for(graph: Graph, worth: ArrayLike) -> routes.Target:
     """The node with the most worth for its distance."""
-    unvisited = graph.known & ~graph.visited
-    return routes.most_for_the_distance(graph, jnp.maximum(worth, _LAST_RESORT * unvisited))
+    return routes.most_for_the_distance(graph, with_last_resort(graph, worth))
+
+
+def with_last_resort(graph: Graph, worth: ArrayLike) -> jax.Array:
+    """Give every node that is not visited a little worth at least, as float32[N]."""
+    return jnp.maximum(worth, _LAST_RESORT * (graph.known & ~graph.visited))
