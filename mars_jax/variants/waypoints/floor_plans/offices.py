@@ -1,4 +1,4 @@
-"""Offices along corridors, with halls and furniture.
+"""Offices along corridors, with halls, washrooms and furniture.
 
 A wing is a corridor with a row of rooms on either side. Cross corridors join the wings, and cut
 them into sections. A section's row is cut into bays: an office is one bay, and a hall is several.
@@ -25,14 +25,17 @@ from mars_jax.variants.waypoints.floor_plans.drafting import (
 _WING = 100, 180
 _SECTION = 80, 450
 _CORRIDOR = 14, 27
-_BAY = 22, 42
+_BAY = 24, 42
 _WALL = 2, 3
 _CORRIDORS_WALL = 2, 7
 _DOOR = 6, 11
+_CUBICLE = 13, 24
+_CUBICLES_DOOR = 4, 8
 _FURNITURE = 2, 16
 # A row this deep has more halls, and rooms behind rooms.
 _DEEP = 62
-_PIECES_A_BAY = 6
+_PIECES_A_BAY = 8
+_CUBICLES_IN_LINE = 6
 _CLEAR_OF_A_DOOR = 7
 
 # Chances, in percent.
@@ -42,6 +45,8 @@ _MORE_DOORS = 25
 _SIDE_DOOR = 15
 _BACK_DOOR = 10
 _INNER_ROOM = 45
+_WASHROOM = 12
+_CUBICLES_SIDE_DOOR = 60
 _OPEN_FRONT = 8
 _NOTCHED = 50
 
@@ -148,6 +153,34 @@ def _walls_and_doors(dice: Dice, bays: _Bays) -> tuple[list[Boxes], list[Boxes]]
         Boxes(door_in(x), back_wall.grown(wall // 2), happens(_BACK_DOOR) & _is_indoors(back_wall)),
         Boxes(x.first(wall), door_in(y), begins_room & (x.low > 0) & happens(_SIDE_DOOR)),
         Boxes(door_in(x), inner_wall, has_inner_room),
+    ]
+    cubicles, cubicles_doors = _cubicles(
+        dice, bays, is_office & ~has_inner_room & happens(_WASHROOM)
+    )
+    return walls + cubicles, doors + cubicles_doors
+
+
+def _cubicles(dice: Dice, bays: _Bays, is_washroom: jax.Array) -> tuple[list[Boxes], list[Boxes]]:
+    """Cut washrooms into two lines of cubicles. Some of their doors are too narrow for a rover."""
+    shape = *bays.shape, _CUBICLES_IN_LINE
+    wall, _ = _WALL
+    x = bays.x.indexed(np.s_[..., None])
+    y = bays.y.cut(dice.between(*_CUBICLE, shape))
+    middle = (x.low + x.high) // 2
+    divider = Spans(middle, middle + wall)
+    exists = is_washroom[..., None] & (y.length > 0)
+    has_cross_wall = exists & (y.low > y.low[..., :1])
+
+    def door_in(side: Spans) -> Spans:
+        return side.grown(-wall).somewhere(dice, dice.between(*_CUBICLES_DOOR, shape))
+
+    walls = [Boxes(x, y.first(wall), has_cross_wall), Boxes(divider, y, has_cross_wall)]
+    doors = [
+        Boxes(door_in(Spans(x.low, middle)), y.first(wall), has_cross_wall),
+        Boxes(
+            door_in(Spans(middle, x.high)), y.first(wall), has_cross_wall & dice.chance(50, shape)
+        ),
+        Boxes(divider, door_in(y), has_cross_wall & dice.chance(_CUBICLES_SIDE_DOOR, shape)),
     ]
     return walls, doors
 
