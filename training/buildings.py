@@ -27,7 +27,9 @@ from mars_jax.host import pytree
 from training import building_levels
 
 ENV = "MarsWaypoints-v0"
-FIRST_WEIGHTS = {"utility": 1, "distance": -1.4, "from_far_end": 0.5, "turning_back": -0.4}
+FIRST_WEIGHTS = {"utility": 1, "distance": -1}
+"""With these, it plays as `utility` does."""
+
 COUNT = math.prod(planner.WEIGHTS_SHAPE)
 """The number of weights, and of the pairs of episodes in an update."""
 
@@ -41,7 +43,10 @@ SHORT_EPISODE_METRES = 40
 MOST_ADVANTAGE = 0.15
 RIVALS = 6
 MOVES_A_SAMPLE = 16
-DAMPING = 0.003
+DAMPING = 0.02
+DECAY = np.array([0, 0.02, 0.02, 0.02])
+"""The share of its weights that each situation loses in the first update, so that only those which
+keep paying stay. The others would do no harm on these maps, but might on real ones."""
 
 
 class Episode(NamedTuple):
@@ -94,7 +99,13 @@ class Arena:
     """Plays episodes on all the devices, each of which takes the next when it is free."""
 
     def __init__(self, levels: list[mars_jax.Level]) -> None:
-        env = mars_jax.make(ENV, levels=levels, start="random", max_steps=MOST_MOVES)
+        env = mars_jax.make(
+            ENV,
+            levels=levels,
+            grid_size=building_levels.SHAPE,
+            start="random",
+            max_steps=MOST_MOVES,
+        )
         self._begin = jax.jit(env.game.reset)
         self._play = jax.jit(functools.partial(play, env))
         self._idle: queue.SimpleQueue = queue.SimpleQueue()
@@ -147,10 +158,12 @@ def advantages(episodes: Episode) -> np.ndarray:
 
 @click.command(help=__doc__)
 @click.argument("out")
-@click.option("--updates", default=120)
+@click.option("--updates", default=140)
 @click.option("--maps", default=800)
-@click.option("--noise", default=0.65, help="How far a trial shifts the scores, for their spread.")
-@click.option("--rate", default=45.0, help="The first learning rate; it falls to zero.")
+@click.option(
+    "--noise", default=0.48, help="How far a trial shifts the scores; it falls by a third."
+)
+@click.option("--rate", default=50.0, help="The first learning rate; it falls to zero.")
 @click.option("--seed", default=0)
 def main(out: str, updates: int, maps: int, noise: float, rate: float, seed: int) -> None:
     rng = np.random.default_rng(seed)
@@ -160,9 +173,11 @@ def main(out: str, updates: int, maps: int, noise: float, rate: float, seed: int
     for update in range(updates):
         # Only the order of the scores matters, so the weights may have any scale.
         weights /= np.sqrt(weights @ spread @ weights)
-        changes = noise * directions(rng, spread)
+        remaining = 1 - update / updates
+        changes = noise * (2 + remaining) / 3 * directions(rng, spread)
         episodes = arena.play(rng, np.stack([weights + changes, weights - changes], 1))
-        weights += rate * (1 - update / updates) * advantages(episodes) @ changes / COUNT
+        gradient = advantages(episodes) @ changes / COUNT
+        weights += remaining * (rate * gradient - np.resize(DECAY, COUNT) * weights)
         spread += (spread_in(episodes) - spread) / 2
 
         planner.save(out, weights.reshape(planner.WEIGHTS_SHAPE))
