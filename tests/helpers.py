@@ -15,6 +15,8 @@ from PIL import Image
 
 import mars_jax
 from mars_jax.mapping import joining, surveying
+from mars_jax.mapping.blocks import Block
+from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.scanned import Scanned
 
@@ -161,3 +163,27 @@ def whole_graph(layout, state, origin):
     shared = joining.graph_for_one(layout, whole_roadmap(layout, state, origin))
     _, graph = joining.join(layout, shared, Scanned.of_state(state), state.position)
     return graph.with_map(KnownMap.of_state(state))
+
+
+def corridor():
+    """It is open at x = 10 and x = 50. A block is a cell, and the rover stands at x = 24."""
+    blocks = np.full((24, 64), Block.UNEXPLORED, np.uint8)
+    blocks[[7, 16], 10:51] = Block.WALL
+    blocks[8:16, 10:51] = Block.FREE
+    blocks[8:16, [10, 50]] = Block.FRONTIER
+    nodes = np.int32([(x, 12) for x in (12, 24, 36, 48)])
+    neighbours = np.full((4, 20), -1, np.int32)
+    neighbours[:, :2] = [(1, -1), (0, 2), (1, 3), (2, -1)]
+    graph = Graph(
+        nodes=nodes,
+        known=np.ones(4, bool),
+        visited=np.arange(4) == 1,
+        utility=np.int32([8, 0, 8, 8]),
+        neighbours=neighbours,
+        current=np.int32(1),
+        blocks=blocks,
+        block=np.int32(1),
+        lidar_range=np.int32(20),
+        size=np.int32([0, 0]),
+    )
+    return jax.device_put(graph)

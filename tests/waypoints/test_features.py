@@ -4,7 +4,7 @@ import chex
 import jax
 import numpy as np
 import pytest
-from helpers import DUNGEON, KEY
+from helpers import DUNGEON, KEY, corridor
 from scipy.sparse import csgraph
 
 import mars_jax
@@ -13,34 +13,9 @@ from mars_jax.agents.waypoints.groups import groups_of
 from mars_jax.agents.waypoints.nearby import Nearby
 from mars_jax.mapping import distance_fields, routes
 from mars_jax.mapping.blocks import Block, packed
-from mars_jax.mapping.graph import Graph
 from mars_jax.mapping.sight import Sight
 
 pytestmark = pytest.mark.slow
-
-
-def corridor():
-    """It is open at x = 10 and x = 50. A block is a cell, and the rover stands at x = 24."""
-    blocks = np.full((24, 64), Block.UNEXPLORED, np.uint8)
-    blocks[[7, 16], 10:51] = Block.WALL
-    blocks[8:16, 10:51] = Block.FREE
-    blocks[8:16, [10, 50]] = Block.FRONTIER
-    nodes = np.int32([(x, 12) for x in (12, 24, 36, 48)])
-    neighbours = np.full((4, 20), -1, np.int32)
-    neighbours[:, :2] = [(1, -1), (0, 2), (1, 3), (2, -1)]
-    graph = Graph(
-        nodes=nodes,
-        known=np.ones(4, bool),
-        visited=np.arange(4) == 1,
-        utility=np.int32([8, 0, 8, 8]),
-        neighbours=neighbours,
-        current=np.int32(1),
-        blocks=blocks,
-        block=np.int32(1),
-        lidar_range=np.int32(20),
-        size=np.int32([0, 0]),
-    )
-    return jax.device_put(graph)
 
 
 def test_each_end_is_a_group_that_the_move_towards_it_nears():
