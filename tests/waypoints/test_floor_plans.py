@@ -33,9 +33,13 @@ def test_the_floor_is_one_region_inside_a_wall_and_each_key_draws_another(terrai
 
 
 def test_offices_have_the_rooms_doors_and_corridors_of_real_ones():
-    measured = map(floor_plans.measured, levels_of("offices", 6, grid_size=(200, 500)))
+    levels = levels_of("offices", floor_plans.GENERATED, grid_size=floor_plans.SHAPE)
+    measured = map(floor_plans.measured, levels)
     rooms, doors, corridors = (np.median(np.concatenate(x)) for x in zip(*measured, strict=True))
-    assert 8 < rooms < 20 and 0.6 < doors < 1 and 1.4 < corridors < 2.5
+    # The medians of the KTH plans and of the Radish maps, give or take a cell for the widths.
+    assert 6.5 < rooms < 12.4
+    assert 0.6 < doors < 1.0
+    assert 1.4 < corridors < 2.1
 
 
 def test_finer_cells_draw_the_same_building():
