@@ -93,6 +93,6 @@ def load(path: files.StrPath) -> np.ndarray:
 
 
 def save(path: files.StrPath, weights: np.ndarray) -> None:
-    named = dict(zip(MEASURES, np.float64(weights).round(4).tolist(), strict=True))
+    named = dict(zip(MEASURES, weights.astype(float).round(4).tolist(), strict=True))
     with files.replacing(Path(path)) as scratch:
         scratch.write_text(json.dumps(named, indent=1) + "\n", encoding="utf-8")

@@ -27,7 +27,7 @@ class Dice:
 
     def between(self, least: ArrayLike, most: ArrayLike, shape: tuple[int, ...] = ()) -> jax.Array:
         count = jnp.int32(most) - least + 1
-        return least + scaled(self._noise.words(next(self._streams), shape), count)
+        return jnp.add(least, scaled(self._noise.words(next(self._streams), shape), count))
 
     def chance(self, percent: ArrayLike, shape: tuple[int, ...] = ()) -> jax.Array:
         return self.between(0, 99, shape) < percent

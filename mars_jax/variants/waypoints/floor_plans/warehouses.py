@@ -39,7 +39,7 @@ def _stock(dice: Dice, shape: Shape) -> Boxes:
     )
     zones = len(rows.low), len(columns.low), 1, 1
     sizes = jnp.asarray(_STOCK)[dice.between(0, len(_STOCK) - 1, zones)]
-    depth, length = (dice.between(*jnp.unstack(sizes[..., i, :], axis=-1), zones) for i in (0, 1))
+    depth, length = (dice.between(sizes[..., i, 0], sizes[..., i, 1], zones) for i in (0, 1))
     is_turned = dice.chance(50, zones)
     places = np.arange(_MOST_IN_LINE, dtype=np.int32)
 
