@@ -26,6 +26,7 @@ from trajectories import fingerprint
 
 import mars_jax
 from mars_jax.agents.networks import checkpoints
+from mars_jax.agents.waypoints import shipped
 
 
 @pytest.mark.slow
@@ -262,7 +263,10 @@ def moves_made(policy, **ground):
 @pytest.mark.in_ci("utility", "tour-b", "scout-d")
 def test_the_waypoint_planners_make_the_moves_that_they_made(name, file):
     ground = {"env": small_building()} if file == "buildings.jsonl" else {"env_id": DUNGEON}
-    assert moves_made(getattr(mars_jax.agents, name), **ground) == moves_of(file, name)
+    agent = getattr(mars_jax.agents, name)
+    if (name, file) == ("scout", "buildings.jsonl"):  # These rows are of its network for dungeons.
+        agent = shipped.IN_DUNGEONS
+    assert moves_made(agent, **ground) == moves_of(file, name)
 
 
 @pytest.mark.parametrize("file", ["buildings.jsonl", "dungeons.jsonl"])

@@ -1,4 +1,4 @@
-"""Train scout's network for both waypoint games, on the folder of maps DUNGEONS and on buildings.
+"""Train scout's network for dungeons, on the folder of maps DUNGEONS and on generated buildings.
 
 Each game has a device and a critic of its own. After every update they average the network.
 """

@@ -9,7 +9,7 @@ import jax
 
 from mars_jax.agents.table import FAMILIES, PLANNERS
 from mars_jax.core.contract import BaseGame
-from mars_jax.core.policy import Agent, IgnoresPadding, as_policy
+from mars_jax.core.policy import Agent, IgnoresPadding, as_policy, bind_without_game
 from mars_jax.mapping.graph import Graph, TeamGraph, as_graph
 
 
@@ -31,7 +31,7 @@ def shipped(name: str) -> Shipped:
     return Shipped(
         build=functools.partial(_build, name),
         default=functools.partial(_call, name),
-        without_game=functools.partial(_code, name),
+        without_game=functools.partial(_without_game, name),
         drives_team="team" in PLANNERS[name],
         name=name,
     )
@@ -55,6 +55,10 @@ def _build(name: str, game: BaseGame) -> Any:
     if isinstance(code, Agent):
         return code.build(game)
     return code if game.padding_is_a_rule else IgnoresPadding(code.step, code.memory)
+
+
+def _without_game(name: str, family: str) -> Any:
+    return bind_without_game(_code(name, family), family)
 
 
 def _call(name: str, key: jax.Array, observation: Any, **options: Any) -> Any:

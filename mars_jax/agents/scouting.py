@@ -223,5 +223,6 @@ scout_on_grids = for_one_rover(_scout_in, _scout, steers=False)
 scout = shipped("scout")
 """A network chooses among the moves that reveal a cell or lead towards a frontier.
 
-In a waypoint game, a network scores the moves on offer, and has the fallback of `with_fallback`.
+In a dungeon, a network scores the moves on offer. In a building, learned weights score viewpoints.
+Both have the fallback of `with_fallback`.
 """
