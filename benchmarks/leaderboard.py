@@ -1,11 +1,14 @@
-"""Write the manual's leaderboard: `python -m benchmarks.leaderboard DUNGEONS ROWS`.
+"""Write the manual's leaderboard: `python -m benchmarks.leaderboard DUNGEONS BUILDINGS ROWS`.
 
-DUNGEONS is a folder with the `easy`, `medium`, `complex` and `test` sets of DungeonMaps. ROWS is a
-folder for the results. Those that it has already are not played again.
+DUNGEONS is a folder with the `easy`, `medium`, `complex` and `test` sets of DungeonMaps. BUILDINGS
+has the ROS maps that the page names. ROWS is a folder for the results. Those that it has already
+are not played again.
 """
 
 import contextlib
 import io
+import math
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -13,6 +16,7 @@ from typing import NamedTuple
 
 import mars_jax
 from mars_jax import cli, tasks
+from mars_jax.evaluation.intervals import Estimate
 from mars_jax.host import files
 
 PAGE = Path(__file__).parent.parent / "docs" / "leaderboard.md"
@@ -32,6 +36,7 @@ class Section(NamedTuple):
 
     Attributes:
         rivals: two agents, whose ratio on each line is shown too.
+        by: "level" gives each map a line of its own.
     """
 
     title: str
@@ -40,6 +45,7 @@ class Section(NamedTuple):
     measures: str
     rows: dict[str, str]
     rivals: tuple[str, str] | None = None
+    by: str = "tier"
 
 
 SECTIONS = [
@@ -71,6 +77,30 @@ SECTIONS = [
         {
             x: f"--env MarsWaypoints-Dungeon-v0 --map DUNGEONS/{x}"
             for x in ("easy", "medium", "complex", "test")
+        },
+        rivals=("utility", "scout"),
+    ),
+    Section(
+        "Real buildings",
+        "Each map is played [in metres](waypoints.md#any-map-in-metres) from five random starts. "
+        "The eight with numbers are floor plans of the KTH campus (Aydemir, Jensfelt and "
+        "Folkesson, 2012), as castacks/MapEx has them, at 0.1 m a cell. `csail` and "
+        "`freiburg-079` were built from laser logs of the Radish collection, at 5 cm. `rosbot` is "
+        "from DominikN/rosbot-test, and `depot` from Nav2. `scout` trained on none of them.",
+        "utility scout",
+        "success path_m",
+        {"all": "--env MarsWaypoints-v0 --map BUILDINGS --start random --episodes 5"},
+        rivals=("utility", "scout"),
+        by="level",
+    ),
+    Section(
+        "Generated buildings",
+        "Each [terrain](waypoints.md#generated-buildings) has 100 episodes.",
+        "utility scout",
+        "success path_m",
+        {
+            x: f"--env MarsWaypoints-v0 --set terrain={x} --split test"
+            for x in ("offices", "warehouse", "rooms", "caves", "maze")
         },
         rivals=("utility", "scout"),
     ),
@@ -118,15 +148,18 @@ def play(arguments: list[str], out: Path) -> list[dict]:
     return mars_jax.Results.load(out).rows()
 
 
-def markdown(section: Section, dungeons: str, folder: str) -> str:
-    agents, rows, commands = " ".join(f"--agent {x}" for x in section.agents.split()), [], []
+def markdown(section: Section, maps: dict[str, str], folder: str) -> str:
+    """Play a section and write it out. `maps` has the folder for each name in capitals."""
+    agents = " ".join(f"--agent {x}" for x in section.agents.split())
+    rows = []
+    commands = []
     for label, options in section.rows.items():
         commands.append(f"mars-jax eval $agents {options}")
         print(commands[-1], file=sys.stderr)
-        arguments = shlex.split(f"{agents} {options}".replace("DUNGEONS", shlex.quote(dungeons)))
+        located = re.sub("|".join(maps), lambda name: shlex.quote(maps[name[0]]), options)
         out = Path(folder, f"{section.title}, {label}.jsonl")
-        rows += [row | {"tier": label} for row in play(arguments, out)]
-    table = mars_jax.table(mars_jax.Results(rows), measures=section.measures.split())
+        rows += [row | {"tier": label} for row in play(shlex.split(f"{agents} {located}"), out)]
+    table = mars_jax.table(mars_jax.Results(rows), by=section.by, measures=section.measures.split())
     listing = "\n".join(["```console", f"agents='{agents}'", *commands, "```"])
     ratios = [paired_ratios(section, rows)] if section.rivals else []
     parts = [f"## {section.title}", section.text, table.markdown(), *ratios, listing]
@@ -135,18 +168,32 @@ def markdown(section: Section, dungeons: str, folder: str) -> str:
 
 def paired_ratios(section: Section, rows: list[dict]) -> str:
     measure = section.measures.split()[-1]
-    together = [row | {"tier": "all"} for row in rows]
-    lines = []
-    for each in rows, together:
-        sides = ([row for row in each if row["agent"] == name] for name in section.rivals)
-        for label, found in mars_jax.compare(*sides).ratios.items():
-            lines.append("| {} | {:.3f} | {:.3f} to {:.3f} |".format(label, *found[measure]))
-    head = "| maps | {1} ÷ {0}, in `{2}` | paired 95% interval |".format(*section.rivals, measure)
-    return "\n".join([head, "|---|---|---|", *lines])
+    first, second = ([row for row in rows if row["agent"] == name] for name in section.rivals)
+    compared = mars_jax.compare(first, second, by=section.by)
+    ratios = {label: found[measure] for label, found in compared.ratios.items()}
+
+    def line(label: str, ratio: Estimate, rows: list[dict]) -> str:
+        share = sum(row["fallback_moves"] for row in rows) / sum(row["steps"] for row in rows)
+        return "| {} | {:.3f} | {:.3f} to {:.3f} | {:.2%} |".format(label, *ratio, share)
+
+    head = "| maps | {1} ÷ {0}, in `{2}` | paired 95% interval | moves by the fallback |"
+    lines = [head.format(*section.rivals, measure), "|---|---|---|---|"]
+    for label, ratio in ratios.items():
+        lines.append(line(label, ratio, [row for row in second if row[section.by] == label]))
+    return "\n".join([*lines, line("mean", mean_of(list(ratios.values())), second)])
 
 
-def main(dungeons: str, folder: str) -> None:
-    page = "\n".join([INTRODUCTION, *(markdown(each, dungeons, folder) for each in SECTIONS)])
+def mean_of(estimates: list[Estimate]) -> Estimate:
+    """The mean of independent estimates, whose errors add as squares."""
+    count = len(estimates)
+    mean = sum(each.mean for each in estimates) / count
+    error = math.hypot(*((each.high - each.low) / 2 for each in estimates)) / count
+    return Estimate(mean, mean - error, mean + error)
+
+
+def main(dungeons: str, buildings: str, folder: str) -> None:
+    maps = {"DUNGEONS": dungeons, "BUILDINGS": buildings}
+    page = "\n".join([INTRODUCTION, *(markdown(each, maps, folder) for each in SECTIONS)])
     with files.replacing(PAGE) as scratch:
         scratch.write_text(page, encoding="utf-8")
 
