@@ -31,16 +31,13 @@ class Kind(NamedTuple):
 
 _BARE = Enlarged(Offices(furnished=0), 1)
 _FURNISHED = Enlarged(Offices(furnished=100), 1)
-_HALL = Enlarged(Warehouse(), 1)
 _ONE_WING = 132, 448
-_NARROW_HALL = 160, 384
 KINDS = [
     Kind(_BARE, _ONE_WING, 14, 0),
     Kind(_BARE, SHAPE, 9, 0.1),
     Kind(_FURNISHED, _ONE_WING, 6, 0.8),
     Kind(_FURNISHED, SHAPE, 3, 0.7),
-    Kind(_HALL, SHAPE, 6, 0.2),
-    Kind(_HALL, _NARROW_HALL, 10, 0.1),
+    Kind(Enlarged(Warehouse(), 1), SHAPE, 7, 0.2),
     Kind(Enlarged(families.Rooms(), 6), SHAPE, 1, 0.3),
     Kind(Enlarged(families.Caves(), 6), SHAPE, 1, 0),
 ]
