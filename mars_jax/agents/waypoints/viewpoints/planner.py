@@ -16,7 +16,7 @@ from jax.tree_util import Partial
 from mars_jax.agents.waypoints.viewpoints.measures import MEASURES, SITUATIONS, measured
 from mars_jax.agents.waypoints.viewpoints.shortlist import Shortlist, shortlist_of
 from mars_jax.core.policy import Policy
-from mars_jax.host import files
+from mars_jax.host import files, pytree
 from mars_jax.kernels import batching
 from mars_jax.mapping import routes
 from mars_jax.mapping.graph import Graph
@@ -63,16 +63,21 @@ def step(
 @jax.jit
 @batching.one_at_a_time
 def _step(weights: jax.Array, graph: Graph, memory: Memory) -> tuple[jax.Array, Memory]:
+    memory = batching.vary_with(graph.current, memory)
     free_blocks = graph.free_blocks
     is_kept = (free_blocks <= memory.free_blocks) & (graph.utility[memory.goal] > 0)
     is_goal = is_kept & (np.arange(len(graph.nodes)) == memory.goal)
     kept = lax.cond(
-        is_kept,
+        batching.anywhere(is_kept),
         lambda: routes.most_for_the_distance(graph, jnp.float32(is_goal)),
         lambda: routes.Target(memory.goal, 0 * memory.goal, is_kept),
     )
-    has_past = memory.free_blocks >= 0
-    target = lax.cond(kept.exists, lambda: kept, lambda: _choose(weights, graph, has_past))
+
+    def kept_or_new() -> routes.Target:
+        new = _choose(weights, graph, has_past=memory.free_blocks >= 0)
+        return pytree.select(kept.exists, kept, new)
+
+    target = lax.cond(batching.anywhere(~kept.exists), kept_or_new, lambda: kept)
     return target.action, Memory(target.goal, jnp.maximum(free_blocks, memory.free_blocks))
 
 
