@@ -112,7 +112,7 @@ def test_ppo_bootstraps_from_the_last_observation(wrap):
     settings = TINY.replace(rollout_steps=3, discount=1, gae_lambda=1)
     ppo = agents.PPO(env, settings, network=ValueIsTime())
     state = ppo.init(KEY)
-    _, batch, _ = ppo.actor.collect(KEY, state.weights, state.episodes)
+    _, batch, _ = ppo.actor.collect(KEY, state.weights, state.episodes, imitates=False)
     np.testing.assert_array_equal(batch.sample.target, 3)
 
 

@@ -100,6 +100,24 @@ def test_any_game_can_start_from_a_teachers_moves():
         agents.PPO(env, settings)
 
 
+def test_a_teacher_is_not_asked_once_its_moves_no_longer_count():
+    asked = []
+
+    def counting(key, observation):
+        jax.debug.callback(lambda: asked.append(1))
+        return jnp.int32(3)
+
+    settings = TINY.replace(total_steps=4 * TINY.steps_per_update, imitation=0.5)
+    ppo = agents.PPO(mars_jax.make(SMALL), settings, teacher=counting)
+    state = ppo.init(KEY)
+    counts = []
+    for _ in range(4):
+        state, _ = jax.block_until_ready(ppo.run(state, 1))
+        jax.effects_barrier()
+        counts.append(len(asked))
+    assert 0 < counts[0] < counts[1] == counts[3]
+
+
 def test_a_true_critic_learns_and_stays_out_of_the_policy(cli, tmp_path):
     ppo = agents.PPO(
         mars_jax.make(SMALL), TINY.replace(true_critic=True), network=agents.GRUNetwork(8)

@@ -203,7 +203,10 @@ class PPO:
         if self.axis:
             key = jax.random.fold_in(key, lax.axis_index(self.axis))
         rollout_key, shuffle_key = jax.random.split(key)
-        episodes, batch, metrics = self.actor.collect(rollout_key, state.weights, state.episodes)
+        imitates = self.learner.imitation_weight(state.update) > 0
+        episodes, batch, metrics = self.actor.collect(
+            rollout_key, state.weights, state.episodes, imitates
+        )
         before = Learned(state.weights, state.optimizer)
         after, losses = self.learner.learn(shuffle_key, before, batch, state.update)
         state = TrainState(after.weights, after.optimizer, state.key, state.update + 1, episodes)

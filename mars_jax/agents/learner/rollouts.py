@@ -1,6 +1,7 @@
 """The first half of a PPO update: playing, and working out each step's advantage."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -102,11 +103,15 @@ class Actor:
         return self.model.reader
 
     def collect(
-        self, key: jax.Array, weights: Any, episodes: Carry
+        self, key: jax.Array, weights: Any, episodes: Carry, imitates: jax.Array
     ) -> tuple[Carry, Batch, Metrics]:
-        """Play a rollout, and return the episodes after it, what to learn from, and metrics."""
+        """Play a rollout, and return the episodes after it, what to learn from, and metrics.
+
+        Args:
+            imitates: whether the teacher's moves still count. It may take longer than all the rest.
+        """
         keys = jax.random.split(key, self.settings.rollout_steps)
-        episodes, steps = lax.scan(lambda now, key: self._step(key, weights, now), episodes, keys)
+        episodes, steps = lax.scan(functools.partial(self._step, weights, imitates), episodes, keys)
 
         ended = self._for_each_agent(steps.tallies["ended"])
         last_value = self._value(weights, episodes.states, episodes.memory)
@@ -128,7 +133,9 @@ class Actor:
         metrics["explained_variance"] = 1 - variance / (target_variance + 1e-12)
         return episodes, Batch(steps.inputs, sample, ended, steps.memory, steps.taught), metrics
 
-    def _step(self, key: jax.Array, weights: Any, episodes: Carry) -> tuple[Carry, _Step]:
+    def _step(
+        self, weights: Any, imitates: jax.Array, episodes: Carry, key: jax.Array
+    ) -> tuple[Carry, _Step]:
         action_key, step_key = jax.random.split(key)
         inputs = self.inputs(episodes.states)
         logits, value, memory = self.model.apply(weights, inputs, episodes.memory)
@@ -153,9 +160,18 @@ class Actor:
         if self.score_levels:
             tallies["level"] = made.info["level"]
 
+        taught = None
+        if self.teacher is not None:
+            ask = functools.partial(self._taught, action_key, episodes.states, inputs.seen)
+            taught = lax.cond(
+                batching.anywhere(imitates),
+                lambda: batching.vary_with(action[0], ask()),
+                lambda: jnp.int32(action),
+            )
+
         step = _Step(
             inputs=inputs,
-            taught=self._taught(action_key, episodes.states, inputs.seen),
+            taught=taught,
             memory=episodes.memory,
             action=action,
             log_prob=pick(jax.nn.log_softmax(logits), action),
@@ -166,18 +182,17 @@ class Actor:
         memory = self.reader.forget(self._for_each_agent(made.done), memory)
         return Carry(made.state, returns * ~made.done, memory), step
 
-    def _taught(self, key: jax.Array, states: Any, features: Features) -> jax.Array | None:
+    def _taught(self, key: jax.Array, states: Any, features: Features) -> jax.Array:
         """Ask the teacher for its int32[num_envs × agents] actions.
 
         A teacher with memory is asked as if its episode began here.
         """
-        teacher = self.teacher
-        if teacher is None:
-            return None
-        own_states = game_state(states)
-        keys = jax.random.split(jax.random.fold_in(key, 1), len(own_states.time))
+        teacher: Any = self.teacher
+        key = jax.random.fold_in(key, 1)
         if not isinstance(teacher, Policy):
-            return jnp.int32(jax.vmap(teacher)(keys, features))
+            return jnp.int32(jax.vmap(teacher)(jax.random.split(key, len(features.safe)), features))
+        own_states = game_state(states)
+        keys = jax.random.split(key, len(own_states.time))
 
         def ask(key: jax.Array, state: Any) -> jax.Array:
             seen = state if teacher.reads is Reads.STATE else self.game.observe(state)

@@ -44,7 +44,7 @@ class Learner:
         """
         settings = self.settings
         samples = self._as_samples(batch)
-        remaining = optax.linear_schedule(1, 0, settings.updates)(update)
+        remaining = self._remaining(update)
         scale: Any = 1
         if settings.anneal:
             scale = jnp.where(update < settings.updates, remaining, _SCALE_PAST_THE_END)
@@ -59,7 +59,7 @@ class Learner:
             advantage = part.sample.advantage
             total -= least_loss(advantage, logits.shape[-1], settings.clip, entropy_weight)
             if part.taught is not None:
-                total += self._imitation(logits, part, remaining)
+                total += self.imitation_weight(update) * _surprise(logits, part)
             if self.extra_loss:
                 total += self.extra_loss(logits, part.inputs.seen, remaining)
             return total, parts
@@ -83,11 +83,13 @@ class Learner:
         metrics = devices.mean_along(self.axis, means(**parts))
         return last._replace(weights=before.weights | last.weights), metrics
 
-    def _imitation(self, logits: jax.Array, part: Batch, remaining: Any) -> jax.Array:
-        """The cross-entropy with the teacher's moves, but for any that the mask forbids."""
-        weight = jnp.clip(1 - (1 - remaining) / max(self.settings.imitation, 1e-9), 0, 1)
-        surprise = -pick(jax.nn.log_softmax(logits), part.taught)
-        return weight * jnp.where(pick(part.inputs.seen.safe, part.taught), surprise, 0).mean()
+    def imitation_weight(self, update: jax.Array) -> jax.Array:
+        done = 1 - self._remaining(update)
+        return jnp.clip(1 - done / max(self.settings.imitation, 1e-9), 0, 1)
+
+    def _remaining(self, update: jax.Array) -> Any:
+        """The share of the run that is left."""
+        return optax.linear_schedule(1, 0, self.settings.updates)(update)
 
     def _as_samples(self, batch: Batch) -> Batch:
         """Give a rollout one leading axis: of steps or, for a recurrent network, of sequences."""
@@ -125,11 +127,14 @@ class Learner:
         return swap(outputs)
 
 
-def _as_sequences(batch: Batch, pieces: int) -> Batch:
-    """Cut a rollout into `pieces`, and return [sequences, steps, ...] with their first memories.
+def _surprise(logits: jax.Array, part: Batch) -> jax.Array:
+    """The cross-entropy with the teacher's moves, but for any that the mask forbids."""
+    surprise = -pick(jax.nn.log_softmax(logits), part.taught)
+    return jnp.where(pick(part.inputs.seen.safe, part.taught), surprise, 0).mean()
 
-    A rollout is cut into `pieces`.
-    """
+
+def _as_sequences(batch: Batch, pieces: int) -> Batch:
+    """Cut a rollout into `pieces`, and return [sequences, steps, ...] with their first memories."""
     if len(batch.ended) % pieces:
         raise ValueError(f"minibatches={pieces} must divide the {len(batch.ended)} rollout_steps")
 
