@@ -82,6 +82,17 @@ def test_a_fallback_guards_each_rover_and_counts_all_their_moves(idle):
         mars_jax.evaluate(agents.with_fallback(idle), env=env, episodes=1)
 
 
+@pytest.mark.parametrize(
+    "idle", [lambda key, graphs: 0 * graphs.current, PythonPolicy(lambda graphs: [0, 0, 0, 0])]
+)
+def test_a_teams_fallback_takes_over_all_the_rovers_once_all_of_them_circle(idle):
+    env = mars_jax.make(DRONES, max_steps=30)
+    (row,) = mars_jax.evaluate(agents.with_fallback(idle), env=env, episodes=1).rows()
+    (unaided,) = mars_jax.evaluate(idle, env=env, episodes=1).rows()
+    assert 0 < row["fallback_moves"] < 120 and row["fallback_moves"] % 4 == 0
+    assert row["coverage"] > unaided["coverage"]
+
+
 class Pointer(nn.Module):
     @nn.compact
     def __call__(self, graph):
