@@ -11,6 +11,7 @@ from mars_jax.agents import planners
 from mars_jax.agents.dispatch import Shipped
 from mars_jax.agents.navigation.driving import Traffic
 from mars_jax.agents.navigation.fitting import for_one_rover
+from mars_jax.agents.table import PLANNERS
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import (
     Agent,
@@ -34,6 +35,13 @@ def each(agent: Any) -> Agent:
     """
     direct = functools.partial(_call, agent) if callable(agent) else None
     return Agent(functools.partial(_build, agent), direct, drives_team=True)
+
+
+def drives_team(agent: Any, game: BaseGame) -> bool:
+    """Whether an agent gives all the actions of a game by itself, and so needs no `each`."""
+    if isinstance(agent, Shipped) and game.family in PLANNERS[agent.name]:
+        return True
+    return not game.action_shape or (isinstance(agent, Agent | Policy) and agent.drives_team)
 
 
 def _call(agent: Callable, key: jax.Array, observations: Any) -> jax.Array:

@@ -38,26 +38,26 @@ class Player:
         name: what rows, tables and figures call it.
         source: the built-in name, the checkpoint or the `FILE.py:NAME` that it was loaded from.
         policies: one, or one for each seed of a run.
-        drives_team: it takes all the rovers' observations. If not, each rover runs it.
+        is_for_team: the user says that it takes all the rovers' observations.
         training: what it was trained on, if it is a run.
     """
 
     name: str
     source: str
     policies: list[Any]
-    drives_team: bool
+    is_for_team: bool = False
     training: "Training | None" = None
-
-    def with_fallback(self) -> "Player":
-        from mars_jax import agents
-
-        return dataclasses.replace(self, policies=list(map(agents.with_fallback, self.policies)))
+    has_fallback: bool = False
 
     def policy_for(self, suite: "Suite", seed: int = 0) -> Any:
         from mars_jax import agents
+        from mars_jax.agents.teams import drives_team
 
         policy = self.policies[seed]
-        return agents.each(policy) if suite.game.action_shape and not self.drives_team else policy
+        needs_each = not (self.is_for_team or drives_team(policy, suite.game))
+        if self.has_fallback:
+            policy = agents.with_fallback(policy)
+        return agents.each(policy) if needs_each else policy
 
     def play(self, suites: list["Suite"], key: Any, **options: Any) -> list["Row"]:
         """Play every seed on every episode. The options are those of `play_all`."""
@@ -107,7 +107,7 @@ class Lineup:
             else _load_policy(name, source, self.team)
             for name, source in sources.items()
         ]
-        return [player.with_fallback() for player in players] if self.fallback else players
+        return [dataclasses.replace(player, has_fallback=self.fallback) for player in players]
 
 
 def choices_of(players: list[Player], selection: Selection) -> list["Choice"]:
@@ -156,7 +156,7 @@ def lineup_options(command: Callable) -> Callable:
     @click.option(
         "--fallback",
         is_flag=True,
-        help="In a waypoint game, let utility drive while an agent makes no progress.",
+        help="In a waypoint game, let a planner drive while an agent makes no progress.",
     )
     @options.seed
     @functools.wraps(command)
@@ -184,7 +184,7 @@ def _is_checkpoint(source: str) -> bool:
 
 def _load_policy(name: str, source: str, team: bool) -> Player:
     from mars_jax import agents
-    from mars_jax.core.policy import Agent, Policy, PythonPolicy
+    from mars_jax.core.policy import PythonPolicy
 
     if ":" in source:
         found = load_object(source)
@@ -193,9 +193,8 @@ def _load_policy(name: str, source: str, team: bool) -> Player:
             found = getattr(agents, checks.choice("agent", source, AGENTS))
         except ValueError as error:
             raise ValueError(f"{error} Or give a checkpoint, or module:function.") from None
-    is_declared = isinstance(found, Agent | Policy) and found.drives_team
     policy = PythonPolicy(found) if _is_planner(found) else found
-    return Player(name, source, [policy], is_declared or (team and ":" in source))
+    return Player(name, source, [policy], is_for_team=team and ":" in source)
 
 
 def _load_checkpoint(name: str, source: str, network: str | None) -> Player:
@@ -208,7 +207,7 @@ def _load_checkpoint(name: str, source: str, network: str | None) -> Player:
         seeds = range(first.header["seed"], first.header["seed"] + first.header["seeds"])
         each = [checkpoints.read(Path(source, f"policy-{seed}.npz")) for seed in seeds]
     policies = [found.policy(load_network(network)) for found in each]
-    return Player(name, source, policies, policies[0].drives_team, Training.of(first))
+    return Player(name, source, policies, training=Training.of(first))
 
 
 def _is_planner(found: Any) -> bool:

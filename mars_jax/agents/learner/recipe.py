@@ -10,6 +10,7 @@ from mars_jax import agents, registry
 from mars_jax.agents.learner import optimizers
 from mars_jax.agents.settings import Filled
 from mars_jax.agents.table import PLANNERS
+from mars_jax.agents.teams import drives_team
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.level import Level
 from mars_jax.host import checks, devices
@@ -91,8 +92,7 @@ def teacher_of(recipe: Recipe, given: Any, game: BaseGame) -> Any:
     if recipe.teacher is None:
         return None
     teacher = given or getattr(agents, checks.choice("teacher", recipe.teacher, PLANNERS))
-    drives_team = getattr(teacher, "drives_team", False)
-    return agents.each(teacher) if game.action_shape and not drives_team else teacher
+    return teacher if drives_team(teacher, game) else agents.each(teacher)
 
 
 def _check_given(part: str, label: str | None, given: Any, usual: str) -> None:
