@@ -8,6 +8,7 @@ import numpy as np
 
 from mars_jax.agents.waypoint_teams.prospects import ROUNDING
 from mars_jax.kernels import bitmap
+from mars_jax.mapping import routes
 from mars_jax.mapping.blocks import Block
 from mars_jax.mapping.graph import TeamGraph
 from mars_jax.mapping.poses import COMPASS, bearings, faced, in_view, turns
@@ -33,6 +34,16 @@ class Leg(NamedTuple):
     left: jax.Array
 
 
+def can_face(graph: TeamGraph) -> jax.Array:
+    """The bool[slots, 36] headings that each move on offer reaches, and the first past those.
+
+    To ask for any other is to ask for one of these.
+    """
+    most = routes.lengths_from(graph, graph.current) * graph.turn_rate
+    is_near = abs(turns(graph.heading, COMPASS)) < most[:, None] + COMPASS[1]
+    return is_near & (graph.moves >= 0)[:, None]
+
+
 def heading_for(graph: TeamGraph, leg: Leg) -> jax.Array:
     start = graph.nodes[graph.current]
     end = graph.nodes[graph.moves[leg.slot]]
@@ -47,7 +58,8 @@ def heading_for(graph: TeamGraph, leg: Leg) -> jax.Array:
     suits_goal = is_in_time | (leg.left < ROUNDING) & sees_frontier
 
     scores = jnp.where(suits_goal, _swept(graph, start, end, on_the_way), -1)
-    return jnp.asarray(COMPASS)[(scores - _TO_BREAK_TIES * off_course).argmax()]
+    scores = jnp.where(can_face(graph)[leg.slot], scores - _TO_BREAK_TIES * off_course, -jnp.inf)
+    return jnp.asarray(COMPASS)[scores.argmax()]
 
 
 def _swept(graph: TeamGraph, start: jax.Array, end: jax.Array, headings: jax.Array) -> jax.Array:
