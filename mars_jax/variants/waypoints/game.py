@@ -46,6 +46,7 @@ _DRIVEN_RANGES = 0.8
 _EMPTY_SLOT_REWARD = -1.0
 # In `path_reward` each move also costs this, since a dungeon allows only so many.
 _MOVE_RANGES = 0.005
+_SOFTNESS_RANGES = 3
 _TEAM_STREAM = 0x7EA4
 
 
@@ -148,14 +149,25 @@ class WaypointGame(BaseGame):
     def _paths(
         self, before: WaypointState, after: WaypointState, lengths: jax.Array, acts: jax.Array
     ) -> Info:
-        """The measures of the paths, and a reward that charges for the longest one's growth."""
+        """The measures of the paths, and a reward whose sum is the charge for the longest."""
         info = {"path_cells": after.path}
         growth = lengths.sum()
         if self.has_headings:
             info["longest_path_cells"] = after.paths.max()
-            growth = after.paths.max() - before.paths.max()
+            charged = jnp.where(after.done, after.paths.max(), self._soft_longest(after.paths))
+            growth = acts * (charged - self._soft_longest(before.paths))
         path_reward = -growth / self.sensor.reach - np.float32(_MOVE_RANGES) * acts
         return info | {"path_reward": path_reward}
+
+    def _soft_longest(self, paths: jax.Array) -> jax.Array:
+        """A length between the mean of float32[R] paths and the longest.
+
+        If a team were charged at once for the whole of a rover's lead, which the others soon make
+        up, it would learn to keep in step and never take a diagonal.
+        """
+        softness = _SOFTNESS_RANGES * self.sensor.reach
+        leads = (paths - paths.max()) / softness
+        return paths.max() + softness * jnp.log(jnp.exp(leads).mean())
 
     def begin(
         self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None
