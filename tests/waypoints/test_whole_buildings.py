@@ -139,7 +139,7 @@ def test_the_default_teacher_moves_alike_by_the_features_and_by_the_graph():
     graph, _ = env.reset(KEY)
     features = network.GraphEncoder("map", 20, mask=False)(graph)
     keys = jax.random.split(KEY, 100)
-    by_features = jax.vmap(network.loose_utility_from, (0, None))(keys, features)
+    by_features = jax.vmap(network.MoveScorer.teacher, (0, None))(keys, features)
     by_graph = jax.vmap(network._loose_utility, (0, None))(keys, graph)
     assert by_features.tolist() == by_graph.tolist() and len(set(by_graph.tolist())) > 3
 

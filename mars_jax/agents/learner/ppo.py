@@ -16,12 +16,11 @@ from mars_jax.agents.learner.objective import Metrics
 from mars_jax.agents.learner.presets import default_settings
 from mars_jax.agents.learner.rollouts import Actor, ByFeatures, Carry
 from mars_jax.agents.learner.updates import ExtraLoss, Learned, Learner
-from mars_jax.agents.networks.actor_critic import Features
+from mars_jax.agents.networks.actor_critic import Advised, Features
 from mars_jax.agents.networks.catalogue import encoder_named
 from mars_jax.agents.networks.encoders import Request
 from mars_jax.agents.networks.reader import Reader, layout_of
 from mars_jax.agents.settings import FLOATS, Filled, Settings
-from mars_jax.agents.waypoints.network import MoveScorer, loose_utility_from
 from mars_jax.core.params import check_params
 from mars_jax.core.policy import Policy, Reads, bind
 from mars_jax.evaluation.playing.wrapped import Stepper, WithHistory, stepper_of, with_history
@@ -98,7 +97,7 @@ class PPO:
             optimizers.refuse_rate(self.optimizer)
         if self._bound_teacher() is None and self.settings.imitation not in (0, usual.imitation):
             checks.refuse_unused("imitation", "there is no teacher")
-        if self.settings.residual and not isinstance(self.reader.module, MoveScorer):
+        if self.settings.residual and not isinstance(self.reader.module, Advised):
             checks.refuse_unused("residual", "it is for the default network of the waypoint games")
         if self.score_levels and self.params.levels is None:
             raise ValueError("score_levels needs levels to score; set params.levels")
@@ -186,8 +185,8 @@ class PPO:
     def _quickest_teacher(self) -> Policy | ByFeatures | None:
         teacher = self._bound_teacher()
         are_ours = self.teacher is None and self.features is None
-        if teacher is not None and are_ours and isinstance(self.reader.module, MoveScorer):
-            return loose_utility_from
+        if teacher is not None and are_ours and isinstance(self.reader.module, Advised):
+            return self.reader.module.teacher
         return teacher
 
     def _init(self, key: jax.Array, weights: Any) -> TrainState:

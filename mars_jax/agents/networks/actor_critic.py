@@ -82,3 +82,12 @@ class ActorCritic(nn.Module):
     @nn.nowrap
     def evaluate(self, weights: dict, features: Features) -> tuple[jax.Array, jax.Array]:
         return cast(tuple[jax.Array, jax.Array], self.apply(weights, features))
+
+
+class Advised(ActorCritic):
+    """A default network whose features hold a planner's advice, which `residual` weighs."""
+
+    @staticmethod
+    def teacher(key: jax.Array, features: Features) -> jax.Array:
+        """Be the default teacher: take the advice loosely, for one agent's features."""
+        raise NotImplementedError

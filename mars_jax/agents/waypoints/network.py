@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from mars_jax.agents.dispatch import shipped
-from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Features
+from mars_jax.agents.networks.actor_critic import FORBIDDEN, ActorCritic, Advised, Features
 from mars_jax.agents.networks.encoders import Encoder, Request
 from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, advice_in, features_of
 from mars_jax.core.contract import BaseGame
@@ -22,7 +22,7 @@ _PAIR_WIDTH = 16
 _TRUST_IN_ADVICE = 0.8
 
 
-class MoveScorer(ActorCritic):
+class MoveScorer(Advised):
     """Scores each move on offer.
 
     It weighs the groups of frontiers in several ways, and reads each move's progress under each.
@@ -55,6 +55,12 @@ class MoveScorer(ActorCritic):
         value = nn.Dense(1, kernel_init=zeros)(value)[..., 0]
         return jnp.where(features.safe, logits, FORBIDDEN) if self.mask else logits, value
 
+    @staticmethod
+    def teacher(key: jax.Array, features: Features) -> jax.Array:
+        """Be `_loose_utility`, without searching again for what the network is told."""
+        seen: Any = features.vector
+        return _as_advised(key, advice_in(seen), seen.is_offered)
+
 
 def _of_all(items: jax.Array, present: jax.Array, width: int) -> jax.Array:
     """Tell each of [..., n, features] items of the others, as [..., 1, width]."""
@@ -67,12 +73,6 @@ def _loose_utility(key: jax.Array, graph: Graph) -> jax.Array:
     A network that imitated `utility` itself would grow too sure of its moves to find better ones.
     """
     return _as_advised(key, advice_for(graph), graph.moves >= 0)
-
-
-def loose_utility_from(key: jax.Array, features: Features) -> jax.Array:
-    """Be the default teacher, without searching again for what the default network is told."""
-    seen: Any = features.vector
-    return _as_advised(key, advice_in(seen), seen.is_offered)
 
 
 def _as_advised(key: jax.Array, advice: jax.Array, is_offered: jax.Array) -> jax.Array:
