@@ -116,8 +116,6 @@ def test_ppo_trains_a_users_network_which_is_saved_and_takes_only_moves_on_offer
     assert mars_jax.evaluate(policy, env=env, episodes=1).rows()[0]["steps"] == 6
     with pytest.raises(ValueError, match="trained with 864 actions"):
         mars_jax.evaluate(policy, env_id=DUNGEON, episodes=1)
-    with pytest.raises(ValueError, match="for a team or a camera"):
-        agents.PPO(env).init(KEY)
 
 
 def test_pettingzoo_plays_the_drones():

@@ -63,6 +63,18 @@ _WAYPOINTS: Values = {
     "learn_from": "path_reward",
 }
 
+# The steps and the envs are those of all the rovers together.
+_DEFAULT_TEAM_NETWORK: Values = {
+    "total_steps": 1_600_000,
+    "num_envs": 128,
+    "epochs": 3,
+    "minibatches": 8,
+    "learning_rate": 5e-3,
+    "gae_lambda": 0.92,
+    "entropy_weight": 0.005,
+    "hidden": (32, 32),
+}
+
 _SMALL_CELLS = 200
 _MEDIUM_CELLS = 900
 _ACCELERATOR_SCALE = 8
@@ -112,8 +124,7 @@ def _changing_life(situation: _Situation) -> Values:
 
 
 def _buildings(situation: _Situation) -> Values:
-    scale = 1 if situation.on_cpu else _ACCELERATOR_SCALE_OF_WAYPOINTS
-    return _WAYPOINTS | {name: scale * _WAYPOINTS[name] for name in ("total_steps", "num_envs")}
+    return _on_waypoints(_WAYPOINTS, situation)
 
 
 def _dungeons(situation: _Situation) -> Values:
@@ -122,10 +133,16 @@ def _dungeons(situation: _Situation) -> Values:
 
 
 def _waypoint_teams(situation: _Situation) -> Values:
-    """A team's step gives a sample for each rover."""
-    values = _dungeons(situation)
+    if situation.own_network:
+        return _dungeons(situation)
+    return _on_waypoints(_WAYPOINTS | _DEFAULT_TEAM_NETWORK, situation)
+
+
+def _on_waypoints(values: Values, situation: _Situation) -> Values:
+    """Do as `_scaled`, for the waypoint games."""
+    scale = 1 if situation.on_cpu else _ACCELERATOR_SCALE_OF_WAYPOINTS
     rovers = math.prod(situation.game.action_shape)
-    return values | {name: values[name] // rovers for name in ("total_steps", "num_envs")}
+    return values | {name: scale * values[name] // rovers for name in ("total_steps", "num_envs")}
 
 
 def _scaled(values: Values, situation: _Situation) -> Values:

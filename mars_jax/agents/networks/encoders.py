@@ -91,7 +91,7 @@ class Encoder:
         """Fit the encoder to the observations of this game, or to bare ones."""
         return self
 
-    def choose(self, key: jax.Array, logits: jax.Array) -> jax.Array:
+    def choose(self, key: jax.Array, logits: jax.Array, observation: Any) -> jax.Array:
         """A trained policy's action. By default it samples."""
         return jax.random.categorical(key, logits).astype(jnp.int32)
 

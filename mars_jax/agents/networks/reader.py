@@ -146,7 +146,7 @@ class NetworkStep(Adaptive):
         with jax.default_matmul_precision("highest"):  # An accelerator would round otherwise.
             apply = reader.apply if takes_batch else reader.apply_one
             logits, _, memory = apply(self.weights, features, memory)
-        return reader.encoder.choose(key, logits), memory
+        return reader.encoder.choose(key, logits, observation), memory
 
 
 def _input_width(weights: Any) -> int:

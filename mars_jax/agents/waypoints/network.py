@@ -13,8 +13,8 @@ from mars_jax.agents.networks.encoders import Encoder, Request
 from mars_jax.agents.waypoints.features import CLOSE_GROUPS, advice_for, advice_in, features_of
 from mars_jax.core.contract import BaseGame
 from mars_jax.core.policy import Agent, Policy, PythonPolicy, bind
-from mars_jax.host import checks
 from mars_jax.mapping.graph import Graph
+from mars_jax.variants.waypoints import WaypointGame
 
 _WEIGHTINGS = 8
 _GROUP_WIDTH = 32
@@ -104,11 +104,6 @@ class GraphEncoder(Encoder):
     def of(cls, game: Any, request: Request) -> Encoder:
         if not isinstance(request.observation, Graph) or request.view == "flat":
             return Encoder.of(game, request)
-        if request.view != "raw" and game.family != "waypoints":
-            raise ValueError(
-                "the default network plays one rover that sees all round; for a team or a camera, "
-                f"give {checks.argument('network')}"
-            )
         agents = sum(game.action_shape)
         return cls(request.view, game.num_actions, agents, request.mask, request.residual)
 
@@ -121,7 +116,7 @@ class GraphEncoder(Encoder):
         return MoveScorer(hidden, mask, self.view)
 
     def fitted(self, game: BaseGame | None) -> Encoder:
-        if game is not None and game.encoder == self.name and game.num_actions != self.actions:
+        if isinstance(game, WaypointGame) and game.num_actions != self.actions:
             raise ValueError(
                 f"this policy was trained with {self.actions} actions, but this game has "
                 f"{game.num_actions}; is field_of_view right?"
@@ -138,5 +133,5 @@ class GraphEncoder(Encoder):
         is_offered = (observation.moves >= 0).repeat(self.actions // len(observation.moves))
         return Features(seen, is_offered | (not self.mask))
 
-    def choose(self, key: jax.Array, logits: jax.Array) -> jax.Array:
+    def choose(self, key: jax.Array, logits: jax.Array, observation: Any) -> jax.Array:
         return logits.argmax(-1).astype(jnp.int32)

@@ -77,7 +77,6 @@ class WaypointGame(BaseGame):
     driver: Driver = DIRECT
 
     begins_slowly: ClassVar[bool] = True
-    encoder: ClassVar[str] = "graph"
 
     @jit_method
     def move(
@@ -273,6 +272,10 @@ class WaypointGame(BaseGame):
         """A policy for a lone rover that sees all round can play any game with the same actions."""
         is_plain = not self.action_shape and self.num_actions == SLOTS
         return "waypoints" if is_plain else "waypoint teams"
+
+    @property
+    def encoder(self) -> str:  # type: ignore[override]
+        return "graph" if self.family == "waypoints" else "team graph"
 
     @property
     def shape(self) -> Shape:  # type: ignore[override]

@@ -1,0 +1,1 @@
+"""The default network for teams and cameras on waypoints, and what it reads."""
