@@ -1,9 +1,4 @@
-"""Train scout's network for dungeons, on the folder of maps DUNGEONS and on generated buildings.
-
-Each game has a device and a critic of its own. After every update they average the network.
-"""
-
-from concurrent.futures import ThreadPoolExecutor
+"""Train scout's network for dungeons, on the folder of maps DUNGEONS and on generated buildings."""
 
 import click
 import jax
@@ -11,6 +6,7 @@ import numpy as np
 
 import mars_jax
 from mars_jax import agents
+from training.together import Game, train_together
 
 BUILDING = "MarsWaypoints-v0"
 SHAPE = 180, 264
@@ -20,8 +16,6 @@ ENVS = {"dungeons": 32, "buildings": 20}
 """With these, an update of either game takes about as long."""
 
 HALLS_FOR_EACH = 6
-ROLLOUT_STEPS = 64
-REPORT_EVERY = 20
 
 
 def hall(rng: np.random.Generator) -> mars_jax.Level:
@@ -63,33 +57,9 @@ def main(dungeons: str, out: str, init: str | None, updates: int, rate: float) -
         "dungeons": mars_jax.make("MarsWaypoints-Dungeon-v0", levels=maps, start="random"),
         "buildings": mars_jax.make(BUILDING, levels=buildings(300), start="random"),
     }
-    network = agents.load(init).step.weights if init else None
-    trainers = {}
-    states = {}
-    for (name, count), device in zip(ENVS.items(), jax.devices("cpu"), strict=True):
-        steps = updates * count * ROLLOUT_STEPS
-        settings = agents.Settings(
-            total_steps=steps, num_envs=count, learning_rate=rate, residual=0.8, imitation=0
-        )
-        trainers[name] = agents.PPO(envs[name], settings)
-        states[name] = jax.device_put(trainers[name].init(jax.random.key(2**30), network), device)
-
-    def learn(name: str) -> tuple:
-        return jax.device_get(trainers[name].run(states[name], 1))
-
-    returns = []
-    for update in range(1, updates + 1):
-        with ThreadPoolExecutor() as pool:
-            learned, metrics = zip(*pool.map(learn, ENVS), strict=True)
-        networks = [state.weights["params"] for state in learned]
-        mean = {"params": jax.tree.map(lambda *each: np.mean(each, 0), *networks)}
-        for name, state, device in zip(ENVS, learned, jax.devices("cpu"), strict=True):
-            states[name] = jax.device_put(state._replace(weights=state.weights | mean), device)
-
-        returns.append([each["episode_return"][0] for each in metrics])
-        if update % REPORT_EVERY == 0 or update == updates:
-            print(update, np.nanmean(returns[-REPORT_EVERY:], 0).round(2), flush=True)
-            agents.save(out, trainers["dungeons"].policy(states["dungeons"]))
+    games = {name: Game(envs[name], count) for name, count in ENVS.items()}
+    settings = agents.Settings(learning_rate=rate, residual=0.8, imitation=0)
+    train_together(games, [[name] for name in games], settings, updates, init, out)
 
 
 if __name__ == "__main__":
