@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import mars_jax
 from mars_jax import cli, tasks
+from mars_jax.evaluation.caveats import fallback_counts
 from mars_jax.evaluation.intervals import Estimate
 from mars_jax.host import files
 
@@ -173,8 +174,8 @@ def paired_ratios(section: Section, rows: list[dict]) -> str:
     ratios = {label: found[measure] for label, found in compared.ratios.items()}
 
     def line(label: str, ratio: Estimate, rows: list[dict]) -> str:
-        share = sum(row["fallback_moves"] for row in rows) / sum(row["steps"] for row in rows)
-        return "| {} | {:.3f} | {:.3f} to {:.3f} | {:.2%} |".format(label, *ratio, share)
+        made, moves = fallback_counts(rows)
+        return "| {} | {:.3f} | {:.3f} to {:.3f} | {:.2%} |".format(label, *ratio, made / moves)
 
     head = "| maps | {1} ÷ {0}, in `{2}` | paired 95% interval | moves by the fallback |"
     lines = [head.format(*section.rivals, measure), "|---|---|---|---|"]

@@ -9,7 +9,7 @@ from mars_jax.core.state import Outcome
 from mars_jax.evaluation import naming
 from mars_jax.evaluation.entries import Entry
 from mars_jax.evaluation.grouping import Group, Series
-from mars_jax.evaluation.measures import indexed
+from mars_jax.evaluation.measures import Row, indexed
 from mars_jax.host import checks
 from mars_jax.tasks.setups import MapId, Setup
 
@@ -87,13 +87,18 @@ def _training(groups: Sequence[Group]) -> list[str]:
     ]
 
 
+def fallback_counts(rows: Sequence[Row]) -> tuple[int, int]:
+    """The moves that a fallback made in these episodes, and those of all their rovers."""
+    made = sum(row["fallback_moves"] for row in rows)
+    return made, sum(row["steps"] * row.get("rules", {}).get("num_rovers", 1) for row in rows)
+
+
 def _fallbacks(groups: Sequence[Group]) -> list[str]:
     notes = []
     for name, each in indexed(_all_series(groups), lambda series: series.name).items():
         rows = [row for series in each for row in series.rows if "fallback_moves" in row]
         if rows:
-            made = sum(row["fallback_moves"] for row in rows)
-            moves = sum(row["steps"] * row.get("rules", {}).get("num_rovers", 1) for row in rows)
+            made, moves = fallback_counts(rows)
             notes.append(
                 f"A fallback made {made:,} of the {moves:,} moves{_of(name)} "
                 f"({made / max(1, moves):.1%})."
