@@ -46,6 +46,8 @@ _DRIVEN_RANGES = 0.8
 _EMPTY_SLOT_REWARD = -1.0
 # In `path_reward` each move also costs this, since a dungeon allows only so many.
 _MOVE_RANGES = 0.005
+# A critic sees a move's length sooner than its use, so without this a team would learn to creep.
+_TEAM_STEP_RANGES = 0.02
 _SOFTNESS_RANGES = 3
 _TEAM_STREAM = 0x7EA4
 
@@ -151,11 +153,13 @@ class WaypointGame(BaseGame):
         """The measures of the paths, and a reward whose sum is the charge for the longest."""
         info = {"path_cells": after.path}
         growth = lengths.sum()
+        for_step = _MOVE_RANGES
         if self.has_headings:
             info["longest_path_cells"] = after.paths.max()
             charged = jnp.where(after.done, after.paths.max(), self._soft_longest(after.paths))
             growth = acts * (charged - self._soft_longest(before.paths))
-        path_reward = -growth / self.sensor.reach - np.float32(_MOVE_RANGES) * acts
+            for_step = _TEAM_STEP_RANGES
+        path_reward = -growth / self.sensor.reach - np.float32(for_step) * acts
         return info | {"path_reward": path_reward}
 
     def _soft_longest(self, paths: jax.Array) -> jax.Array:
