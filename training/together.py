@@ -4,6 +4,7 @@ import collections
 import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -27,8 +28,8 @@ def train_together(
     turns: Sequence[Sequence[str]],
     settings: agents.Settings,
     updates: int,
-    init: str | None,
-    out: str,
+    out: str | Path,
+    init: str | None = None,
 ) -> None:
     """Let each device make an update in a game, average the network, and repeat.
 
@@ -36,8 +37,8 @@ def train_together(
 
     Args:
         turns: for each CPU device, the games that it plays in turn. No two share one.
-        init: weights to start from.
         out: where the network is saved as it trains, as a policy of the first game.
+        init: weights to start from.
     """
     devices = jax.devices("cpu")
     device_of = {name: devices[number] for number, names in enumerate(turns) for name in names}

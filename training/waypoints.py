@@ -59,7 +59,7 @@ def main(dungeons: str, out: str, init: str | None, updates: int, rate: float) -
     }
     games = {name: Game(envs[name], count) for name, count in ENVS.items()}
     settings = agents.Settings(learning_rate=rate, residual=0.8, imitation=0)
-    train_together(games, [[name] for name in games], settings, updates, init, out)
+    train_together(games, [[name] for name in games], settings, updates, out, init)
 
 
 if __name__ == "__main__":
