@@ -27,6 +27,7 @@ UNIT_VECTORS = np.stack([np.cos(np.radians(COMPASS)), np.sin(np.radians(COMPASS)
 
 Columns = dict[str, jax.Array]
 
+_NEARNESS_RANGES = np.array([1, 3], np.float32)
 _START_UP_RANGES = 0.3
 # Rovers that are equally near a goal must agree on which gets it, so their places decide.
 _TO_BREAK_TIES = 1e-6
@@ -98,7 +99,7 @@ def _inputs(graph: TeamGraph, goals: Goals) -> Inputs:
         goals=of_goals * is_goal[:, None],
         is_goal=jnp.float32(is_goal),
         advice=advice,
-        nearness=jnp.exp(-between / np.float32([1, 3])[:, None, None]) * is_goal,
+        nearness=jnp.exp(-between / _NEARNESS_RANGES[:, None, None]) * is_goal,
         aims=aims * jnp.exp(-distances[0] * graph.lidar_range * graph.turn_rate / 180)[:, None],
         moves=_of_moves(graph, lengths, stride, sweeps) * is_offered[:, None],
         detours=jnp.clip((lengths[:, None] - gained) / stride, 0, 6),

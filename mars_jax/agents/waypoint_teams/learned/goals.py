@@ -26,7 +26,7 @@ _START_UP_RANGES = 1.0
 # The nodes within so many ranges of a goal are less likely to be goals too.
 _APART_RANGES = 1.2
 _PATCH_BLOCKS = 4
-_SURROUNDINGS_RANGES = np.float32([1, 2.5])
+_SURROUNDINGS_RANGES = np.array([1, 2.5], np.float32)
 
 
 class Goals(NamedTuple):

@@ -13,7 +13,7 @@ from mars_jax.agents.waypoint_teams.learned.features import UNIT_VECTORS, Inputs
 
 _MESSAGE_WIDTH = 8
 # Each weighting of the goals starts as so sharp a copy of the choice among them.
-_SHARPNESS = np.float32([1, 0.3, 0])
+_SHARPNESS = np.array([1, 0.3, 0], np.float32)
 _NO_GOAL = -1e4
 
 
@@ -36,7 +36,12 @@ class _Tastes(NamedTuple):
 # The advisor is a planner with the network's own form, and fixed numbers in place of its layers.
 _ADVISED_SCORE = 3.0
 _ADVISED_STRICTNESS = 6.0
-_ADVISED_TASTES = _Tastes(*map(np.float32, ([4, 4, 4, 3, 3, 3], [0, 0, 0], [3], [0])))
+_ADVISED_TASTES = _Tastes(
+    sweeps=np.array([4, 4, 4, 3, 3, 3], np.float32),
+    pointers=np.zeros(3, np.float32),
+    aim=np.array([3], np.float32),
+    turn=np.zeros(1, np.float32),
+)
 
 
 class TeamScorer(Advised):
@@ -57,34 +62,21 @@ class TeamScorer(Advised):
         for next_width in self.hidden[1:]:
             goals = _told_of_each_other(goals, seen, next_width)
         of_goals = _head(2 + len(_SHARPNESS), goals, seen.goals)
-        score, strictness = jnp.unstack(of_goals[..., :2], axis=-1)
+        score, strictness, leanings = of_goals[..., 0], of_goals[..., 1], of_goals[..., 2:]
         chosen = _chosen(seen, 2 * score + self.residual * _ADVISED_SCORE * seen.advice)
         serves = _serves(seen, chosen, _ADVISED_STRICTNESS * (strictness + self.residual))
         wanted = (jnp.exp(chosen)[..., None] * goals).sum(-2)
 
-        weightings = nn.softmax(
-            jnp.where(
-                seen.is_goal[..., None] > 0,
-                _SHARPNESS * chosen[..., None] + 2 * of_goals[..., 2:],
-                _NO_GOAL,
-            ),
-            axis=-2,
-        )
-        parts = [seen.moves, seen.detours @ weightings, nn.sigmoid(serves / 2)[..., None]]
-        told = jnp.concatenate(parts, -1)
+        detours = _mean_detours(seen, chosen[..., None] * _SHARPNESS + 2 * leanings)
+        told = jnp.concatenate([seen.moves, detours, nn.sigmoid(serves / 2)[..., None]], -1)
         moves = nn.relu(nn.Dense(width)(told) + nn.Dense(width)(wanted)[..., None, :])
-        sizes = [1, *map(len, _ADVISED_TASTES)]
-        bonus, *shifts = jnp.split(_head(sum(sizes), moves, told), np.cumsum(sizes[:-1]), -1)
-        tastes = _Tastes(
-            *(
-                3 * shift + self.residual * advised
-                for shift, advised in zip(shifts, _ADVISED_TASTES, strict=True)
-            )
-        )
+        of_moves = _head(1 + sum(map(len, _ADVISED_TASTES)), moves, told)
+        bonus, shifts = of_moves[..., 0], of_moves[..., 1:]
+        tastes = _tastes(3 * shifts + self.residual * np.concatenate(_ADVISED_TASTES))
 
         whole = [goals.sum(-2) / 8, goals.max(-2), wanted, seen.moves.max(-2)]
         value = _head(1, nn.relu(nn.Dense(2 * width)(jnp.concatenate(whole, -1))))[..., 0]
-        return _logits(features, chosen, serves + 2 * bonus[..., 0], tastes), value
+        return _logits(features, chosen, serves + 2 * bonus, tastes), value
 
     @staticmethod
     def teacher(key: jax.Array, features: Features) -> jax.Array:
@@ -118,6 +110,17 @@ def _serves(seen: Inputs, chosen: jax.Array, strictness: jax.Array) -> jax.Array
     A mean of the detours would favour a move that lies between two goals, and leads to neither.
     """
     return nn.logsumexp(chosen[..., None, :] - strictness[..., None, :] * seen.detours, -1)
+
+
+def _mean_detours(seen: Inputs, scores: jax.Array) -> jax.Array:
+    """Weigh the goals by each column of float32[G, n] scores, and give float32[S, n] detours."""
+    is_goal = seen.is_goal[..., None] > 0
+    return seen.detours @ nn.softmax(jnp.where(is_goal, scores, _NO_GOAL), axis=-2)
+
+
+def _tastes(columns: jax.Array) -> _Tastes:
+    *starts, _ = np.cumsum([len(part) for part in _ADVISED_TASTES])
+    return _Tastes(*jnp.split(columns, starts, -1))
 
 
 def _logits(features: Features, chosen: jax.Array, moves: jax.Array, tastes: _Tastes) -> jax.Array:
