@@ -84,6 +84,7 @@ def trained(network):
         *((x, SMALL, {"num_rovers": 3, "radio_range": 4}) for x in ("minpos", "coordinated")),
         ("scout", "MarsWaypoints-Dungeon-v0", {}),
         ("scout", "MarsWaypoints-v0", {}),
+        ("scout", "MarsWaypoints-Drones-v0", {}),
         ("greedy", "MarsForager-TwoBiome-v0", {}),
         ("search_oracle", "MarsForager-Unending-v0", {}),
     ],

@@ -224,5 +224,6 @@ scout = shipped("scout")
 """A network chooses among the moves that reveal a cell or lead towards a frontier.
 
 In a dungeon, a network scores the moves on offer. In a building, learned weights score viewpoints.
-Both have the fallback of `with_fallback`.
+A second network drives teams and cameras on waypoints. All these have the fallback of
+`with_fallback`.
 """

@@ -17,7 +17,11 @@ PLANNERS: dict[str, dict[str, str]] = {
     },
     "tour": {"waypoints": "waypoints.tours:POLICY"},
     "ppo": {"grid": "pretrained:ppo_on_grids"},
-    "scout": {"grid": "scouting:scout_on_grids", "waypoints": "waypoints.shipped:SCOUT"},
+    "scout": {
+        "grid": "scouting:scout_on_grids",
+        "waypoints": "waypoints.shipped:SCOUT",
+        "waypoint teams": "waypoint_teams.learned.shipped:SCOUT",
+    },
     "minpos": {"team": "team_planners:minpos_on_grids"},
     "coordinated": {
         "team": "team_planners:coordinated_on_grids",
