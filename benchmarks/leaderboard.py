@@ -1,8 +1,8 @@
-"""Write the manual's leaderboard: `python -m benchmarks.leaderboard DUNGEONS BUILDINGS ROWS`.
+"""Write the leaderboard: `python -m benchmarks.leaderboard DUNGEONS BUILDINGS DRONES ROWS`.
 
 DUNGEONS is a folder with the `easy`, `medium`, `complex` and `test` sets of DungeonMaps. BUILDINGS
-has the ROS maps that the page names. ROWS is a folder for the results. Those that it has already
-are not played again.
+has the ROS maps that the page names, and DRONES has MARVEL's test maps. ROWS is a folder for the
+results. Those that it has already are not played again.
 """
 
 import contextlib
@@ -106,6 +106,21 @@ SECTIONS = [
         rivals=("utility", "scout"),
     ),
     Section(
+        "Drones",
+        "These are the 100 test maps of marmotlab/MARVEL, played by [its rules](drones.md#marvels-"
+        "rules) with a field of view of 120°. As in its script, the means take in the episodes "
+        "that were not won. `scout` trained on MARVEL's training maps, and on none of these. "
+        "A third party's run of MARVEL's released network drove 510, 350 and 285 m, and won 99 "
+        "each time; [that is not our measurement](drones.md#from-marvels-maps-to-a-table).",
+        "frontier utility coordinated scout",
+        "success longest_path_m",
+        {
+            f"{x} rovers": f"--env MarsWaypoints-Drones-v0 --map DRONES --set num_rovers={x}"
+            for x in (2, 4, 8)
+        },
+        rivals=("coordinated", "scout"),
+    ),
+    Section(
         "DungeonMaps on the grid",
         "The same maps in cells of 8 pixels, with moves of one cell.",
         SINGLE,
@@ -192,8 +207,8 @@ def mean_of(estimates: list[Estimate]) -> Estimate:
     return Estimate(mean, mean - error, mean + error)
 
 
-def main(dungeons: str, buildings: str, folder: str) -> None:
-    maps = {"DUNGEONS": dungeons, "BUILDINGS": buildings}
+def main(dungeons: str, buildings: str, drones: str, folder: str) -> None:
+    maps = {"DUNGEONS": dungeons, "BUILDINGS": buildings, "DRONES": drones}
     page = "\n".join([INTRODUCTION, *(markdown(each, maps, folder) for each in SECTIONS)])
     with files.replacing(PAGE) as scratch:
         scratch.write_text(page, encoding="utf-8")
