@@ -28,8 +28,9 @@ from mars_jax.variants.waypoints.driving import DIRECT, Steered
 from mars_jax.variants.waypoints.floor_plans.drafting import TILE_METRES, FloorPlan
 from mars_jax.variants.waypoints.floor_plans.offices import Offices
 from mars_jax.variants.waypoints.floor_plans.warehouses import Warehouse
-from mars_jax.variants.waypoints.game import BONUS_REWARD, WaypointGame
+from mars_jax.variants.waypoints.game import WaypointGame
 from mars_jax.variants.waypoints.goals import Goal, ReachableFloor
+from mars_jax.variants.waypoints.rewards import BONUS_REWARD
 from mars_jax.variants.waypoints.scanner import Scanner
 from mars_jax.variants.waypoints.starts import OpenGround, Scattered, TileCorners
 

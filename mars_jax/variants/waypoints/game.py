@@ -25,7 +25,7 @@ from mars_jax.mapping.graph import SLOTS, Graph
 from mars_jax.mapping.known_map import KnownMap
 from mars_jax.mapping.layouts import Layout
 from mars_jax.mapping.poses import COMPASS, HEADINGS
-from mars_jax.variants.waypoints import driving, exploring, spaces
+from mars_jax.variants.waypoints import driving, exploring, rewards, spaces
 from mars_jax.variants.waypoints.beginning import Beginning
 from mars_jax.variants.waypoints.driving import DIRECT, Driver, Steered
 from mars_jax.variants.waypoints.goals import Goal
@@ -34,21 +34,9 @@ from mars_jax.variants.waypoints.starts import Starts
 from mars_jax.variants.waypoints.state import WaypointState, WaypointTeamState
 from mars_jax.variants.waypoints.truth import unseen_ground
 
-BONUS_REWARD = 20.0
-"""The reward for winning, unless the user gives another."""
-
 _PATH = Measure(0, style=".1f", less_is_better=True, ranks=True, is_path=True)
 MEASURES = {"longest_path_cells": _PATH._replace(is_longest=True), "path_cells": _PATH}
 
-# A reward of 1 is earned by removing so many ranges of frontier, and lost by driving so many.
-_FRONTIER_RANGES = 2.5
-_DRIVEN_RANGES = 0.8
-_EMPTY_SLOT_REWARD = -1.0
-# In `path_reward` each move also costs this, since a dungeon allows only so many.
-_MOVE_RANGES = 0.005
-# A critic sees a move's length sooner than its use, so without this a team would learn to creep.
-_TEAM_STEP_RANGES = 0.02
-_SOFTNESS_RANGES = 3
 _TEAM_STREAM = 0x7EA4
 
 
@@ -117,7 +105,8 @@ class WaypointGame(BaseGame):
         after = after.with_driven(lengths).replace(
             time=state.time + acts, outcome=jnp.where(acts, outcome, state.outcome)
         )
-        reward = self._reward(removed, lengths.sum(), moves.is_offered.all())
+        reward = rewards.for_frontiers(removed, lengths, self.layout.block, self.sensor.reach)
+        reward = jnp.where(moves.is_offered.all(), reward, rewards.EMPTY_SLOT_REWARD)
         reward += wins * jnp.asarray(params.bonus_reward, jnp.float32)
 
         info = rules.report(after, after.progress()[0] - covered, valid, params)
@@ -140,37 +129,17 @@ class WaypointGame(BaseGame):
         covered, cells = state.progress()
         return covered >= self.goal.cells_for(params.coverage_goal, cells) - self.goal.spare_cells
 
-    def _reward(self, removed: jax.Array, length: jax.Array, is_offered: jax.Array) -> jax.Array:
-        """Pay for the frontiers that were removed and charge for the length, as a mean by rover."""
-        reach = self.sensor.reach * self.num_rovers
-        reward = jnp.float32(removed) * np.float32(self.layout.block / (_FRONTIER_RANGES * reach))
-        reward -= length / np.float32(_DRIVEN_RANGES * reach)
-        return jnp.where(is_offered, reward, np.float32(_EMPTY_SLOT_REWARD))
-
     def _paths(
         self, before: WaypointState, after: WaypointState, lengths: jax.Array, acts: jax.Array
     ) -> Info:
-        """The measures of the paths, and a reward whose sum is the charge for the longest."""
+        """The measures of the paths, and the reward for keeping them short."""
         info = {"path_cells": after.path}
-        growth = lengths.sum()
-        for_step = _MOVE_RANGES
         if self.has_headings:
             info["longest_path_cells"] = after.paths.max()
-            charged = jnp.where(after.done, after.paths.max(), self._soft_longest(after.paths))
-            growth = acts * (charged - self._soft_longest(before.paths))
-            for_step = _TEAM_STEP_RANGES
-        path_reward = -growth / self.sensor.reach - np.float32(for_step) * acts
-        return info | {"path_reward": path_reward}
-
-    def _soft_longest(self, paths: jax.Array) -> jax.Array:
-        """A length between the mean of float32[R] paths and the longest.
-
-        If a team were charged at once for the whole of a rover's lead, which the others soon make
-        up, it would learn to keep in step and never take a diagonal.
-        """
-        softness = _SOFTNESS_RANGES * self.sensor.reach
-        leads = (paths - paths.max()) / softness
-        return paths.max() + softness * jnp.log(jnp.exp(leads).mean())
+            reward = rewards.for_longest_path(before, after, self.sensor.reach)
+        else:
+            reward = rewards.for_path(lengths, self.sensor.reach)
+        return info | {"path_reward": jnp.where(acts, reward, 0)}
 
     def begin(
         self, obstacles: jax.Array, position: jax.Array, key: jax.Array | None = None
@@ -312,7 +281,7 @@ class WaypointGame(BaseGame):
 
     def has_usual_reward(self, params: EnvParams) -> bool:
         bonus = params.bonus_reward
-        return not pytree.is_traced(bonus) and np.array_equal(bonus, BONUS_REWARD)
+        return not pytree.is_traced(bonus) and np.array_equal(bonus, rewards.BONUS_REWARD)
 
     def check_state(self, state: Any) -> None:
         rules.check_fits(state, self.shape, pending=0, action_shape=self.action_shape)
