@@ -39,15 +39,19 @@ def can_face(graph: TeamGraph) -> jax.Array:
 
     To ask for any other is to ask for one of these.
     """
-    most = routes.lengths_from(graph, graph.current) * graph.turn_rate
-    is_near = abs(turns(graph.heading, COMPASS)) < most[:, None] + COMPASS[1]
+    is_near = abs(turns(graph.heading, COMPASS)) < _widest_turns(graph)[:, None] + COMPASS[1]
     return is_near & (graph.moves >= 0)[:, None]
+
+
+def _widest_turns(graph: TeamGraph) -> jax.Array:
+    """The float32[slots] degrees by which the rover can turn during each move."""
+    return routes.lengths_from(graph, graph.current) * graph.turn_rate
 
 
 def heading_for(graph: TeamGraph, leg: Leg) -> jax.Array:
     start = graph.nodes[graph.current]
     end = graph.nodes[graph.moves[leg.slot]]
-    most = jnp.hypot(*jnp.float32(end - start)) * graph.turn_rate
+    most = _widest_turns(graph)[leg.slot]
     turn = jnp.clip(turns(graph.heading, COMPASS), -most, most)
     on_the_way = (graph.heading + turn[:, None] * _PARTS_OF_A_MOVE) % 360
     reached = on_the_way[:, -1]
