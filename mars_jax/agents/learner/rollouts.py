@@ -111,7 +111,8 @@ class Actor:
             imitates: whether the teacher's moves still count. It may take longer than all the rest.
         """
         keys = jax.random.split(key, self.settings.rollout_steps)
-        episodes, steps = lax.scan(functools.partial(self._step, weights, imitates), episodes, keys)
+        step = functools.partial(self._step, weights, imitates)
+        episodes, steps = lax.scan(step, episodes, keys)
 
         ended = self._for_each_agent(steps.tallies["ended"])
         last_value = self._value(weights, episodes.states, episodes.memory)

@@ -54,7 +54,8 @@ def goals_of(graph: TeamGraph) -> Goals:
     nearness = (from_team < FURTHEST) / (from_team + _START_UP_RANGES)
     rates = graph.utility * nearness
     # With no frontier in sight from any node, one that is not visited may still show a few cells.
-    nodes, exists = _spread_apart(graph, jnp.where(rates.any(), rates, ~graph.visited * nearness))
+    rates = jnp.where(rates.any(), rates, ~graph.visited * nearness)
+    nodes, exists = _spread_apart(graph, rates)
 
     places = graph.nodes[nodes]
     coarse, _ = packed(graph.blocks, margin=REACH)

@@ -62,7 +62,9 @@ class TeamScorer(Advised):
         for next_width in self.hidden[1:]:
             goals = _told_of_each_other(goals, seen, next_width)
         of_goals = _head(2 + len(_SHARPNESS), goals, seen.goals)
-        score, strictness, leanings = of_goals[..., 0], of_goals[..., 1], of_goals[..., 2:]
+        score = of_goals[..., 0]
+        strictness = of_goals[..., 1]
+        leanings = of_goals[..., 2:]
         chosen = _chosen(seen, 2 * score + self.residual * _ADVISED_SCORE * seen.advice)
         serves = _serves(seen, chosen, _ADVISED_STRICTNESS * (strictness + self.residual))
         wanted = (jnp.exp(chosen)[..., None] * goals).sum(-2)
@@ -71,7 +73,8 @@ class TeamScorer(Advised):
         told = jnp.concatenate([seen.moves, detours, nn.sigmoid(serves / 2)[..., None]], -1)
         moves = nn.relu(nn.Dense(width)(told) + nn.Dense(width)(wanted)[..., None, :])
         of_moves = _head(1 + sum(map(len, _ADVISED_TASTES)), moves, told)
-        bonus, shifts = of_moves[..., 0], of_moves[..., 1:]
+        bonus = of_moves[..., 0]
+        shifts = of_moves[..., 1:]
         tastes = _tastes(3 * shifts + self.residual * np.concatenate(_ADVISED_TASTES))
 
         whole = [goals.sum(-2) / 8, goals.max(-2), wanted, seen.moves.max(-2)]
