@@ -9,6 +9,7 @@ from helpers import DRONES, DUNGEON, KEY, import_or_skip, small_building
 
 import mars_jax
 from mars_jax import Level, PythonPolicy, agents
+from mars_jax.agents.waypoints import fallback
 from mars_jax.variants.waypoints import as_graph
 
 pytestmark = pytest.mark.slow
@@ -91,6 +92,14 @@ def test_a_teams_fallback_takes_over_all_the_rovers_once_all_of_them_circle(idle
     (unaided,) = mars_jax.evaluate(idle, env=env, episodes=1).rows()
     assert 0 < row["fallback_moves"] < 120 and row["fallback_moves"] % 4 == 0
     assert row["coverage"] > unaided["coverage"]
+
+
+def test_a_camera_may_come_back_to_a_node_with_another_heading():
+    graph, _ = mars_jax.make(DRONES, num_rovers=1).reset(KEY)
+    _, watch = fallback.guarded(graph, graph.action(0, 90), fallback.FIRST_WATCH)
+    _, turning = fallback.guarded(graph, graph.action(0, 180), watch)
+    _, circling = fallback.guarded(graph, graph.action(0, 90), turning)
+    assert not turning.taken_over and circling.taken_over
 
 
 class Pointer(nn.Module):

@@ -45,7 +45,7 @@ class Watch(NamedTuple):
     """A watch notes a rover's or a team's progress: to know more free blocks than ever before.
 
     Attributes:
-        recent: int32[32], the last nodes that any rover has driven to since then, or -1.
+        recent: int32[32], the last targets that any rover has driven to since then, or -1.
         idle: the moves since then.
         taken_over: the fallback is driving.
     """
@@ -72,8 +72,9 @@ def with_fallback(policy: Any) -> Any:
     """Give a policy for a waypoint game a fallback: `utility` drives while it makes no progress.
 
     That begins when the policy chooses an empty slot, or a node that it has been to since it last
-    saw anything new. A team's policy must do so for all its rovers at once, and then `coordinated`
-    drives them. Results count `fallback_moves`. A policy that has a fallback keeps it.
+    saw anything new; for a camera, with the same heading. A team's policy must do so for all its
+    rovers at once, and then `coordinated` drives them. Results count `fallback_moves`. A policy
+    that has a fallback keeps it.
     """
     if isinstance(policy, Agent):
         return Agent(
@@ -126,10 +127,14 @@ def _planners_action(graph: Graph, is_needed: jax.Array) -> jax.Array:
 
 
 def _targets(graph: Graph, action: jax.Array) -> jax.Array:
-    """The int32[rovers] nodes to which an action leads."""
+    """Number the int32[rovers] targets of an action. That of an empty slot is negative.
+
+    A camera must drive to turn, so a target is a node with a heading there.
+    """
     if _is_team(graph):
         return jax.vmap(_targets)(graph, action)[:, 0]
-    return graph.moves[jnp.int32(action) // graph.actions_a_slot].reshape(-1)
+    slot, heading = jnp.divmod(jnp.int32(action), graph.actions_a_slot)
+    return (graph.moves[slot] * graph.actions_a_slot + heading).reshape(-1)
 
 
 def _is_team(graph: Graph) -> bool:
