@@ -4,13 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import DRONES, DUNGEON, KEY, small_building
+from helpers import DRONES, DUNGEON, KEY, rooms_with_a_tight_passage, small_building
 
 import mars_jax
 from mars_jax import Level, agents
 from mars_jax.agents.networks import checkpoints
 from mars_jax.agents.waypoint_teams.learned import sharing
 from mars_jax.agents.waypoint_teams.learned.encoder import TeamEncoder
+from mars_jax.agents.waypoint_teams.learned.goals import FURTHEST, goals_of
 from mars_jax.agents.waypoint_teams.learned.shipped import unaided
 from mars_jax.agents.waypoint_teams.learned.sweeps import sweeps_of
 from mars_jax.agents.waypoint_teams.looking import can_face
@@ -35,6 +36,21 @@ def test_the_nearer_rover_gets_a_goal_and_leaves_the_other_a_twentieth_of_it():
     second = sharing.shared_out(jnp.stack([far, near]), between, apart=2)
     np.testing.assert_allclose(first, [[4, 1], [1, 1], [1, 0.05]], rtol=1e-6)
     np.testing.assert_allclose(second, [[0.1, 1], [0.05, 1], [0.05, 1]], rtol=1e-6)
+
+
+@slow
+def test_a_rover_has_a_goal_on_a_spare_node_and_before_a_stepping_stone():
+    env = small_building(field_of_view=90, max_steps=400)
+    find_goals = jax.jit(goals_of)
+    graph, state = env.reset_level(rooms_with_a_tight_passage())
+    stones = spares = 0
+    while not state.done:
+        goals = find_goals(graph)
+        assert (goals.exists & (goals.distances[graph.current] < FURTHEST)).any()
+        stones += graph.known[env.game.layout.stone]
+        spares += graph.known[-1]
+        graph, state, _, _, _ = env.step_env(KEY, state, agents.utility(KEY, graph))
+    assert stones and spares
 
 
 @slow

@@ -14,6 +14,7 @@ from mars_jax.kernels.fusion import stored
 from mars_jax.mapping import distance_fields
 from mars_jax.mapping.blocks import Block, packed
 from mars_jax.mapping.graph import TeamGraph
+from mars_jax.mapping.layouts import Tiles
 from mars_jax.mapping.sight import REACH, Sight
 
 GOALS = 16
@@ -49,8 +50,7 @@ class Goals(NamedTuple):
 
 def goals_of(graph: TeamGraph) -> Goals:
     numbers = np.arange(len(graph.nodes))[:, None]
-    has_rover = (numbers == rover_nodes(graph)).any(1, keepdims=True)
-    from_team = _distances(graph, has_rover)[:, 0]
+    from_team = _from_team(graph)
     nearness = (from_team < FURTHEST) / (from_team + _START_UP_RANGES)
     rates = graph.utility * nearness
     # With no frontier in sight from any node, one that is not visited may still show a few cells.
@@ -74,6 +74,22 @@ def rover_nodes(graph: TeamGraph) -> jax.Array:
     x, y = graph.nodes.T[:, None] - graph.teammates.T[..., None]
     squares = jnp.where(graph.known, x * x + y * y, np.iinfo(np.int32).max)
     return jnp.append(graph.current, jnp.int32(squares.argmin(1)))
+
+
+def _from_team(graph: TeamGraph) -> jax.Array:
+    """Each node's float32[N] distance from the nearest rover, which is found as the way back.
+
+    Only the spare nodes have moves that go one way: off the rover's own, and onto a stepping stone.
+    """
+    numbers = np.arange(len(graph.nodes))
+    has_way_back = (graph.neighbours[graph.moves] == graph.current).any(1)
+    starts = jnp.append(rover_nodes(graph), jnp.where(has_way_back, -1, graph.moves))
+    to_team = _distances(graph, (numbers[:, None] == starts).any(1, keepdims=True))[:, 0]
+
+    stone = len(numbers) - Tiles.spare_nodes
+    leads_to_stone = (graph.neighbours == stone).any(1)
+    beside_stone = jnp.where(leads_to_stone, to_team, FURTHEST).min()
+    return jnp.where((numbers == stone) & (to_team >= FURTHEST), beside_stone, to_team)
 
 
 def _distances(graph: TeamGraph, goals: jax.Array) -> jax.Array:
