@@ -9,7 +9,7 @@ from helpers import DRONES, DUNGEON, KEY, rooms_with_a_tight_passage, small_buil
 import mars_jax
 from mars_jax import Level, agents
 from mars_jax.agents.networks import checkpoints
-from mars_jax.agents.waypoint_teams.learned import sharing
+from mars_jax.agents.waypoint_teams.learned import features, sharing
 from mars_jax.agents.waypoint_teams.learned.encoder import TeamEncoder
 from mars_jax.agents.waypoint_teams.learned.goals import FURTHEST, goals_of
 from mars_jax.agents.waypoint_teams.learned.shipped import unaided
@@ -36,6 +36,13 @@ def test_the_nearer_rover_gets_a_goal_and_leaves_the_other_a_twentieth_of_it():
     second = sharing.shared_out(jnp.stack([far, near]), between, apart=2)
     np.testing.assert_allclose(first, [[4, 1], [1, 1], [1, 0.05]], rtol=1e-6)
     np.testing.assert_allclose(second, [[0.1, 1], [0.05, 1], [0.05, 1]], rtol=1e-6)
+
+
+def test_a_short_hop_that_gets_no_nearer_is_a_detour_too():
+    lengths = np.float32([1, 1, 1, 12, 12])
+    gained = np.float32([1, 0, -1, 12, -12])[:, None]
+    detours = features._detours(lengths, gained, stride=12)
+    np.testing.assert_allclose(detours[:, 0], [0, 1 / 3, 2 / 3, 0, 2], rtol=1e-6)
 
 
 @slow

@@ -29,6 +29,7 @@ Columns = dict[str, jax.Array]
 
 _NEARNESS_RANGES = np.array([1, 3], np.float32)
 _START_UP_RANGES = 0.3
+_MOST_MOVES_A_STRIDE = 3
 # Rovers that are equally near a goal must agree on which gets it, so their places decide.
 _TO_BREAK_TIES = 1e-6
 
@@ -102,11 +103,21 @@ def _inputs(graph: TeamGraph, goals: Goals) -> Inputs:
         nearness=jnp.exp(-between / _NEARNESS_RANGES[:, None, None]) * is_goal,
         aims=aims * jnp.exp(-distances[0] * graph.lidar_range * graph.turn_rate / 180)[:, None],
         moves=_of_moves(graph, lengths, stride, sweeps) * is_offered[:, None],
-        detours=jnp.clip((lengths[:, None] - gained) / stride, 0, 6),
+        detours=_detours(lengths, gained, stride),
         sweeps=sweeps,
         pointers=_pointers(graph),
         turns=abs(turns(graph.heading, COMPASS)) / 180,
     )
+
+
+def _detours(lengths: jax.Array, gained: jax.Array, stride: jax.Array) -> jax.Array:
+    """The strides that moves of float32[S] lengths waste, if they gain float32[S, G] cells.
+
+    A very short move has a shorter stride. Otherwise it would be no detour from any goal, and a
+    rover would hop to and fro between two nodes that lie close together.
+    """
+    strides = jnp.where(lengths > 0, jnp.minimum(stride, _MOST_MOVES_A_STRIDE * lengths), stride)
+    return jnp.clip((lengths[:, None] - gained) / strides[:, None], 0, 6)
 
 
 def _mean_direction(directions: jax.Array) -> jax.Array:
