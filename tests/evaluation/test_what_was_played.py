@@ -165,6 +165,17 @@ def test_a_run_on_maps_plays_those_says_so_and_takes_flags(run, play, tmp_path):
 
 
 @pytest.mark.slow
+def test_other_agents_play_by_a_runs_rules_with_their_own_observations(run, play):
+    run(f"train --set num_rovers=2 --set lidar_range=2 --set aperture_size=5 {TINY} --out run")
+    for options in "--per-tier 1", "--tier medium --per-tier 1":
+        own, other = play(f"--agent run --agent coordinated {options}")
+        assert (other["rules"]["num_rovers"], other["rules"]["lidar_range"]) == (2, 2)
+        assert own["rules"] == other["rules"] | {"aperture_size": [5, 5]}
+    _, other = play("--agent run --agent coordinated --per-tier 1 --set lidar_range=4")
+    assert other["rules"]["lidar_range"] == 4
+
+
+@pytest.mark.slow
 def test_a_runs_rules_hold_until_a_flag_overrides_them(run, play):
     run(f"train --set max_steps=15 --set num_obstacles=3 {TINY} --out run")
     for options in "--per-tier 3", "--per-tier 3 --tier small", "--episodes 3":

@@ -15,6 +15,8 @@ from mars_jax.host import checks
 from mars_jax.tasks.setups import MapId, Source
 from mars_jax.variants.config import MAP_KEYWORDS, MAX_BUILDING_SIDE, STEP_LIMITS
 
+_OF_OBSERVATIONS = ("aperture_size", "observation_type")
+
 
 @dataclasses.dataclass(frozen=True)
 class Training:
@@ -50,7 +52,7 @@ class Training:
 
     def choice(self, given: Choice) -> Choice:
         """The user's choice, with the run's own for all that it leaves open."""
-        choice = given if given.names_ground else self.on_own_ground(given)
+        choice = given if given.names_ground else self._on_own_ground(given)
         if choice.levels is not None and choice.env_id is None and self.tier is None:
             choice = dataclasses.replace(choice, env_id=self.env_id)
 
@@ -62,17 +64,22 @@ class Training:
         overrides = {**stored, **given.overrides}
         return dataclasses.replace(choice, overrides=overrides, padded_to=self._grid)
 
-    def on_own_ground(self, given: Choice) -> Choice:
-        """Choose the run's own maps, tasks or terrain, made and started on as in training."""
-        shaping = ("start",) if self.levels == "maps" else ("start", *MAP_KEYWORDS)
-        of_ground = {name: x for name, x in self.overrides.items() if name in shaping}
-        given = dataclasses.replace(given, overrides={**of_ground, **given.overrides})
+    def choice_for_others(self, given: Choice) -> Choice:
+        """The same episodes and rules, for an agent that may read another kind of observation."""
+        choice = self.choice(given)
+        rules = {name: x for name, x in choice.overrides.items() if name not in _OF_OBSERVATIONS}
+        overrides = {**rules, **given.overrides}
+        return dataclasses.replace(choice, overrides=overrides, padded_to=given.padded_to)
+
+    def _on_own_ground(self, given: Choice) -> Choice:
+        """Choose the run's own maps, tasks or terrain."""
         wants_tasks = given.per_tier is not None or bool(given.private_seeds)
         if self.levels == "maps" and wants_tasks:
             return given
         if self.levels == "maps":
             return dataclasses.replace(given, env_id=self.env_id, levels=self._own_maps())
-        has_tasks = given.episodes is None and of_ground.keys().isdisjoint({"terrain", "start"})
+        is_usual_ground = self.overrides.keys().isdisjoint({"terrain", "start"})
+        has_tasks = is_usual_ground and given.episodes is None
         if self.tier and (wants_tasks or has_tasks):
             return dataclasses.replace(given, tiers=[self.tier])
         return dataclasses.replace(given, env_id=self.env_id)
@@ -131,11 +138,11 @@ class Training:
 def choices_for(trainings: Sequence[Training | None], given: Choice) -> list[Choice]:
     """What each of several agents plays. Those that are no runs have None as their training.
 
-    If the user names no ground, they play on that of the first run, so that the rows pair. If a run
-    has trained on fixed levels of the `train` split, all play the `test` split.
+    They play as the first run does, so that the rows pair. If a run has trained on fixed levels of
+    the `train` split, all play the `test` split.
     """
     runs = [training for training in trainings if training]
-    of_others = given if given.names_ground or not runs else runs[0].on_own_ground(given)
+    of_others = runs[0].choice_for_others(given) if runs else given
     choices = [training.choice(given) if training else of_others for training in trainings]
     if given.split is not None or all(run.levels in (None, "maps") for run in runs):
         return choices
