@@ -125,7 +125,8 @@ class TeamCache(NamedTuple):
 
 def _totals(directions: jax.Array) -> jax.Array:
     """Sum uint8[N, 36] by node. On a CPU, a product is quicker than `sum`."""
-    return jnp.int32(jnp.float32(directions) @ np.ones(len(COMPASS), np.float32))
+    ones = np.ones(len(COMPASS), np.float32)
+    return jnp.int32(jnp.dot(jnp.float32(directions), ones, precision="highest"))
 
 
 def _hints(layout: Tiles, graph: Graph) -> jax.Array:
@@ -148,7 +149,8 @@ def _faced_now(
         return True
     right, down = abs(nodes.T[..., None] - poses.positions.T[:, None])
     stands_on = jnp.float32(right + down <= layout.slack)
-    return stands_on @ jnp.float32(faced(poses.headings, field_of_view)) > 0
+    sectors = jnp.float32(faced(poses.headings, field_of_view))
+    return jnp.dot(stands_on, sectors, precision="highest") > 0
 
 
 def _with_stone(directions: jax.Array, graph: Graph, joint: Joint) -> jax.Array:
