@@ -55,6 +55,7 @@ def _stock(dice: Dice, shape: Shape) -> Boxes:
     y, fits_down = in_line(down, jnp.where(is_turned, length, depth), places[:, None])
     fits = fits_across & fits_down
     is_stocked = dice.chance(dice.between(*_STOCKED), zones)
+    is_stocked |= ~(is_stocked & fits).any()  # Or a third of the smallest would be one bare hall.
     return Boxes(x, y, fits & is_stocked & dice.chance(dice.between(*_TAKEN, zones), fits.shape))
 
 
