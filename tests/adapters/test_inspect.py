@@ -168,6 +168,8 @@ def chat_server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         monkeypatch.setenv("LOCAL_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("LOCAL_API_KEY", "unused")
+        # Inspect remembers a model by its name, with the address that it first had.
+        server.model = f"openai-api/local/m{server.server_port}"
         server.requests = 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
@@ -254,7 +256,7 @@ def test_a_call_that_cannot_be_parsed_and_an_answer_that_is_cut_short_are_named(
 @pytest.mark.slow
 def test_a_resumed_run_pays_for_no_episode_twice(cli, mistake, chat_server, tmp_path, planner_rows):
     out, (first, second) = tmp_path / "rows.jsonl", (row["steps"] for row in planner_rows[:2])
-    command = "llm", "--model", "openai-api/local/m", "--tier=small", "--per-tier=2", "--out", out
+    command = "llm", "--model", chat_server.model, "--tier=small", "--per-tier=2", "--out", out
     command += "--concurrency=1", "--retries=0", "--log-dir", tmp_path
     chat_server.statuses = itertools.chain([200] * first, itertools.repeat(401))
     status, _, error = cli(*command)
@@ -270,7 +272,7 @@ def test_a_resumed_run_pays_for_no_episode_twice(cli, mistake, chat_server, tmp_
 def test_private_tasks_replay_and_a_comparison_names_the_protocols(cli, chat_server, tmp_path):
     chat_server.statuses = itertools.repeat(200)
     (tmp_path / "lab.txt").write_text("@........\n.######..\n.........\n")
-    command = "llm", "--model", "openai-api/local/m", "--log-dir", tmp_path
+    command = "llm", "--model", chat_server.model, "--log-dir", tmp_path
     private = "--tier=small", "--seed=987654321"
     a, b, c = (tmp_path / f"{name}.jsonl" for name in "abc")
     assert cli(*command, *private, "--out", a)[0] == 0
@@ -287,7 +289,7 @@ def llm(cli, chat_server, tmp_path):
     """Run `mars-jax llm` against the scripted server, with its rows in `llm.out`."""
 
     def run(*arguments):
-        model = f"openai-api/local/{chat_server.server_port}"  # Inspect keeps a model by its name.
+        model = chat_server.model
         usual = "--concurrency=1", "--log-dir", tmp_path / "logs", "--out", run.out
         return cli("llm", "--model", model, *usual, *arguments)
 
